@@ -1,3 +1,4 @@
+# Where a chain refers to other objects by name, so that it follows them when kustomize renames them.
 nameReference:
   - kind: ConfigMap
     version: v1
@@ -60,3 +61,15 @@ nameReference:
     version: v1
     fieldSpecs:
       - {kind: RolloutChain, path: spec/steps/template/spec/serviceName}
+  - kind: StorageClass
+    group: storage.k8s.io
+    version: v1
+    fieldSpecs:
+      - {kind: RolloutChain, path: spec/steps/template/spec/volumeClaimTemplates/spec/storageClassName}
+  - kind: PriorityClass
+    group: scheduling.k8s.io
+    version: v1
+    fieldSpecs:
+      - {kind: RolloutChain, path: spec/steps/template/spec/template/spec/priorityClassName}
+      - {kind: RolloutChain, path: spec/steps/before/template/spec/priorityClassName}
+      - {kind: RolloutChain, path: spec/steps/after/template/spec/priorityClassName}
