@@ -1,15 +1,25 @@
 //! Rolls out several StatefulSets in order. Data flows one way: observe → plan → act.
 //!
-//! - [`api`] is the `RolloutChain` resource.
-//! - [`rollout`] makes every decision, with no client, async or clock.
-//! - [`operator`] watches the cluster and carries those decisions out.
+//! This crate is two programs, and its modules are private to them:
+//!
+//! - `resource` is the `RolloutChain` resource.
+//! - `planner` makes every decision, with no client, async or clock.
+//! - `client` has the calls to the API server that both programs make.
+//! - `controller` watches the cluster and carries the decisions out.
 //! - [`cli`] is the kubectl plugin.
-//! - [`cluster`] has the calls to the API server that both programs make.
+//!
+//! [`api`], [`rollout`], [`cluster`] and [`operator`] are the library of 0.1.0. They keep working, and gain nothing new.
 
 #![deny(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
-pub mod api;
 pub mod cli;
-pub mod cluster;
-pub mod operator;
-pub mod rollout;
+mod client;
+mod controller;
+mod planner;
+mod released;
+mod resource;
+
+#[doc(hidden)]
+pub use controller::main as operator_main;
+#[expect(deprecated, reason = "this is where the old paths come from")]
+pub use released::{api, cluster, operator, rollout};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::api::Duration;
+use crate::resource::Duration;
 
 /// Watch and steer RolloutChains, and move existing StatefulSets into one.
 #[derive(Debug, Parser)]

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::{Error, manager::Manager, picture, say, session::Session, steer, warn};
 use crate::{
-    api::{Outcome, RolloutChain, Step},
-    cluster::{Kind, Patch},
-    rollout::{Snapshot, plain},
+    client::{Kind, Patch},
+    planner::{Snapshot, plain},
+    resource::{Outcome, RolloutChain, Step},
 };
 
 pub(super) async fn show(session: &Session, name: &str) -> Result<(), Error> {

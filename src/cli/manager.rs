@@ -9,8 +9,8 @@ use strum::{Display, VariantArray};
 
 use super::{Error, say, session::Session};
 use crate::{
-    cluster::{Kind, Patch},
-    rollout::foreign::Guard,
+    client::{Kind, Patch},
+    planner::foreign::Guard,
 };
 
 #[derive(Clone, Copy, Display, VariantArray)]

@@ -22,7 +22,7 @@ use console::style;
 use thiserror::Error;
 
 use self::{arguments::Command, session::Session};
-use crate::{cluster, rollout::plain};
+use crate::{client, planner::plain};
 
 /// Why a command failed.
 #[derive(Debug, Error)]
@@ -40,7 +40,7 @@ enum Error {
     #[error("the RolloutChain CRD is not installed in this cluster; install the operator first")]
     NoCrd,
     #[error(transparent)]
-    Cluster(#[from] cluster::Error),
+    Cluster(#[from] client::Error),
     #[error(transparent)]
     Yaml(#[from] yaml::Error),
     #[error("cannot write the output: {0}")]

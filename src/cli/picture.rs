@@ -4,8 +4,8 @@ use console::{Style, style};
 use jiff::Timestamp;
 
 use crate::{
-    api::{ConditionType, Duration, Phase, RolloutChain, RolloutChainStatus, StepPhase, StepStatus},
-    rollout::{Child, Pod, plain, settled_status},
+    planner::{Child, Pod, plain, settled_status},
+    resource::{ConditionType, Duration, Phase, RolloutChain, RolloutChainStatus, StepPhase, StepStatus},
 };
 
 const MOST_DOTS: usize = 10;

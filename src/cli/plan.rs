@@ -15,9 +15,9 @@ use super::{
     yaml,
 };
 use crate::{
-    api::RolloutChain,
-    cluster::{Cluster, Kind, Patch},
-    rollout::{Cached, Pass, Preview, Receipts, plain},
+    client::{Cluster, Kind, Patch},
+    planner::{Cached, Pass, Preview, Receipts, plain},
+    resource::RolloutChain,
 };
 
 pub(super) async fn run(session: &Session, file: &Path) -> Result<(), Error> {
@@ -76,7 +76,7 @@ async fn preview(cluster: &Cluster, chain: &Arc<RolloutChain>) -> Result<Preview
         match pass.preview(Timestamp::now()) {
             Ok(preview) => return Ok(preview),
             Err(question) => {
-                let fact = cluster.answer(chain, &question).await?;
+                let fact = cluster.ask(chain, &question).await?;
                 pass.learn(fact.ok_or_else(|| Error::Refused("the chain was deleted meanwhile".into()))?);
             }
         }

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::{Error, arguments::Connection};
 use crate::{
-    api::RolloutChain,
-    cluster::{Cluster, Kind, LONGEST_SILENCE, Patch, root_cause},
+    client::{Cluster, Kind, LONGEST_SILENCE, Patch, root_cause},
+    resource::RolloutChain,
 };
 
 /// Not the operator's name, or releasing a StatefulSet would take what `protect` wrote with it. Nor the

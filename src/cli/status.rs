@@ -15,9 +15,9 @@ use super::{
     session::Session,
 };
 use crate::{
-    api::{self, ConditionType, RolloutChain},
-    cluster::{Kind, LeanChain, try_watch},
-    rollout::settled_status,
+    client::{Kind, LeanChain, try_watch},
+    planner::settled_status,
+    resource::{self, ConditionType, RolloutChain},
 };
 
 const REDRAW_EVERY: Duration = Duration::from_secs(1);
@@ -30,7 +30,7 @@ pub(super) async fn show(session: &Session, name: &str) -> Result<(), Error> {
     verdict(&chain).unwrap_or(Ok(()))
 }
 
-pub(super) async fn follow(session: &Session, name: &str, limit: Option<api::Duration>) -> Result<(), Error> {
+pub(super) async fn follow(session: &Session, name: &str, limit: Option<resource::Duration>) -> Result<(), Error> {
     let following = Box::pin(follow_to_the_end(session, name));
     // As in kubectl, a timeout of 0 is none.
     let Some(limit) = limit.filter(|limit| !limit.0.is_zero()) else { return following.await };

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Error, say, session::Session, warn};
-use crate::api::{Gate, Phase, RolloutChain, RolloutChainStatus, Step, keys};
+use crate::resource::{Gate, Phase, RolloutChain, RolloutChainStatus, Step, keys};
 
 pub(super) async fn suspend(session: &Session, name: &str, suspend: bool) -> Result<(), Error> {
     session.patch(&session.chain(name).await?, json!({}), json!({"suspend": suspend})).await?;

@@ -13,7 +13,7 @@ use super::{
     warn,
     yaml::{self, text},
 };
-use crate::rollout::{
+use crate::planner::{
     check_name,
     foreign::{self, Guard},
 };

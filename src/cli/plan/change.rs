@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
 use crate::{
-    api::keys,
     cli::{Error, yaml},
-    cluster::{Cluster, Kind},
-    rollout::{Child, Manifest, Refusal, Strategy, plain},
+    client::{Cluster, Kind},
+    planner::{Child, Manifest, Refusal, Strategy, plain},
+    resource::keys,
 };
 
 /// One write, in a few words and as a diff.

@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::name;
 use crate::{
-    api::keys,
     cli::{
         Error,
         arguments::Connection,
@@ -14,7 +13,8 @@ use crate::{
         session::Session,
         warn,
     },
-    cluster::{self, Cluster, Kind},
+    client::{self, Cluster, Kind},
+    resource::keys,
 };
 
 /// `wrap` needs no cluster, so it does not wait long for one.
@@ -38,7 +38,7 @@ pub(super) async fn refuse_if_pruned(
     let live = match tokio::time::timeout(LOOK_FOR, look).await {
         Ok(Ok(live)) => live,
         Ok(Err(Error::NoConfig)) => return unchecked(&"no cluster is configured"),
-        Ok(Err(Error::Cluster(cluster::Error::Unreachable { why, .. }))) => return unchecked(&why),
+        Ok(Err(Error::Cluster(client::Error::Unreachable { why, .. }))) => return unchecked(&why),
         Err(_) => return unchecked(&"the cluster does not answer"),
         Ok(Err(error)) => {
             return Err(Error::Refused(format!(

@@ -1,0 +1,142 @@
+//! The reads and dry runs behind a plan's questions.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::{Cluster, Error, Kind, LeanChain, Patch};
+use crate::{
+    planner::{CheckResult, Child, Fact, Hook, Identity, Manifest, Pod, Question, Refusal, Snapshot},
+    resource::{Digest, RolloutChain, keys},
+};
+
+impl Cluster {
+    /// The answer, or nothing if the chain is gone.
+    pub(crate) async fn ask(&self, chain: &RolloutChain, question: &Question) -> Result<Option<Fact>, Error> {
+        Ok(Some(match question {
+            Question::Chain => {
+                let reply: Option<LeanChain> = self.get(Kind::CHAIN, chain.name()).await?;
+                return Ok(reply.and_then(|reply| reply.into_fact(chain)));
+            }
+            Question::Child(name) => Fact::Child(name.clone(), self.get(Kind::STATEFUL_SET, name).await?),
+            Question::Pods(child) => Fact::Pods(child.id.name.clone(), self.pods(child).await?),
+            Question::Jobs => Fact::Jobs(self.labelled(Kind::JOB, chain).await?),
+            Question::CreateFailure(child) => {
+                Fact::CreateFailure(child.name.clone(), self.create_failure(child).await?)
+            }
+            Question::DryRun(manifest) => {
+                let verdict = self.try_manifest(manifest).await?.map(|trial| trial.fields);
+                Fact::Verdict(manifest.target.name.clone(), manifest.target.digest, verdict)
+            }
+            Question::DryRunJob(hook) => Fact::HookVerdict(hook.spec.digest(), self.try_hook(hook).await?),
+            Question::Snapshot(name) => Fact::Snapshot(name.clone(), self.snapshot(name).await?),
+            Question::Archives => Fact::Archives(self.archives(chain).await?),
+            Question::Checks(queries) => {
+                let result = CheckResult::Unavailable("the operator has no --prometheus-url".into());
+                Fact::Checks(queries.iter().map(|query| (query.clone(), result.clone())).collect())
+            }
+        }))
+    }
+
+    /// The objects that have a chain's label.
+    pub async fn labelled<T: DeserializeOwned>(&self, kind: Kind, chain: &RolloutChain) -> Result<Vec<T>, Error> {
+        self.list(kind, &[("labelSelector", &format!("{}={}", keys::CHAIN, chain.name()))]).await
+    }
+
+    /// The pods that a StatefulSet's selector matches.
+    pub async fn pods(&self, child: &Child) -> Result<Vec<Pod>, Error> {
+        self.list(Kind::POD, &[("labelSelector", &child.selector)]).await
+    }
+
+    /// Why a StatefulSet last failed to create a pod. Only an Event says so.
+    async fn create_failure(&self, child: &Identity) -> Result<Option<String>, Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase", default)]
+        struct Event {
+            message: String,
+            last_timestamp: Option<String>,
+        }
+        let selector = format!("involvedObject.uid={},reason=FailedCreate", child.uid);
+        let events: Vec<Event> = self.list(Kind::EVENT, &[("fieldSelector", &selector)]).await?;
+        let last = events.iter().max_by_key(|event| &event.last_timestamp).map(|event| event.message.as_str());
+        Ok(last.map(|message| message.split_once("failed error: ").map_or(message, |(_, cause)| cause).into()))
+    }
+
+    /// The templates in a ControllerRevision. One that holds something else is as good as gone.
+    pub async fn snapshot(&self, name: &str) -> Result<Option<Snapshot>, Error> {
+        let revision: Option<Value> = self.get(Kind::CONTROLLER_REVISION, name).await?;
+        Ok(revision.and_then(|revision| Snapshot::deserialize(revision.get("data")?).ok()))
+    }
+
+    /// Listed, since a lost status names none. A role from 0.1.0 does not allow that, and then the status has to do.
+    async fn archives(&self, chain: &RolloutChain) -> Result<Vec<String>, Error> {
+        #[derive(Deserialize)]
+        struct Archive {
+            metadata: ObjectMeta,
+        }
+        let listed: Vec<Archive> = match self.labelled(Kind::CONTROLLER_REVISION, chain).await {
+            Err(error) if error.code() == Some(403) => {
+                let history = chain.status.iter().flat_map(|status| &status.history);
+                return Ok(history.map(|revision| revision.controller_revision.clone()).collect());
+            }
+            listed => listed?,
+        };
+        let is_ours =
+            |archive: &ObjectMeta| archive.owner_references.iter().flatten().any(|owner| owner.uid == chain.uid());
+        Ok(listed
+            .into_iter()
+            .map(|archive| archive.metadata)
+            .filter(is_ours)
+            .filter_map(|archive| archive.name)
+            .collect())
+    }
+
+    /// What the StatefulSet would be after this write, or why the server refuses it.
+    pub async fn try_manifest(&self, manifest: &Manifest) -> Result<Result<Trial, Refusal>, Error> {
+        let (server, name, object) = (self.dry_run(), &manifest.target.name, manifest.object());
+        let applied = server.patch::<Value>(Kind::STATEFUL_SET, name, Patch::Apply(&object)).await;
+        let outcome = applied.as_ref().ok().and_then(|object| Child::deserialize(object).ok());
+        if let Some(Err(refusal)) = outcome.as_ref().map(|outcome| manifest.check_outcome(outcome)) {
+            return Ok(Err(refusal));
+        }
+        let judged = match applied {
+            // Merged with fields that the handover will remove, a good template can be invalid and a bad one valid.
+            Ok(_) | Err(Error::Answered { code: 422, .. }) if manifest.handover.misleads_dry_run() => {
+                let replace = json!([{"op": "replace", "path": "/spec", "value": object.get("spec")}]);
+                server.patch(Kind::STATEFUL_SET, name, Patch::Json(&replace)).await
+            }
+            applied => applied,
+        };
+        match judged {
+            Ok(object) => Ok(Ok(Trial { object, fields: outcome.and_then(|outcome| outcome.fields.digest) })),
+            Err(error) => self.explain(manifest, error).await.map(Err),
+        }
+    }
+
+    /// Whether the server would take a hook's Job.
+    async fn try_hook(&self, hook: &Hook) -> Result<Result<(), Refusal>, Error> {
+        match self.dry_run().create::<Value>(Kind::JOB, &hook.object()).await {
+            // A name is looked up only once the object has passed validation.
+            Err(error) if !error.is_conflict() => error.into_refusal().map(Err),
+            _ => Ok(Ok(())),
+        }
+    }
+
+    /// Why a write of this manifest was refused, with the field named, or the error again if it may pass.
+    pub async fn explain(&self, manifest: &Manifest, error: Error) -> Result<Refusal, Error> {
+        let refusal = error.into_refusal()?;
+        if !refusal.is_about_immutable_fields() {
+            return Ok(refusal);
+        }
+        let live = self.get(Kind::STATEFUL_SET, &manifest.target.name).await?;
+        Ok(live.map_or(refusal, |live| Refusal::immutable(&manifest.object(), &live)))
+    }
+}
+
+/// A template that the server accepts.
+pub struct Trial {
+    /// The StatefulSet as it would be.
+    pub object: Value,
+    /// The digest of the fields that we would own, if the dry run could tell.
+    pub fields: Option<Digest>,
+}

@@ -1,0 +1,60 @@
+//! How a call can fail.
+
+use thiserror::Error;
+
+use crate::planner::Refusal;
+
+/// A failed call. `what` is its verb and object.
+#[derive(Debug, Error)]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error("cannot {what}: {message}")]
+    Answered { what: String, code: u16, message: String },
+    #[error("cannot {what}: the API server cannot be reached ({why})")]
+    Unreachable { what: String, why: String },
+    #[error("cannot read the API server's reply: {0}")]
+    Unreadable(serde_json::Error),
+    #[error("{0} has changed since it was read")]
+    Outdated(String),
+}
+
+impl Error {
+    pub(super) fn new(what: String, error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => {
+                // An unknown field in a patch is reported after a copy of the whole object.
+                let cause = status.message.rsplit_once("strict decoding error: ").map(|(_, cause)| cause.to_owned());
+                Self::Answered { what, code: status.code, message: cause.unwrap_or(status.message) }
+            }
+            error => Self::Unreachable { what, why: root_cause(&error) },
+        }
+    }
+
+    /// The HTTP status, if the server answered.
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Answered { code, .. } = self { Some(*code) } else { None }
+    }
+
+    /// Whether the object, or its kind, does not exist.
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// Whether the object is no longer as we saw it, which is routine.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::Outdated(_) | Self::Answered { code: 409, .. })
+    }
+
+    /// Sets a lasting "no" apart from a failure that may pass.
+    pub fn into_refusal(self) -> Result<Refusal, Self> {
+        match &self {
+            Self::Answered { code, message, .. } => Refusal::read(*code, message).ok_or(self),
+            _ => Err(self),
+        }
+    }
+}
+
+/// The innermost cause of an error. The outer ones of a connection error only name the layers that passed it on.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}

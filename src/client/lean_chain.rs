@@ -1,0 +1,68 @@
+//! Reading a chain for the cache.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use serde::Deserialize;
+
+use crate::{
+    planner::Fact,
+    resource::{RolloutChain, RolloutChainSpec, RolloutChainStatus, keys},
+};
+
+/// A chain without the bulk of its metadata: `managedFields` and kubectl's copy each outweigh the spec.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "WireChain")]
+pub struct LeanChain(pub RolloutChain);
+
+impl LeanChain {
+    /// This copy as a fact about `chain`, unless it is another chain of the same name.
+    pub(crate) fn into_fact(self, chain: &RolloutChain) -> Option<Fact> {
+        (self.0.uid() == chain.uid()).then(|| Fact::Chain(Arc::new(self.0)))
+    }
+}
+
+#[derive(Deserialize)]
+struct WireChain {
+    metadata: WireMetadata,
+    spec: RolloutChainSpec,
+    status: Option<RolloutChainStatus>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireMetadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    generation: Option<i64>,
+    deletion_timestamp: Option<Time>,
+    finalizers: Option<Vec<String>>,
+    #[serde(default)]
+    annotations: BTreeMap<String, String>,
+}
+
+impl From<WireChain> for LeanChain {
+    fn from(WireChain { metadata, mut spec, mut status }: WireChain) -> Self {
+        spec.steps.shrink_to_fit();
+        if let Some(status) = &mut status {
+            status.steps.shrink_to_fit();
+            status.history.shrink_to_fit();
+            status.conditions.shrink_to_fit();
+        }
+        let ours = metadata.annotations.into_iter().filter(|(key, _)| key.starts_with(keys::PREFIX));
+        let metadata = ObjectMeta {
+            name: metadata.name,
+            namespace: metadata.namespace,
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            generation: metadata.generation,
+            deletion_timestamp: metadata.deletion_timestamp,
+            finalizers: metadata.finalizers,
+            annotations: Some(ours.collect()),
+            ..ObjectMeta::default()
+        };
+        Self(RolloutChain { metadata, spec, status })
+    }
+}

@@ -1,0 +1,136 @@
+//! Carrying out one action. Every write for a chain is made here, and none is decided here.
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, json};
+
+use super::prometheus::Prometheus;
+use crate::{
+    client::{Cluster, Error, Kind, LeanChain, Patch},
+    planner::{Action, Child, Fact, Hook, Identity, Manifest, Question, release_patch},
+    resource::RolloutChain,
+};
+
+pub(super) struct Actor<'a> {
+    pub cluster: &'a Cluster,
+    pub chain: &'a RolloutChain,
+    pub prometheus: Option<&'a Prometheus>,
+}
+
+impl Actor<'_> {
+    /// What came of the action, or nothing if the chain is gone.
+    pub async fn perform(&self, action: &Action) -> Result<Option<Fact>, Error> {
+        let cluster = self.cluster;
+        Ok(Some(match action {
+            Action::Ask(Question::Checks(queries)) if let Some(prometheus) = self.prometheus => {
+                Fact::Checks(prometheus.check_all(queries).await)
+            }
+            Action::Ask(question) => return cluster.ask(self.chain, question).await,
+            Action::Record(status, version) => {
+                let patch = json!([
+                    {"op": "replace", "path": "/metadata/resourceVersion", "value": version.0},
+                    {"op": "add", "path": "/status", "value": status},
+                ]);
+                return self.patch_chain(Patch::Status(&patch)).await;
+            }
+            Action::SetFinalizers(finalizers, version) => {
+                let patch = json!({"metadata": {"resourceVersion": version.0, "finalizers": finalizers}});
+                let chain = self.patch_chain(Patch::Merge(&patch)).await?;
+                // The reply to removing our finalizer can still show it.
+                return Ok(chain.filter(|_| !self.chain.is_deleting()));
+            }
+            Action::Apply(manifest) => {
+                let outcome = match self.apply(manifest).await {
+                    Ok(child) => manifest.check_outcome(&child).map(|()| child),
+                    Err(error) => Err(cluster.explain(manifest, error).await?),
+                };
+                match outcome {
+                    Ok(child) => Fact::Applied(child),
+                    Err(refusal) => Fact::Verdict(manifest.target.name.clone(), manifest.target.digest, Err(refusal)),
+                }
+            }
+            Action::Mark(child, marks) => self.patch_child(child, Patch::Strategic(&marks.patch(child))).await?,
+            Action::Release(child) => {
+                let patch = release_patch(&self.whole(child).await?, self.chain.uid());
+                self.patch_child(child, Patch::Merge(&patch)).await?
+            }
+            Action::Delete(child) => {
+                cluster.delete(Kind::STATEFUL_SET, &child.name, &only_if_unchanged(child, "Foreground")).await?;
+                Fact::Changed(child.name.clone())
+            }
+            Action::DeletePod { child, pod } => {
+                cluster.delete(Kind::POD, &pod.name, &only_if_unchanged(pod, "Background")).await?;
+                Fact::PodDeleted(child.clone(), pod.uid.clone())
+            }
+            Action::CreateJob(hook) => self.create_job(hook).await?,
+            Action::DeleteJob(job) => {
+                let name = &job.id.name;
+                cluster.delete(Kind::JOB, name, &only_if_unchanged(&job.id, "Foreground")).await?;
+                Fact::Job(name.clone(), cluster.get(Kind::JOB, name).await?)
+            }
+            Action::Archive(archive) => {
+                match cluster.create::<IgnoredAny>(Kind::CONTROLLER_REVISION, &archive.object()).await {
+                    Err(error) if !error.is_conflict() => return Err(error),
+                    _ => Fact::Snapshot(archive.name.clone(), Some(archive.snapshot.clone())),
+                }
+            }
+            Action::Forget(name) => {
+                cluster.delete(Kind::CONTROLLER_REVISION, name, &json!({})).await?;
+                Fact::Snapshot(name.clone(), None)
+            }
+        }))
+    }
+
+    async fn patch_chain(&self, patch: Patch<'_>) -> Result<Option<Fact>, Error> {
+        match self.cluster.patch(Kind::CHAIN, self.chain.name(), patch).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            reply => Ok(LeanChain::into_fact(reply?, self.chain)),
+        }
+    }
+
+    async fn apply(&self, manifest: &Manifest) -> Result<Child, Error> {
+        let (name, mut base) = (&manifest.target.name, manifest.base.clone());
+        if let Some(before) = base.as_mut().filter(|_| manifest.handover.is_needed()) {
+            let live = self.whole(before).await?;
+            let surveyed = match manifest.handover.survey(&live) {
+                Some(all) => Some(self.cluster.dry_run().patch(Kind::STATEFUL_SET, name, Patch::Apply(&all)).await?),
+                None => None,
+            };
+            let patch = manifest.handover.patch(&live, surveyed.as_ref());
+            *before = self.cluster.patch::<Child>(Kind::STATEFUL_SET, name, Patch::Merge(&patch)).await?.id;
+        }
+        self.cluster.patch(Kind::STATEFUL_SET, name, Patch::Apply(&manifest.fenced(base.as_ref()))).await
+    }
+
+    async fn patch_child(&self, child: &Identity, patch: Patch<'_>) -> Result<Fact, Error> {
+        match self.cluster.patch(Kind::STATEFUL_SET, &child.name, patch).await {
+            Err(error) if error.is_not_found() => Err(outdated(child)),
+            reply => Ok(Fact::Child(child.name.clone(), Some(reply?))),
+        }
+    }
+
+    /// The whole of the copy that a decision was made on.
+    async fn whole(&self, child: &Identity) -> Result<Value, Error> {
+        let live: Option<Value> = self.cluster.get(Kind::STATEFUL_SET, &child.name).await?;
+        let is_same = |live: &Value| {
+            live.get("metadata").is_some_and(|id| Identity::deserialize(id).is_ok_and(|id| id == *child))
+        };
+        live.filter(is_same).ok_or_else(|| outdated(child))
+    }
+
+    async fn create_job(&self, hook: &Hook) -> Result<Fact, Error> {
+        let job = match self.cluster.create(Kind::JOB, &hook.object()).await {
+            Ok(job) => Some(job),
+            Err(error) if error.is_conflict() => self.cluster.get(Kind::JOB, &hook.name).await?,
+            Err(error) => return Ok(Fact::HookVerdict(hook.spec.digest(), Err(error.into_refusal()?))),
+        };
+        Ok(Fact::Job(hook.name.clone(), job))
+    }
+}
+
+fn only_if_unchanged(object: &Identity, propagation: &str) -> Value {
+    json!({"preconditions": {"uid": object.uid, "resourceVersion": object.version.0}, "propagationPolicy": propagation})
+}
+
+fn outdated(child: &Identity) -> Error {
+    Error::Outdated(format!("StatefulSet {}", child.name))
+}

@@ -1,0 +1,153 @@
+//! The caches: one watch each for chains, StatefulSets and Jobs, shared by all chains. Pods are not watched.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::{Stream, StreamExt, stream};
+use kube::runtime::{
+    reflector::{ObjectRef, Store, store::Writer},
+    watcher::{self, Event},
+};
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+
+use crate::{
+    client::{
+        LeanChain,
+        lean::{Item, Key, Lean, Watchable},
+        watch,
+    },
+    resource::{RolloutChain, keys},
+};
+
+pub(super) type ChainRef = ObjectRef<RolloutChain>;
+
+/// Fills the chain store, and yields each chain that has changed or gone.
+pub(super) fn chains(
+    client: kube::Client,
+    namespace: Option<&str>,
+    mut writer: Writer<RolloutChain>,
+) -> impl Stream<Item = ChainRef> + use<> {
+    let store = writer.as_reader();
+    watch::<RolloutChain, LeanChain>(client, namespace, watcher::Config::default()).flat_map(move |event| {
+        let mut changed = Vec::new();
+        match event {
+            Event::Init => writer.apply_watcher_event(&Event::Init),
+            Event::InitApply(Lean { item: Some(chain), .. }) => writer.apply_watcher_event(&Event::InitApply(chain.0)),
+            Event::InitApply(_) => {}
+            Event::InitDone => {
+                // A relist brings no event for what went in the gap, and the store changes only now.
+                changed = everything(&store);
+                writer.apply_watcher_event(&Event::InitDone);
+                changed.extend(everything(&store));
+            }
+            Event::Apply(Lean { item: Some(LeanChain(chain)), .. }) => {
+                changed.push(ChainRef::from_obj(&chain));
+                writer.apply_watcher_event(&Event::Apply(chain));
+            }
+            // A chain that can no longer be read must not be acted on as it was.
+            Event::Apply(gone) | Event::Delete(gone) => {
+                let gone = reference(&gone.key());
+                if let Some(chain) = store.get(&gone) {
+                    writer.apply_watcher_event(&Event::Delete((*chain).clone()));
+                }
+                changed.push(gone);
+            }
+        }
+        stream::iter(changed)
+    })
+}
+
+fn reference((namespace, name): &Key) -> ChainRef {
+    ChainRef::new(name).within(namespace)
+}
+
+fn everything(store: &Store<RolloutChain>) -> Vec<ChainRef> {
+    store.state().iter().map(|chain| ChainRef::from_obj(&**chain)).collect()
+}
+
+/// The objects that have our chain label, by chain. kube's store would have to be scanned whole in every reconcile.
+pub(super) struct ByChain<T> {
+    index: Mutex<Index<T>>,
+    synced: SetOnce<()>,
+}
+
+struct Index<T> {
+    members: BTreeMap<Key, Vec<(String, Arc<T>)>>,
+    /// Each object's chain, since its label can change.
+    chain_of: BTreeMap<Key, String>,
+}
+
+impl<T> Index<T> {
+    fn new() -> Self {
+        Self { members: BTreeMap::new(), chain_of: BTreeMap::new() }
+    }
+
+    /// Both return the chains concerned.
+    fn remove(&mut self, object: &Key) -> Option<Key> {
+        let chain = (object.0.clone(), self.chain_of.remove(object)?);
+        let members = self.members.get_mut(&chain)?;
+        members.retain(|(name, _)| *name != object.1);
+        if members.is_empty() {
+            self.members.remove(&chain);
+        }
+        Some(chain)
+    }
+
+    fn insert<K>(&mut self, object: Lean<K, T>) -> Vec<Key> {
+        let key = object.key();
+        let mut chains = Vec::from_iter(self.remove(&key));
+        if let (Some(item), Some(chain)) = (object.item, object.chain) {
+            self.chain_of.insert(key.clone(), chain.clone());
+            self.members.entry((key.0.clone(), chain.clone())).or_default().push((key.1, Arc::new(item)));
+            chains.push((key.0, chain));
+        }
+        chains.dedup();
+        chains
+    }
+}
+
+impl<T: Item> ByChain<T> {
+    pub fn new() -> Self {
+        Self { index: Mutex::new(Index::new()), synced: SetOnce::new() }
+    }
+
+    /// Returns once the first list is in. Until then every object would look missing.
+    pub async fn synced(&self) {
+        self.synced.wait().await;
+    }
+
+    pub fn of(&self, chain: &RolloutChain) -> Vec<Arc<T>> {
+        let key = (chain.namespace().to_owned(), chain.name().to_owned());
+        self.index.lock().members.get(&key).into_iter().flatten().map(|(_, item)| item.clone()).collect()
+    }
+
+    /// Fills this cache with objects of kind `K`, and yields the chain of each that changes.
+    pub fn watch<K: Watchable>(
+        &self,
+        client: kube::Client,
+        namespace: Option<&str>,
+    ) -> impl Stream<Item = ChainRef> + use<'_, K, T> {
+        let mut listing = Index::new();
+        watch::<K, T>(client, namespace, watcher::Config::default().labels(keys::CHAIN)).flat_map(move |event| {
+            let mut index = self.index.lock();
+            let changed = match event {
+                Event::Init => {
+                    listing = Index::new();
+                    Vec::new()
+                }
+                Event::InitApply(object) => {
+                    listing.insert(object);
+                    Vec::new()
+                }
+                Event::InitDone => {
+                    let before = std::mem::replace(&mut *index, std::mem::replace(&mut listing, Index::new()));
+                    self.synced.set(()).ok();
+                    before.members.into_keys().chain(index.members.keys().cloned()).collect()
+                }
+                Event::Apply(object) => index.insert(object),
+                Event::Delete(object) => Vec::from_iter(index.remove(&object.key())),
+            };
+            stream::iter(changed).map(|chain| reference(&chain))
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! What `/metrics` and `/readyz` show.
+
+mod per_chain;
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use http::StatusCode;
+use kube::runtime::reflector::Store;
+use parking_lot::Mutex;
+use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry, TextEncoder, core::Collector};
+
+use crate::{planner::Event, resource::RolloutChain};
+
+const RECONCILE_BUCKETS: [f64; 9] = [0.001, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 5.0, 15.0];
+const ROLLOUT_BUCKETS: [f64; 11] = [1.0, 5.0, 15.0, 60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0, 14400.0, 86400.0];
+
+pub(super) struct Metrics {
+    registry: Registry,
+    reconciles: IntCounterVec,
+    reconcile_duration: Histogram,
+    rollouts: IntCounterVec,
+    rollout_duration: Histogram,
+    step_duration: Histogram,
+    requests: IntCounterVec,
+    leader: IntGauge,
+    /// The leader's cache.
+    chains: Mutex<Option<Store<RolloutChain>>>,
+    ready: AtomicBool,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        let counter = |name, help, labels: &[&str], results: &[&str]| {
+            let counter = IntCounterVec::new(Opts::new(name, help), labels)?;
+            // A series that starts at 1 hides its first increase.
+            for result in results {
+                counter.with_label_values(&[result]).reset();
+            }
+            register(&registry, counter)
+        };
+        let histogram = |name, help, buckets: &[f64]| {
+            register(&registry, Histogram::with_opts(HistogramOpts::new(name, help).buckets(buckets.into()))?)
+        };
+        let build = Opts::new("rolloutchain_build_info", "Always 1, labelled with the operator's version.");
+        register(&registry, IntGauge::with_opts(build.const_label("version", env!("CARGO_PKG_VERSION")))?)?.set(1);
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        Ok(Self {
+            reconciles: counter(
+                "rolloutchain_reconciles_total",
+                "Reconciles, by result.",
+                &["result"],
+                &["success", "conflict", "error"],
+            )?,
+            reconcile_duration: histogram(
+                "rolloutchain_reconcile_duration_seconds",
+                "How long a reconcile took.",
+                &RECONCILE_BUCKETS,
+            )?,
+            rollouts: counter(
+                "rolloutchain_rollouts_total",
+                "Revisions that came to an end or stalled, by result.",
+                &["result"],
+                &["completed", "superseded", "stalled", "rolled_back"],
+            )?,
+            rollout_duration: histogram(
+                "rolloutchain_rollout_duration_seconds",
+                "From a new revision to Ready.",
+                &ROLLOUT_BUCKETS,
+            )?,
+            step_duration: histogram(
+                "rolloutchain_step_duration_seconds",
+                "From a step's write to its being done.",
+                &ROLLOUT_BUCKETS,
+            )?,
+            requests: counter(
+                "rolloutchain_api_requests_total",
+                "Requests to the API server, by verb and HTTP status.",
+                &["verb", "code"],
+                &[],
+            )?,
+            leader: register(
+                &registry,
+                IntGauge::new("rolloutchain_leader", "1 while this process reconciles, 0 while it stands by.")?,
+            )?,
+            chains: Mutex::default(),
+            ready: AtomicBool::default(),
+            registry,
+        })
+    }
+
+    pub fn set_ready(&self) {
+        self.ready.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.ready.load(Ordering::Relaxed)
+    }
+
+    /// Begins a term as leader with this cache, or ends it.
+    pub fn lead(&self, chains: Option<Store<RolloutChain>>) {
+        self.leader.set(chains.is_some().into());
+        *self.chains.lock() = chains;
+    }
+
+    pub fn count_request(&self, verb: &str, code: Option<StatusCode>) {
+        self.requests.with_label_values(&[verb, code.as_ref().map_or("error", StatusCode::as_str)]).inc();
+    }
+
+    pub fn count_reconcile(&self, result: &str, took: Duration) {
+        self.reconciles.with_label_values(&[result]).inc();
+        self.reconcile_duration.observe(took.as_secs_f64());
+    }
+
+    pub fn count_event(&self, event: &Event) {
+        let result = match event {
+            Event::RolloutCompleted { took, .. } => {
+                self.rollout_duration.observe(took.as_secs_f64());
+                "completed"
+            }
+            Event::RolloutSuperseded(_) => "superseded",
+            Event::RollingBack { .. } => "rolled_back",
+            Event::Stalled { .. } => "stalled",
+            Event::StepDone { took: Some(took), .. } => return self.step_duration.observe(took.as_secs_f64()),
+            _ => return,
+        };
+        self.rollouts.with_label_values(&[result]).inc();
+    }
+
+    pub fn render(&self) -> Result<String, Box<dyn std::error::Error>> {
+        let mut text = TextEncoder::new().encode_to_string(&self.registry.gather())?;
+        let chains = self.chains.lock().as_ref().map(Store::state).unwrap_or_default();
+        per_chain::render(&mut text, &chains)?;
+        Ok(text)
+    }
+}
+
+fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
+}

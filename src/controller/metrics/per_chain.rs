@@ -1,0 +1,63 @@
+//! The series of each chain, read from its status at each scrape so that none outlives it.
+
+use std::{fmt::Write, sync::Arc};
+
+use strum::VariantArray;
+
+use crate::resource::{ConditionType, Phase, RolloutChain, RolloutChainStatus};
+
+type Series = (Vec<(&'static str, String)>, i64);
+type Gauge = (&'static str, &'static str, fn(&RolloutChainStatus) -> Vec<Series>);
+
+const GAUGES: [Gauge; 6] = [
+    ("phase", "1 for the chain's phase, 0 for the others.", |status| {
+        let series = |phase: &Phase| (vec![("phase", phase.to_string())], (status.phase == Some(*phase)).into());
+        Phase::VARIANTS.iter().map(series).collect()
+    }),
+    ("steps", "How many steps the chain has.", |status| count(status.steps.len())),
+    ("steps_done", "How many of them are done or skipped.", |status| count(status.steps_done())),
+    ("step_started_timestamp_seconds", "Since when the chain has waited for its current step.", |status| {
+        // A stall or a suspension that has ended does not count.
+        let condition = status.holding(ConditionType::Reconciling).or(status.condition(ConditionType::Ready));
+        let busy_since = condition.map(|condition| condition.last_transition_time);
+        let series = status
+            .current()
+            .and_then(|step| Some((vec![("step", step.name.clone())], step.started_at.max(busy_since)?.as_second())));
+        Vec::from_iter(series)
+    }),
+    ("step_gate", "1 for the gate that the current step waits at.", |status| {
+        let labels =
+            status.current().and_then(|step| Some(vec![("step", step.name.clone()), ("gate", step.gate?.to_string())]));
+        Vec::from_iter(labels.map(|labels| (labels, 1)))
+    }),
+    ("stalled", "1 for the step and reason of a stalled chain.", |status| {
+        let stalled = status.condition(ConditionType::Stalled).filter(|_| status.phase == Some(Phase::Stalled));
+        let step = status.current_step.clone().unwrap_or_default();
+        Vec::from_iter(stalled.map(|stalled| (vec![("step", step), ("reason", stalled.reason.clone())], 1)))
+    }),
+];
+
+fn count(number: usize) -> Vec<Series> {
+    vec![(Vec::new(), number.try_into().unwrap_or(i64::MAX))]
+}
+
+/// Written straight to text: as gauges, the series of a few thousand chains would outweigh the caches.
+pub(super) fn render(text: &mut String, chains: &[Arc<RolloutChain>]) -> std::fmt::Result {
+    for (name, help, series) in GAUGES {
+        writeln!(text, "# HELP rolloutchain_{name} {help}\n# TYPE rolloutchain_{name} gauge")?;
+        for chain in chains {
+            for (labels, value) in chain.status.iter().filter(|status| status.phase.is_some()).flat_map(series) {
+                write!(text, r#"rolloutchain_{name}{{namespace="{}",chain="{}""#, chain.namespace(), chain.name())?;
+                for (label, value) in labels {
+                    write!(text, r#",{label}="{}""#, escaped(&value))?;
+                }
+                writeln!(text, "}} {value}")?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn escaped(label: &str) -> String {
+    label.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
+}

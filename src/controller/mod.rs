@@ -1,0 +1,126 @@
+//! The operator: it watches, asks the planner what to do, and does it.
+//!
+//! `informer` fills the caches, `reconcile` runs the loop for one chain, and `act` is the one place that writes for it.
+
+mod act;
+mod connect;
+mod events;
+mod http;
+mod informer;
+mod lease;
+mod logging;
+mod metered;
+mod metrics;
+mod options;
+mod prometheus;
+mod reconcile;
+mod slots;
+mod tenure;
+mod term;
+
+use std::{net::SocketAddr, process::ExitCode, sync::Arc};
+
+use clap::Parser;
+use futures::FutureExt;
+pub use options::{LogFormat, Options, PrometheusOptions};
+use thiserror::Error;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+use tracing::{error, info, warn};
+
+use self::{lease::Election, metrics::Metrics, prometheus::Prometheus, tenure::Tenure, term::Term};
+
+/// Why the operator cannot start.
+#[derive(Debug, Error)]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum StartError {
+    #[error(
+        "no cluster is configured: set KUBECONFIG to a kubeconfig file, or run in a pod with a service account ({0})"
+    )]
+    NoConfig(String),
+    #[error("the cluster at {server} cannot be reached: check that it is up and that the kubeconfig names it ({why})")]
+    NoCluster { server: String, why: String },
+    #[error("the cluster at {server} does not accept the credentials: renew those in the kubeconfig")]
+    Unauthorized { server: String },
+    #[error("the RolloutChain CRD is not installed: install the Helm chart, or run `kubectl apply -f crds/`")]
+    NoCrd,
+    #[error(
+        "permission is missing: grant the rules in deploy/rbac.yaml, and pass --namespace if they are bound in one namespace only ({0})"
+    )]
+    Forbidden(String),
+    #[error("cannot listen on {address}: choose another address with --listen ({why})")]
+    Listen { address: SocketAddr, why: std::io::Error },
+    #[error("cannot use Prometheus: check --prometheus-url, --prometheus-token-file and --prometheus-ca-file ({0})")]
+    Prometheus(String),
+    #[error("cannot register the metrics: {0}")]
+    Metrics(#[from] ::prometheus::Error),
+    #[error("cannot handle signals: {0}")]
+    Signals(std::io::Error),
+}
+
+/// The whole program: reads its flags, and runs.
+pub async fn main() -> ExitCode {
+    let options = Options::parse();
+    logging::start(options.log_format);
+    run(options).await.inspect_err(|error| error!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub async fn run(options: Options) -> Result<(), StartError> {
+    let stop = stop_signal()?.boxed().shared();
+    let metrics = Arc::new(Metrics::new()?);
+    let prometheus = Prometheus::new(&options).map_err(StartError::Prometheus)?;
+    let address = options.listen;
+    let listener = TcpListener::bind(address).await.map_err(|why| StartError::Listen { address, why })?;
+    info!(address = %listener.local_addr().unwrap_or(address), version = env!("CARGO_PKG_VERSION"), "listening");
+    tokio::spawn(http::serve(listener, metrics.clone()));
+
+    let client = tokio::select! {
+        client = connect::connect(&options, metrics.clone()) => client?,
+        () = stop.clone() => return Ok(()),
+    };
+    let term = Term { client: client.clone(), options: &options, metrics: &metrics, prometheus };
+    if !options.leader_elect {
+        term.run(Tenure::unlimited(), stop).await;
+        return Ok(());
+    }
+
+    let mut election = Election::new(client, options.namespace.as_deref());
+    election.check_permission().await?;
+    metrics.set_ready();
+    loop {
+        let tenure = tokio::select! {
+            tenure = election.acquire() => tenure,
+            () = stop.clone() => return Ok(()),
+        };
+        let drained = tokio::select! {
+            biased;
+            () = election.keep(&tenure) => None,
+            drained = term.run(tenure.clone(), stop.clone()) => Some(drained),
+        };
+        metrics.lead(None);
+        match drained {
+            None => warn!("lost the lease; standing by"),
+            // A write that is still on its way must not meet a new leader, so that lease is left to expire.
+            Some(false) => return Ok(()),
+            Some(true) => {
+                election.release().await;
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn stop_signal() -> Result<impl Future<Output = ()>, StartError> {
+    let mut terminate = signal(SignalKind::terminate()).map_err(StartError::Signals)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(StartError::Signals)?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        info!("stopping");
+    })
+}

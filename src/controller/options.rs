@@ -1,0 +1,58 @@
+//! The operator's flags.
+
+use std::{net::SocketAddr, num::NonZeroU16, path::PathBuf};
+
+use clap::{Args, Parser, ValueEnum};
+
+/// Rolls out the StatefulSets of each RolloutChain in order.
+///
+/// Connects with the usual kubeconfig, or with its pod's service account.
+#[derive(Clone, Debug, Parser)]
+#[command(name = "rolloutchain-operator", version)]
+pub struct Options {
+    /// Watch only this namespace [default: all]
+    #[arg(long, env = "ROLLOUTCHAIN_NAMESPACE", value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub namespace: Option<String>,
+    /// Where to serve /metrics, /healthz and /readyz
+    #[arg(long, env = "ROLLOUTCHAIN_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    pub listen: SocketAddr,
+    /// Act only while holding a Lease, so that another replica can stand by
+    #[arg(long, env = "ROLLOUTCHAIN_LEADER_ELECT")]
+    pub leader_elect: bool,
+    /// How many chains to reconcile at once
+    #[arg(long, env = "ROLLOUTCHAIN_CONCURRENCY", value_name = "N", default_value = "16")]
+    pub concurrency: NonZeroU16,
+    /// The form of the log. `RUST_LOG` sets its level
+    #[arg(long, env = "ROLLOUTCHAIN_LOG_FORMAT", value_enum, default_value_t = LogFormat::Text)]
+    pub log_format: LogFormat,
+    #[command(flatten)]
+    pub prometheus: PrometheusOptions,
+}
+
+#[derive(Clone, Debug, Default, Args)]
+#[command(next_help_heading = "Checks")]
+pub struct PrometheusOptions {
+    /// The Prometheus that answers checks
+    #[arg(long = "prometheus-url", env = "ROLLOUTCHAIN_PROMETHEUS_URL", value_name = "URL", hide_env_values = true)]
+    pub url: Option<http::Uri>,
+    /// A file with a bearer token for Prometheus
+    #[arg(
+        long = "prometheus-token-file",
+        env = "ROLLOUTCHAIN_PROMETHEUS_TOKEN_FILE",
+        value_name = "FILE",
+        requires = "url"
+    )]
+    pub token_file: Option<PathBuf>,
+    /// A PEM file with Prometheus's certificate, or the authorities that it may come from [default: the system's]
+    #[arg(long = "prometheus-ca-file", env = "ROLLOUTCHAIN_PROMETHEUS_CA_FILE", value_name = "FILE", requires = "url")]
+    pub ca_file: Option<PathBuf>,
+}
+
+/// The form of the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    /// For people
+    Text,
+    /// One object a line
+    Json,
+}

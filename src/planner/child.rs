@@ -1,0 +1,192 @@
+//! A StatefulSet, cut down to what decisions need. The cache holds nothing else of it.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
+use serde::Deserialize;
+
+use super::{
+    fields::{ManagedFields, OwnedFields},
+    identity::Identity,
+    stamp::Stamp,
+    wire::Metadata,
+};
+use crate::resource::{RolloutChain, keys};
+
+/// A StatefulSet that a chain owns or names.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "Wire")]
+pub struct Child {
+    /// Which copy this is.
+    pub id: Identity,
+    /// `metadata.generation`.
+    pub generation: i64,
+    /// It has a deletion timestamp.
+    pub deleting: bool,
+    /// Its controller owner reference.
+    pub controller: Option<Controller>,
+    /// Our chain label.
+    pub chain: Option<String>,
+    /// Our step label.
+    pub step: Option<String>,
+    /// Our annotations.
+    pub stamp: Option<Stamp>,
+    /// What `managedFields` says.
+    pub fields: OwnedFields,
+    /// Its pods' label selector, as a query.
+    pub selector: String,
+    /// `spec.replicas`.
+    pub replicas: i32,
+    /// `spec.ordinals.start`.
+    pub first_ordinal: i32,
+    /// `spec.updateStrategy`.
+    pub strategy: Strategy,
+    /// `status`.
+    pub status: Counters,
+}
+
+/// The object that controls a StatefulSet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Controller {
+    /// Its kind and name, for messages.
+    pub title: String,
+    /// Its UID.
+    pub uid: String,
+}
+
+/// How a StatefulSet replaces its pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Strategy {
+    /// RollingUpdate without a `rollingUpdate` block, where `currentReplicas` stands in for the partition.
+    #[default]
+    Rolling,
+    /// RollingUpdate, of the pods from this index up.
+    Partitioned(i32),
+    /// It does not: someone has to delete them.
+    OnDelete,
+}
+
+/// A StatefulSet's status. An absent counter is 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[expect(missing_docs, reason = "the fields of StatefulSetStatus")]
+pub struct Counters {
+    pub observed_generation: i64,
+    pub replicas: i32,
+    pub ready_replicas: i32,
+    pub available_replicas: i32,
+    pub current_replicas: i32,
+    pub updated_replicas: i32,
+    pub current_revision: String,
+    pub update_revision: String,
+}
+
+/// Whose a StatefulSet is, as one chain sees it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Claim {
+    /// This chain's.
+    Ours,
+    /// Nobody's, so it may be adopted.
+    Nobody,
+    /// That of the named controller or chain.
+    Other(String),
+}
+
+impl Child {
+    /// Whose it is. Our marks without an owner count, as after a restore from backup.
+    pub fn claim(&self, chain: &RolloutChain) -> Claim {
+        match (&self.controller, &self.chain) {
+            (Some(controller), _) if controller.uid == chain.uid() => Claim::Ours,
+            (Some(controller), _) => Claim::Other(controller.title.clone()),
+            (None, Some(label)) if label == chain.name() => Claim::Ours,
+            (None, Some(label)) => Claim::Other(format!("RolloutChain {label}")),
+            (None, None) if self.stamp.as_ref().is_some_and(|stamp| stamp.chain_uid == chain.uid()) => Claim::Ours,
+            (None, None) => Claim::Nobody,
+        }
+    }
+
+    /// Whether it was there before the chain. Without a stamp we cannot tell, so it is kept safe.
+    pub fn is_adopted(&self) -> bool {
+        self.stamp.as_ref().is_none_or(|stamp| stamp.adopted)
+    }
+
+    /// Whether the status describes the present spec.
+    pub fn is_observed(&self) -> bool {
+        self.status.observed_generation >= self.generation
+    }
+
+    /// How many of the lowest pods an update leaves alone.
+    pub fn partition(&self) -> i32 {
+        match self.strategy {
+            Strategy::Partitioned(partition) => partition,
+            Strategy::Rolling | Strategy::OnDelete => 0,
+        }
+    }
+
+    /// The ordinals that it should have pods for.
+    pub fn ordinals(&self) -> Range<i32> {
+        self.first_ordinal..self.first_ordinal.saturating_add(self.replicas)
+    }
+
+    /// Whether an update reaches the pod with this ordinal.
+    pub fn updates(&self, ordinal: i32) -> bool {
+        ordinal >= self.first_ordinal.saturating_add(self.partition())
+    }
+}
+
+#[derive(Deserialize)]
+struct Wire {
+    metadata: Metadata<Vec<ManagedFields>>,
+    spec: WireSpec,
+    #[serde(default)]
+    status: Counters,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct WireSpec {
+    replicas: i32,
+    selector: LabelSelector,
+    ordinals: BTreeMap<String, i32>,
+    update_strategy: WireStrategy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct WireStrategy {
+    r#type: String,
+    rolling_update: Option<WireRollingUpdate>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireRollingUpdate {
+    partition: i32,
+}
+
+impl From<Wire> for Child {
+    fn from(Wire { mut metadata, spec, status }: Wire) -> Self {
+        Self {
+            id: metadata.identity(),
+            generation: metadata.generation,
+            deleting: metadata.deletion_timestamp.is_some(),
+            controller: metadata
+                .controller()
+                .map(|owner| Controller { title: format!("{} {}", owner.kind, owner.name), uid: owner.uid.clone() }),
+            chain: metadata.labels.remove(keys::CHAIN),
+            step: metadata.labels.remove(keys::STEP),
+            stamp: Stamp::read(&metadata.annotations),
+            fields: OwnedFields::read(metadata.managed_fields),
+            selector: Selector::try_from(spec.selector).map(|selector| selector.to_string()).unwrap_or_default(),
+            replicas: spec.replicas,
+            first_ordinal: spec.ordinals.get("start").copied().unwrap_or_default(),
+            strategy: match spec.update_strategy {
+                WireStrategy { r#type, .. } if r#type == "OnDelete" => Strategy::OnDelete,
+                WireStrategy { rolling_update: Some(rolling), .. } => Strategy::Partitioned(rolling.partition),
+                WireStrategy { rolling_update: None, .. } => Strategy::Rolling,
+            },
+            status,
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! One reconcile, and the guard against caches that are behind our own writes (guarantee 2).
+//!
+//! A stale copy of a StatefulSet passes every test of readiness, and after A→B→A its template matches too. So each
+//! reply leaves a receipt, and a cached copy older than its receipt is read again before anything is decided.
+//! Receipts need not survive a restart, which begins with a fresh list.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::{
+    action::{Action, Fact, Question},
+    child::Child,
+    hook::Job,
+    identity::Version,
+    observed::Observed,
+    plan::{Plan, plan},
+    preview::{Preview, preview},
+};
+use crate::resource::RolloutChain;
+
+/// What the informers hold for one chain.
+#[derive(Clone, Debug)]
+pub struct Cached {
+    /// The chain.
+    pub chain: Arc<RolloutChain>,
+    /// The StatefulSets with its label.
+    pub children: Vec<Arc<Child>>,
+    /// The Jobs with its label.
+    pub jobs: Vec<Arc<Job>>,
+}
+
+/// What the API server has told us that the caches may not show yet. Kept from one reconcile to the next.
+#[derive(Clone, Debug, Default)]
+pub struct Receipts {
+    chain: Option<ChainReceipt>,
+    children: BTreeMap<String, Receipt>,
+    /// Since when a routine status has been waiting.
+    unreported_since: Option<Timestamp>,
+}
+
+impl Receipts {
+    /// Whether there is nothing to keep.
+    pub fn is_empty(&self) -> bool {
+        self.chain.is_none() && self.children.is_empty() && self.unreported_since.is_none()
+    }
+}
+
+#[derive(Clone, Debug)]
+enum ChainReceipt {
+    Copy(Arc<RolloutChain>),
+    /// A write got no clear answer.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Receipt {
+    AtLeast(Version),
+    /// It is gone or not labelled for this chain, so any cached copy is suspect.
+    Unlisted,
+    /// A write got no clear answer.
+    Unknown,
+}
+
+/// One reconcile of one chain: call [`Pass::next`], do what it says, [`Pass::learn`] the result, and repeat.
+#[derive(Clone, Debug)]
+pub struct Pass {
+    chain: Arc<RolloutChain>,
+    observed: Observed,
+    receipts: Receipts,
+}
+
+impl Pass {
+    /// Starts from the caches, as far as the receipts of earlier passes allow.
+    pub fn new(cached: Cached, mut receipts: Receipts, has_prometheus: bool) -> Self {
+        let mut observed = Observed::default();
+        observed.has_prometheus = has_prometheus;
+        observed.unreported_since = receipts.unreported_since;
+        observed.children = cached.children.into_iter().map(|child| (child.id.name.clone(), child)).collect();
+        observed.jobs = cached.jobs.into_iter().map(|job| (job.id.name.clone(), job)).collect();
+
+        let mut chain = cached.chain;
+        match &receipts.chain {
+            Some(ChainReceipt::Copy(newer)) if Version::of(newer) > Version::of(&chain) => chain = newer.clone(),
+            Some(ChainReceipt::Unknown) => observed.chain_in_doubt = true,
+            _ => receipts.chain = None,
+        }
+        receipts.children.retain(|name, receipt| {
+            let caught_up = match (&*receipt, observed.children.get(name)) {
+                (Receipt::AtLeast(version), Some(cached)) => cached.id.version >= *version,
+                (Receipt::Unlisted, None) => true,
+                _ => false,
+            };
+            if !caught_up {
+                observed.children_in_doubt.insert(name.clone());
+            }
+            // A lagging watch may yet replay an unlisted StatefulSet's past.
+            !caught_up || *receipt == Receipt::Unlisted
+        });
+        Self { chain, observed, receipts }
+    }
+
+    /// The newest copy of the chain.
+    pub fn chain(&self) -> &Arc<RolloutChain> {
+        &self.chain
+    }
+
+    /// The next thing to do. From here on a write counts as possibly done, until [`Pass::learn`] says more.
+    pub fn next(&mut self, now: Timestamp) -> Plan {
+        let plan = plan(&self.chain, &self.observed, now);
+        match &plan {
+            Plan::Act(Action::Record(..) | Action::SetFinalizers(..)) => {
+                self.receipts.chain = Some(ChainReceipt::Unknown);
+                self.observed.unreported_since = None;
+            }
+            Plan::Act(action) => {
+                if let Some(name) = action.written_child() {
+                    self.receipts.children.insert(name.to_owned(), Receipt::Unknown);
+                }
+            }
+            Plan::Defer(_) => _ = self.observed.unreported_since.get_or_insert(now),
+            Plan::Wait(_) => self.observed.unreported_since = None,
+        }
+        plan
+    }
+
+    /// What rolling out the chain would do, or what has to be found out first.
+    pub fn preview(&self, now: Timestamp) -> Result<Preview, Question> {
+        preview(&self.chain, &self.observed, now)
+    }
+
+    /// Takes in what came of the last action.
+    pub fn learn(&mut self, fact: Fact) {
+        match &fact {
+            Fact::Chain(chain) => {
+                self.chain = chain.clone();
+                self.receipts.chain = Some(ChainReceipt::Copy(chain.clone()));
+            }
+            Fact::Child(name, child) => self.keep_receipt(name, child.as_ref()),
+            Fact::Applied(child) => self.keep_receipt(&child.id.name, Some(child)),
+            _ => {}
+        }
+        self.observed.learn(fact);
+    }
+
+    /// Ends the pass, at any point.
+    pub fn finish(self) -> Receipts {
+        Receipts { unreported_since: self.observed.unreported_since, ..self.receipts }
+    }
+
+    fn keep_receipt(&mut self, name: &str, child: Option<&Child>) {
+        let listed = child.filter(|child| child.chain.as_deref() == Some(self.chain.name()));
+        let receipt = listed.map_or(Receipt::Unlisted, |child| Receipt::AtLeast(child.id.version.clone()));
+        self.receipts.children.insert(name.to_owned(), receipt);
+    }
+}

@@ -1,0 +1,51 @@
+//! What applying a spec would do, by the same survey, checks and rendering as the real thing.
+
+use jiff::Timestamp;
+
+use super::{
+    action::Asking, context::Direction, manifest::Manifest, observed::Observed, plan::survey, preflight, reason::plain,
+    teardown,
+};
+use crate::resource::{Gate, RolloutChain, StallReason};
+
+/// What a spec would do.
+#[derive(Debug)]
+pub struct Preview {
+    /// The revision that it would be.
+    pub revision: i64,
+    /// The steps would be restored last to first, without gates.
+    pub unwinds: bool,
+    /// Its steps, in order.
+    pub steps: Vec<StepPreview>,
+    /// The chain's StatefulSets that no step names any more.
+    pub dropped: Vec<String>,
+}
+
+/// What a spec would do to one step.
+#[derive(Debug)]
+pub struct StepPreview {
+    /// The step's name.
+    pub name: String,
+    /// The write that it needs, if any, or why it would stall the chain.
+    pub change: Result<Option<Box<Manifest>>, (StallReason, String)>,
+    /// The gates that it would have to pass.
+    pub gates: Vec<Gate>,
+}
+
+pub(super) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Preview> {
+    let (cx, mut steps, status) = survey(chain, observed, now)?;
+    let inspections: Vec<_> = steps.iter().map(|step| preflight::inspect(cx, step, &steps)).collect();
+    let mut previews = Vec::new();
+    for (step, inspection) in steps.iter_mut().zip(inspections) {
+        let verdict = if inspection.is_ok() { preflight::dry_run(cx, step)? } else { inspection };
+        previews.push(StepPreview {
+            name: step.spec.name.clone(),
+            change: verdict
+                .map(|()| step.needs_write().then(|| step.manifest()))
+                .map_err(|stall| (stall.reason(), plain(&stall.to_string()))),
+            gates: step.gates_ahead().collect(),
+        });
+    }
+    let dropped = teardown::without_step(cx, &steps).map(|child| child.id.name.clone()).collect();
+    Ok(Preview { revision: status.revision, unwinds: cx.direction != Direction::Forward, steps: previews, dropped })
+}
