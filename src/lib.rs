@@ -4,6 +4,7 @@
 //!
 //! - `resource` is the `RolloutChain` resource.
 //! - `planner` makes every decision, with no client, async or clock.
+//! - `yaml` reads and writes files as kubectl does.
 //! - `client` has the calls to the API server that both programs make.
 //! - `controller` watches the cluster and carries the decisions out.
 //! - [`cli`] is the kubectl plugin.
@@ -18,6 +19,7 @@ mod controller;
 mod planner;
 mod released;
 mod resource;
+mod yaml;
 
 #[doc(hidden)]
 pub use controller::main as operator_main;

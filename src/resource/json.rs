@@ -21,6 +21,11 @@ impl Json {
         serde_json::from_str(self.text.get())
     }
 
+    /// Its length in bytes, as the API server sent it.
+    pub(crate) fn size(&self) -> usize {
+        self.text.get().len()
+    }
+
     /// Ignores key order and null fields, which some clients keep and others drop.
     pub fn digest(&self) -> Digest {
         self.digest

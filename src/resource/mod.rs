@@ -10,6 +10,7 @@ pub mod keys;
 mod ledger;
 mod spec;
 mod status;
+mod text;
 
 pub use crd::crd;
 pub use digest::Digest;
@@ -17,10 +18,11 @@ pub use duration::Duration;
 pub use json::Json;
 pub use ledger::{Checked, Failure, GateLedger, Ledger, Outage, Soak, Stopwatch};
 pub use spec::{
-    Approval, Check, DeletionPolicy, OnFailure, RolloutChain, RolloutChainSpec, Step, StuckPods, Template,
+    Approval, Check, DeletionPolicy, MOST_STEPS, OnFailure, RolloutChain, RolloutChainSpec, Step, StuckPods, Template,
     TemplateMetadata,
 };
 pub use status::{
     Condition, ConditionStatus, ConditionType, Gate, Outcome, Phase, Revision, Rollback, RolloutChainStatus,
     StallReason, StepPhase, StepStatus,
 };
+pub use text::{is_invisible, plain};

@@ -9,6 +9,8 @@ use serde_json::json;
 
 use super::{Duration, Json, RolloutChainStatus};
 
+/// How many steps a chain may have.
+pub const MOST_STEPS: usize = 64;
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 
 /// The StatefulSets to roll out, their order, and what to do when that goes wrong.
@@ -32,7 +34,7 @@ const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 #[expect(clippy::struct_excessive_bools, reason = "they are independent switches of the resource")]
 pub struct RolloutChainSpec {
     /// One StatefulSet each, in the order they are created and updated. They are deleted in reverse.
-    #[schemars(length(min = 1, max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    #[schemars(length(min = 1, max = MOST_STEPS), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub steps: Vec<Step>,
     /// While true, no template, pod or Job is written, and deadlines and soaks stand still.
     #[serde(default)]

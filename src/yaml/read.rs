@@ -4,13 +4,17 @@ use std::collections::HashMap;
 
 use libyaml_safer::{EventData, Parser, ScalarStyle};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, value::RawValue};
 
 use super::scalar;
 
 /// How much all aliases together may add, in bytes of memory, roughly.
 const LARGEST_EXPANSION: usize = 64 << 20;
+/// The same for a whole file. A tiny mapping takes a hundred times its text.
+const LARGEST_TREE: usize = 256 << 20;
 const NODE_SIZE: usize = 64;
+const SEQUENCE_SIZE: usize = 128;
+const MAPPING_SIZE: usize = 640;
 const DEEPEST: usize = 200;
 
 #[derive(Debug)]
@@ -21,15 +25,22 @@ pub(super) struct Broken {
 }
 
 pub(super) fn objects(text: &str) -> Result<Vec<Value>, Broken> {
+    read_all(text, Reader { wants_objects: true, ..Reader::default() })
+}
+
+pub(super) fn documents(text: &str) -> Result<Vec<Value>, Broken> {
+    read_all(text, Reader::default())
+}
+
+fn read_all(text: &str, mut reader: Reader) -> Result<Vec<Value>, Broken> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let mut reader = Reader::default();
     for (first_line, chunk) in split(&text) {
         // Most JSON is YAML too, but not a stream of objects, tabs, or an escaped surrogate pair.
-        let values = serde_json::Deserializer::from_str(chunk).into_iter().collect::<Result<Vec<Value>, _>>();
+        let values = serde_json::Deserializer::from_str(chunk).into_iter().collect::<Result<Vec<&RawValue>, _>>();
         match values {
-            Ok(values) if values.iter().all(Value::is_object) => {
+            Ok(values) if values.iter().all(|value| value.get().starts_with('{')) => {
                 reader.line = first_line;
-                values.into_iter().try_for_each(|value| reader.accept(value, first_line))?;
+                values.into_iter().try_for_each(|value| reader.read_json(value.get()))?;
             }
             _ => reader.read(chunk, first_line)?,
         }
@@ -55,6 +66,8 @@ fn split(text: &str) -> Vec<(u64, &str)> {
 
 #[derive(Default)]
 struct Reader {
+    /// Each document must be a Kubernetes object, or a list of them.
+    wants_objects: bool,
     objects: Vec<Value>,
     /// How many documents with content are behind us.
     documents: usize,
@@ -62,6 +75,8 @@ struct Reader {
     line: u64,
     anchors: HashMap<String, Node>,
     expanded: usize,
+    /// The memory that all nodes so far take, roughly.
+    built: usize,
 }
 
 #[derive(Clone)]
@@ -76,6 +91,19 @@ struct Node {
 type Events<'a> = Parser<&'a [u8]>;
 
 impl Reader {
+    fn read_json(&mut self, text: &str) -> Result<(), Broken> {
+        // Brackets in strings count too, which errs on the safe side.
+        let size = |byte| match byte {
+            b'{' => MAPPING_SIZE,
+            b'[' => SEQUENCE_SIZE,
+            b',' | b':' => NODE_SIZE,
+            _ => 1,
+        };
+        self.build(text.bytes().map(size).sum())?;
+        let document = serde_json::from_str(text).map_err(|error| self.broken(&error.to_string()))?;
+        self.accept(document, self.line)
+    }
+
     fn read(&mut self, chunk: &str, first_line: u64) -> Result<(), Broken> {
         // A directive belongs to the document after the cut, and changes nothing that we read.
         if chunk.lines().all(|line| line.starts_with(['%', '#']) || line.trim().is_empty()) {
@@ -110,7 +138,11 @@ impl Reader {
     fn accept(&mut self, document: Value, line: u64) -> Result<(), Broken> {
         if !document.is_null() {
             self.line = line;
-            self.flatten(document)?;
+            if self.wants_objects {
+                self.flatten(document)?;
+            } else {
+                self.objects.push(document);
+            }
             self.documents += 1;
         }
         Ok(())
@@ -165,11 +197,14 @@ impl Reader {
             EventData::Alias { anchor } => return self.expand(&anchor, level),
             EventData::Scalar { anchor, tag, value, style, .. } => {
                 node.size += value.len();
+                self.build(node.size)?;
                 node.is_merge_key = value == "<<" && style == ScalarStyle::Plain;
                 node.value = self.scalar(value, tag.as_deref(), style)?;
                 anchor
             }
             EventData::SequenceStart { anchor, .. } => {
+                node.size += SEQUENCE_SIZE;
+                self.build(node.size)?;
                 let mut items = Vec::new();
                 while let Some(item) = self.member(events, &mut node, level)? {
                     items.push(item.value);
@@ -178,6 +213,8 @@ impl Reader {
                 anchor
             }
             EventData::MappingStart { anchor, .. } => {
+                node.size += MAPPING_SIZE;
+                self.build(node.size)?;
                 let mut fields = Map::new();
                 while let Some(key) = self.member(events, &mut node, level)? {
                     let value = self.member(events, &mut node, level)?.map(|value| value.value).unwrap_or_default();
@@ -254,6 +291,17 @@ impl Reader {
         self.expanded += size;
         if self.expanded > LARGEST_EXPANSION {
             Err(self.broken("anchors and aliases expand to over the limit of 64 MiB"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn build(&mut self, size: usize) -> Result<(), Broken> {
+        self.built += size;
+        if self.built > LARGEST_TREE {
+            Err(self.broken(
+                "the file has so many small values that they take over the limit of 256 MiB of memory; split it",
+            ))
         } else {
             Ok(())
         }

@@ -11,13 +11,13 @@ use std::{fs::File, io::Read, path::Path};
 
 use serde_json::Value;
 use thiserror::Error;
-pub(super) use write::write;
+pub(crate) use write::write;
 
 /// Some hundred times a large chart.
 const LARGEST_INPUT: u64 = 32 << 20;
 
 #[derive(Debug, Error)]
-pub(super) enum Error {
+pub(crate) enum Error {
     #[error("cannot read {file}: {why}")]
     Unreadable { file: String, why: String },
     #[error("{file}: document {document}, line {line}: {problem}")]
@@ -27,7 +27,20 @@ pub(super) enum Error {
 }
 
 /// The objects in a file, or on standard input for `-`, with lists flattened.
-pub(super) fn load(path: &Path) -> Result<Vec<Value>, Error> {
+pub(crate) fn load(path: &Path) -> Result<Vec<Value>, Error> {
+    load_with(path, read::objects)
+}
+
+/// The documents in a file that need not be Kubernetes objects.
+pub(crate) fn load_documents(path: &Path) -> Result<Vec<Value>, Error> {
+    load_with(path, read::documents)
+}
+
+pub(crate) fn first_document(text: &str) -> Option<Value> {
+    read::documents(text).ok()?.into_iter().next()
+}
+
+fn load_with(path: &Path, read: fn(&str) -> Result<Vec<Value>, read::Broken>) -> Result<Vec<Value>, Error> {
     let is_stdin = path == Path::new("-");
     let file = if is_stdin { "standard input".into() } else { path.display().to_string() };
     let mut bytes = Vec::new();
@@ -39,12 +52,7 @@ pub(super) fn load(path: &Path) -> Result<Vec<Value>, Error> {
         Err(error) => Err(error.to_string()),
     };
     let text = text.map_err(|why| Error::Unreadable { file: file.clone(), why })?;
-    read::objects(&text).map_err(|read::Broken { document, line, problem }| Error::Broken {
-        file,
-        document,
-        line,
-        problem,
-    })
+    read(&text).map_err(|read::Broken { document, line, problem }| Error::Broken { file, document, line, problem })
 }
 
 /// UTF-8, or the UTF-16 that PowerShell's `>` writes.
@@ -68,12 +76,12 @@ fn decode(bytes: Vec<u8>) -> Result<String, String> {
 }
 
 /// The string at a JSON pointer.
-pub(super) fn text<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
+pub(crate) fn text<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
     object.pointer(pointer)?.as_str()
 }
 
 /// YAML for people to read, not for a program to apply.
-pub(super) fn for_reading(value: &Value) -> String {
+pub(crate) fn for_reading(value: &Value) -> String {
     serde_yaml::to_string(value).unwrap_or_default()
 }
 

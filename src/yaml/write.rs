@@ -4,9 +4,10 @@ use libyaml_safer::{Emitter, Encoding, Error, Event, MappingStyle, ScalarStyle, 
 use serde_json::Value;
 
 use super::scalar;
+use crate::resource::is_invisible;
 
-pub(in crate::cli) fn write(objects: impl IntoIterator<Item = Value>) -> Result<Vec<u8>, super::Error> {
-    let mut output = Vec::new();
+pub(crate) fn write(objects: impl IntoIterator<Item = Value>) -> Result<Vec<u8>, super::Error> {
+    let mut output = String::new();
     for object in objects {
         // A stream each, so that no document needs an end marker, which not every tool reads.
         let mut document = Vec::new();
@@ -19,9 +20,16 @@ pub(in crate::cli) fn write(objects: impl IntoIterator<Item = Value>) -> Result<
         node(&mut emitter, &object)?;
         emitter.emit(Event::document_end(true))?;
         emitter.flush()?;
-        output.append(&mut document);
+        // libyaml writes these as they are. `string` has put each in double quotes, where an escape means the same.
+        for character in String::from_utf8_lossy(&document).chars() {
+            if is_invisible(character) {
+                output.extend(format!("\\U{:08X}", u32::from(character)).chars());
+            } else {
+                output.push(character);
+            }
+        }
     }
-    Ok(output)
+    Ok(output.into_bytes())
 }
 
 fn node(emitter: &mut Emitter, value: &Value) -> Result<(), Error> {
@@ -42,7 +50,7 @@ fn node(emitter: &mut Emitter, value: &Value) -> Result<(), Error> {
 }
 
 fn string(emitter: &mut Emitter, text: &str) -> Result<(), Error> {
-    let is_ordinary = !text.contains(|c: char| c.is_control() && c != '\n' || "\u{2028}\u{2029}".contains(c));
+    let is_ordinary = !text.contains(|c: char| c.is_control() && c != '\n' || is_invisible(c));
     // Dates, sexagesimals and the like differ between readers, and none starts with a letter.
     let is_word = text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '/')
         && scalar::resolve(text).is_some_and(|value| value.is_string());
