@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::resource::Duration;
+use crate::{client::connect::KubeconfigFlags, resource::Duration};
 
 /// Watch and steer RolloutChains, and move existing StatefulSets into one.
 #[derive(Debug, Parser)]
@@ -16,23 +16,27 @@ use crate::resource::Duration;
 Exit status: 0 fine, 1 failed, 2 wrong usage.")]
 pub struct Arguments {
     #[command(flatten)]
-    pub(super) connection: Connection,
+    pub(super) connection: ConnectionFlags,
     #[command(subcommand)]
     pub(super) command: Command,
 }
 
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Connection")]
-pub(super) struct Connection {
+pub(super) struct ConnectionFlags {
     /// The namespace [default: the context's]
     #[arg(short, long, global = true)]
     pub namespace: Option<String>,
-    /// The kubeconfig context
-    #[arg(long, global = true)]
-    pub context: Option<String>,
-    /// The kubeconfig file
-    #[arg(long, global = true, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    pub kubeconfig: KubeconfigFlags,
+    /// How long to wait for each reply, such as 30s or 2m; 0 waits for ever
+    #[arg(long, global = true, value_name = "DURATION", default_value = "15s", value_parser = seconds_or_duration)]
+    pub request_timeout: Duration,
+}
+
+/// kubectl reads a bare number as seconds.
+fn seconds_or_duration(text: &str) -> Result<Duration, String> {
+    text.parse().map(std::time::Duration::from_secs).map(Duration).or_else(|_| text.parse())
 }
 
 #[derive(Debug, Subcommand)]

@@ -1,15 +1,15 @@
 //! The connection to the user's cluster.
 
-use std::io::ErrorKind;
+use std::sync::Arc;
 
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use serde::de::IgnoredAny;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{Error, arguments::Connection};
+use super::{Error, arguments::ConnectionFlags};
 use crate::{
-    client::{Cluster, Kind, LONGEST_SILENCE, Patch, root_cause},
-    resource::RolloutChain,
+    client::{Cluster, Kind, Patch, connect::Connection, without_unreadable_status},
+    resource::{RolloutChain, RolloutChainSpec, RolloutChainStatus},
 };
 
 /// Not the operator's name, or releasing a StatefulSet would take what `protect` wrote with it. Nor the
@@ -17,29 +17,38 @@ use crate::{
 pub(super) const FIELD_MANAGER: &str = "rolloutchain-plugin";
 
 pub(super) struct Session {
-    pub client: kube::Client,
     pub namespace: String,
     pub cluster: Cluster,
 }
 
-impl Session {
-    pub async fn open(connection: &Connection) -> Result<Self, Error> {
-        let mut config = configuration(connection).await?;
-        config.default_retry = false;
-        config.read_timeout = Some(LONGEST_SILENCE);
-        let namespace = connection.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-        let client = kube::Client::try_from(config).map_err(|error| Error::BadConfig(root_cause(&error)))?;
-        Ok(Self::within(client, namespace))
-    }
+/// A chain with all of its metadata, and its status if that can be read.
+#[derive(Deserialize)]
+pub(super) struct WholeChain {
+    metadata: ObjectMeta,
+    spec: RolloutChainSpec,
+    #[serde(default, deserialize_with = "without_unreadable_status")]
+    status: Option<RolloutChainStatus>,
+}
 
-    pub fn within(client: kube::Client, namespace: String) -> Self {
-        let cluster = Cluster::new(client.clone(), Some(namespace.clone())).managed_by(FIELD_MANAGER);
-        Self { client, namespace, cluster }
+impl From<WholeChain> for RolloutChain {
+    fn from(WholeChain { metadata, spec, status }: WholeChain) -> Self {
+        Self { metadata, spec, status }
+    }
+}
+
+impl Session {
+    pub async fn open(flags: &ConnectionFlags) -> Result<Self, Error> {
+        let connection = Connection::open(&flags.kubeconfig).await?;
+        let namespace = flags.namespace.clone().unwrap_or_else(|| connection.namespace.clone());
+        let service = tower::service_fn(move |request| Arc::clone(&connection).send(request));
+        let cluster = Cluster::new(kube::Client::new(service, &namespace), Some(namespace.clone()));
+        let deadline = Some(flags.request_timeout.0).filter(|timeout| !timeout.is_zero());
+        Ok(Self { namespace, cluster: cluster.managed_by(FIELD_MANAGER).interactive(deadline) })
     }
 
     pub async fn chain(&self, name: &str) -> Result<RolloutChain, Error> {
-        if let Some(chain) = self.cluster.get(Kind::CHAIN, name).await? {
-            return Ok(chain);
+        if let Some(chain) = self.cluster.get::<WholeChain>(Kind::CHAIN, name).await? {
+            return Ok(chain.into());
         }
         self.require_crd().await?;
         let namespace = &self.namespace;
@@ -61,19 +70,4 @@ impl Session {
         self.cluster.patch::<IgnoredAny>(Kind::CHAIN, chain.name(), Patch::Merge(&patch)).await?;
         Ok(())
     }
-}
-
-async fn configuration(Connection { kubeconfig, context, .. }: &Connection) -> Result<kube::Config, Error> {
-    let bad = |error: KubeconfigError| Error::BadConfig(error.to_string());
-    let file = kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-    let names_no_cluster = match &file {
-        Ok(file) => file.current_context.as_ref().is_none_or(String::is_empty),
-        Err(KubeconfigError::ReadConfig(error, _)) => error.kind() == ErrorKind::NotFound,
-        Err(error) => matches!(error, KubeconfigError::FindPath),
-    };
-    if names_no_cluster && kubeconfig.is_none() && context.is_none() {
-        return kube::Config::incluster().map_err(|_| Error::NoConfig);
-    }
-    let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
-    kube::Config::from_custom_kubeconfig(file.map_err(bad)?, &options).await.map_err(bad)
 }

@@ -51,11 +51,10 @@ pub(super) struct Election {
 
 impl Election {
     /// Operators that watch different namespaces hold different Leases.
-    pub fn new(client: kube::Client, watched: Option<&str>) -> Self {
-        let namespace = client.default_namespace().to_owned();
+    pub fn new(cluster: Cluster, watched: Option<&str>) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "rolloutchain".into());
         Self {
-            cluster: Cluster::new(client, Some(namespace)),
+            cluster,
             name: watched.map_or_else(|| "rolloutchain".into(), |watched| format!("rolloutchain-{watched}")),
             identity: format!("{host}_{}-{:x}", std::process::id(), Timestamp::now().as_nanosecond()),
             seen: None,
@@ -70,9 +69,10 @@ impl Election {
         }
     }
 
-    /// Returns once this process leads.
-    pub async fn acquire(&mut self) -> Tenure {
+    /// Returns once this process leads, and calls `standing_by` if that is not at once.
+    pub async fn acquire(&mut self, standing_by: impl Fn()) -> Tenure {
         while self.attempt().await != Some(true) {
+            standing_by();
             sleep(POLL_EVERY).await;
         }
         info!(lease = self.name, identity = self.identity, "leading");

@@ -1,40 +1,42 @@
-//! The layer under the client: it counts every request, and gives the informers' too a deadline for their headers.
+//! Counting every request to the API server.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use http::{Method, Request, Response};
-use kube::client::{Body, DynBody};
-use tower::{BoxError, Service};
+use http::{Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use kube::client::Body;
+use tower::BoxError;
 
 use super::metrics::Metrics;
-use crate::client::DEADLINE;
+use crate::client::connect::Connection;
 
-pub(super) struct Metered<S> {
-    pub inner: S,
-    pub metrics: Arc<Metrics>,
+pub(super) async fn send(
+    connection: Arc<Connection>,
+    metrics: Arc<Metrics>,
+    request: Request<Body>,
+) -> Result<Response<Incoming>, BoxError> {
+    let mut tally = Tally { metrics, verb: verb(&request), code: None };
+    let reply = connection.send(request).await?;
+    tally.answered(reply.status());
+    Ok(reply)
 }
 
-impl<S> Service<Request<Body>> for Metered<S>
-where
-    S: Service<Request<Body>, Response = Response<Box<DynBody>>, Error = BoxError, Future: Send + 'static>,
-{
-    type Response = S::Response;
-    type Error = BoxError;
-    type Future = futures::future::BoxFuture<'static, Result<S::Response, BoxError>>;
+/// Counts when dropped, so that a request that is given up on counts too.
+struct Tally {
+    metrics: Arc<Metrics>,
+    verb: &'static str,
+    code: Option<StatusCode>,
+}
 
-    fn poll_ready(&mut self, cx: &mut std::task::Context<'_>) -> std::task::Poll<Result<(), BoxError>> {
-        self.inner.poll_ready(cx)
+impl Tally {
+    fn answered(&mut self, code: StatusCode) {
+        self.code = Some(code);
     }
+}
 
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let (verb, metrics) = (verb(&request), self.metrics.clone());
-        // Just short of the caller's deadline, so that a request that hangs is counted too.
-        let reply = tokio::time::timeout(DEADLINE.saturating_sub(Duration::from_secs(1)), self.inner.call(request));
-        Box::pin(async move {
-            let reply = reply.await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-            metrics.count_request(verb, reply.as_ref().ok().map(Response::status));
-            reply
-        })
+impl Drop for Tally {
+    fn drop(&mut self) {
+        self.metrics.count_request(self.verb, self.code);
     }
 }
 
@@ -44,7 +46,7 @@ fn verb(request: &Request<Body>) -> &'static str {
     let is_named = uri.path().split_once("/namespaces/").is_some_and(|(_, rest)| rest.split('/').count() > 2);
     match *request.method() {
         Method::GET if uri.query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true")) => "watch",
-        Method::GET if is_named => "get",
+        Method::GET if is_named || uri.path() == "/version" => "get",
         Method::GET => "list",
         Method::POST => "create",
         Method::PATCH => "patch",

@@ -16,6 +16,7 @@ mod process;
 pub mod programs;
 mod proxy;
 mod scene;
+mod tls;
 mod wait;
 
 use std::{path::PathBuf, sync::LazyLock};
@@ -29,6 +30,7 @@ pub use operator::{Operator, binary};
 pub use process::{Process, free_port};
 pub use proxy::{Fault, Proxy};
 pub use scene::Scene;
+pub use tls::serve_tls;
 pub use wait::{eventually, stays};
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> =

@@ -61,10 +61,19 @@ impl Operator {
 
     /// Starts it without waiting. Its log goes beside its kubeconfig.
     pub fn spawn(kubeconfig: &Path, flags: &[impl AsRef<str>]) -> Self {
+        Self::spawn_with(kubeconfig, flags, &[])
+    }
+
+    /// The same, with these environment variables.
+    pub fn spawn_with(kubeconfig: &Path, flags: &[impl AsRef<str>], variables: &[(&str, &str)]) -> Self {
         static STARTED: AtomicU32 = AtomicU32::new(0);
         let log = kubeconfig.with_extension(format!("{}.log", STARTED.fetch_add(1, Ordering::Relaxed)));
         let mut command = Command::new(binary("rolloutchain-operator"));
-        command.env_clear().env("KUBECONFIG", kubeconfig).args(["--listen=127.0.0.1:0", "--log-format=json"]);
+        command
+            .env_clear()
+            .env("KUBECONFIG", kubeconfig)
+            .envs(variables.iter().copied())
+            .args(["--listen=127.0.0.1:0", "--log-format=json"]);
         Self {
             process: Process::start(command.args(flags.iter().map(AsRef::as_ref)), &log).expect("the operator starts"),
         }

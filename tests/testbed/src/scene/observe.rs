@@ -97,6 +97,18 @@ impl Scene {
         });
     }
 
+    /// The type and message of each Event with this reason.
+    pub fn events(&self, reason: &str) -> Vec<String> {
+        let events = self.list(&format!("event?fieldSelector=involvedObject.kind=RolloutChain,reason={reason}"));
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        events.iter().map(|event| format!("{}: {}", text(&event["type"]), text(&event["message"]))).collect()
+    }
+
+    /// A StatefulSet's pod spec.
+    pub fn pod_spec(&self, set: &str) -> Value {
+        self.get(&format!("statefulset/{set}"))["spec"]["template"]["spec"].take()
+    }
+
     pub fn history(&self) -> Vec<Change> {
         self.cluster.history.of(self)
     }

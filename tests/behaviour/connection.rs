@@ -1,0 +1,259 @@
+//! Whatever kubeconfig kubectl takes, both programs take.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    net::{TcpListener, TcpStream},
+    path::PathBuf,
+    process::Command,
+    sync::{Arc, mpsc},
+    time::{Duration, Instant},
+};
+
+use axum::{Router, routing};
+use base64::prelude::*;
+use http::{HeaderMap, StatusCode};
+use testbed::{Output, Proxy, binary, programs::Program, run};
+
+use crate::prelude::*;
+
+/// The administrator's kubeconfig, for the scene's namespace.
+pub fn kubeconfig(scene: &Scene) -> Value {
+    let config: Value = fs::read_to_string(scene.cluster.kubeconfig()).unwrap().parse().unwrap();
+    config.with("contexts/0/context/namespace", &*scene.namespace)
+}
+
+pub fn save(scene: &Scene, name: &str, content: &impl ToString) -> String {
+    let file = scene.cluster.file(&format!("{}-{name}", scene.namespace));
+    fs::write(&file, content.to_string()).unwrap();
+    file.display().to_string()
+}
+
+/// A user whose credential plugin runs `script` first.
+pub fn with_plugin(config: Value, script: &str) -> Value {
+    let version = "client.authentication.k8s.io/v1beta1";
+    let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": config["users"][0]["user"]});
+    let exec =
+        json!({"apiVersion": version, "command": "sh", "args": ["-c", format!("{script}; echo '{credential}'")]});
+    config.with("users/0/user", json!({"exec": exec}))
+}
+
+pub fn plugin(scene: &Scene, variables: &[(&str, &str)], arguments: &str, input: &str) -> Output {
+    let mut command = Command::new(binary("kubectl-rolloutchain"));
+    run(scene.aim(&mut command).envs(variables.iter().copied()).args(arguments.split(' ')), input)
+}
+
+/// Checks that kubectl, the plugin and the operator all get through.
+#[track_caller]
+fn assert_connects(scene: &Scene, variables: &[(&str, &str)]) {
+    run(scene.aim(&mut Program::Kubectl.command()).envs(variables.iter().copied()).args(["get", "chain", "db"]), "")
+        .succeeds();
+    plugin(scene, variables, "status db", "").succeeds();
+    let mut operator =
+        Operator::spawn_with(&scene.account, &scene.flags, &[variables, &[("PATH", "/usr/bin:/bin")]].concat());
+    eventually("the operator is ready", || {
+        assert!(operator.process.ended().is_none(), "{}", operator.process.log());
+        operator.http("/readyz").is_some_and(|(code, _)| code == 200)
+    });
+}
+
+fn scene() -> Scene {
+    let scene = Scene::unattended();
+    scene.apply(&abc(&["v1"]));
+    scene
+}
+
+#[test]
+fn files_are_merged_as_kubectl_merges_them() {
+    let (scene, empty) =
+        (scene(), json!({"current-context": "", "clusters": null, "contexts": [{"name": "half", "context": {}}]}));
+    let config = kubeconfig(&scene);
+    let token = save(&scene, "token", &format!("{}\n", config["users"][0]["user"]["token"].as_str().unwrap()));
+    let user = json!({"users": [{"name": "user", "user": {"tokenFile": token, "client-certificate": ""}}]});
+    let rest = config.with("users/0/user/token", "shadowed");
+    let files =
+        ["absent".into(), save(&scene, "empty", &empty), save(&scene, "user", &user), save(&scene, "rest", &rest)];
+    assert_connects(&scene, &[("KUBECONFIG", &files.join(":"))]);
+}
+
+#[test]
+fn a_credential_plugin_runs_once() {
+    let scene = scene();
+    let runs = save(&scene, "runs", &"");
+    let config = save(&scene, "exec", &with_plugin(kubeconfig(&scene), &format!("printf x >>{runs}")));
+    assert_connects(&scene, &[("KUBECONFIG", &config)]);
+    assert_eq!(fs::read_to_string(runs).unwrap(), "xxx");
+}
+
+/// An HTTP proxy that takes every CONNECT to the API server, and tells what it was asked.
+fn tunnel(server: String) -> (String, mpsc::Receiver<String>) {
+    let (listener, (tell, told)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let head = BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            tell.send(head.collect::<Vec<_>>().join("\n")).ok();
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok();
+            let upstream = TcpStream::connect(&server).unwrap();
+            for (mut from, mut to) in [(client.try_clone().unwrap(), upstream.try_clone().unwrap()), (upstream, client)]
+            {
+                std::thread::spawn(move || (std::io::copy(&mut from, &mut to), to.shutdown(std::net::Shutdown::Both)));
+            }
+        }
+    });
+    (address, told)
+}
+
+#[test]
+fn a_proxy_is_used_where_kubectl_uses_it() {
+    let scene = scene();
+    let direct = kubeconfig(&scene);
+    let (proxy, asked) = tunnel(direct["clusters"][0]["cluster"]["server"].as_str().unwrap().replace("https://", ""));
+    let url = format!("http://user:p%40ss@{proxy}");
+    assert_connects(
+        &scene,
+        &[("KUBECONFIG", &save(&scene, "direct", &direct)), ("HTTPS_PROXY", &url), ("NO_PROXY", "127.0.0.1,")],
+    );
+    assert_eq!(asked.try_iter().count(), 0);
+
+    // Only the proxy can reach a server of this name.
+    let hidden = direct
+        .with("clusters/0/cluster/server", "https://api.invalid")
+        .with("clusters/0/cluster/tls-server-name", "127.0.0.1");
+    assert_connects(
+        &scene,
+        &[("KUBECONFIG", &save(&scene, "hidden", &hidden)), ("HTTPS_PROXY", &url), ("NO_PROXY", "other")],
+    );
+    let named = hidden.with("clusters/0/cluster/proxy-url", url);
+    assert_connects(&scene, &[("KUBECONFIG", &save(&scene, "named", &named)), ("NO_PROXY", "*")]);
+    let credentials = BASE64_STANDARD.encode("user:p@ss");
+    assert!(asked.try_iter().all(|head| head.starts_with("CONNECT api.invalid:443") && head.contains(&credentials)));
+}
+
+#[test]
+fn an_expired_oidc_token_is_refreshed_and_the_new_refresh_token_is_saved() {
+    let scene = scene();
+    let account = fs::read_to_string(&scene.account).unwrap().parse::<Value>().unwrap();
+    // A service account's token is a JWT that the API server accepts.
+    let tokens = json!({"id_token": account["users"][0]["user"]["token"], "refresh_token": "second"}).to_string();
+    let issuer = Router::new()
+        .route(
+            "/.well-known/openid-configuration",
+            routing::get(async |headers: HeaderMap| {
+                json!({"token_endpoint": format!("https://{}/token", headers["host"].to_str().unwrap())}).to_string()
+            }),
+        )
+        .route(
+            "/token",
+            routing::post(async move |form: String| {
+                (form.contains("refresh_token=first") && form.contains("client_id=cli"))
+                    .then_some(tokens)
+                    .ok_or(StatusCode::UNAUTHORIZED)
+            }),
+        );
+    let (url, authority) = testbed::serve_tls(issuer);
+    let config = |refresh_token: &str| {
+        let provider = json!({"name": "oidc", "config": {
+            "idp-issuer-url": url, "idp-certificate-authority-data": BASE64_STANDARD.encode(&authority), "client-id": "cli",
+            "id-token": format!("e30.{}.x", BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp": 1}"#)), "refresh-token": refresh_token,
+        }});
+        save(&scene, "oidc", &account.clone().with("users/0/user", json!({"auth-provider": provider})))
+    };
+    plugin(&scene, &[("KUBECONFIG", &config("spent"))], "status db", "").fails_with(1, &["log in again", "401"]);
+    let file = config("first");
+    plugin(&scene, &[("KUBECONFIG", &file)], "status db", "").succeeds();
+    assert!(fs::read_to_string(&file).unwrap().contains("refresh-token: second"));
+    assert_connects(&scene, &[("KUBECONFIG", &file)]);
+}
+
+/// Gives `user` the built-in role `edit`, with the chart's addition to it.
+pub fn let_edit(scene: &Scene, user: &str) {
+    let rules = testbed::load("deploy/user-roles.yaml").remove(0)["rules"].take();
+    scene.create("role", &json!({"metadata": {"name": "chains"}, "rules": rules}));
+    scene.kubectl(&format!("create rolebinding chains --role=chains --user={user}"), "").succeeds();
+    scene.kubectl(&format!("create rolebinding edit --clusterrole=edit --user={user}"), "").succeeds();
+    eventually("the roles are in force", || {
+        scene.kubectl(&format!("get chain,statefulset --as={user}"), "").code == Some(0)
+    });
+}
+
+#[test]
+fn plan_works_for_an_impersonated_user_who_may_only_edit() {
+    let scene = Scene::with(&abc(&["v1"]));
+    scene.plugin("status db --as=dana --as-group=data", "").fails_with(1, &[r#"User "dana" cannot get"#]);
+    let_edit(&scene, "dana");
+    let next = abc(&["v2", "v2"]).with("spec/steps/0/before", hook("v1"));
+    assert!(scene.plugin("plan -f - --as=dana", &next.to_string()).ok().contains("creates StatefulSet db-b"));
+}
+
+fn proxied(scene: &Scene) -> (Proxy, PathBuf) {
+    let proxy = Proxy::start(&scene.account);
+    let kubeconfig = proxy.kubeconfig.clone();
+    (proxy, kubeconfig)
+}
+
+#[test]
+fn a_request_timeout_is_kept() {
+    let scene = scene();
+    let (proxy, kubeconfig) = proxied(&scene);
+    proxy.inject(|_, _| Some(Fault::Hang));
+    scene
+        .plugin(&format!("status db --request-timeout=1 --kubeconfig={}", kubeconfig.display()), "")
+        .fails_with(1, &["no answer in 1s"]);
+}
+
+#[test]
+fn a_busy_server_is_asked_again_no_sooner_than_it_says() {
+    let mut scene = scene();
+    let (proxy, kubeconfig) = proxied(&scene);
+    let seen = Arc::new(std::sync::Mutex::new(Vec::new()));
+    let turn_away_first = |is_meant: fn(&str, &str) -> bool| {
+        let seen = seen.clone();
+        seen.lock().unwrap().clear();
+        proxy.inject(move |method, uri| {
+            let mut seen = seen.lock().unwrap();
+            seen.extend(is_meant(method, uri).then(Instant::now));
+            (is_meant(method, uri) && seen.len() == 1).then_some(Fault::Busy(2))
+        });
+    };
+    let waited = || matches!(seen.lock().unwrap()[..], [first, second, ..] if second - first >= Duration::from_secs(2));
+
+    turn_away_first(|method, _| method == "PATCH");
+    scene.plugin(&format!("resume db --kubeconfig={}", kubeconfig.display()), "").succeeds();
+    assert!(waited(), "the plugin");
+    turn_away_first(|_, _| true);
+    scene.operator = Some(Operator::start(&kubeconfig, &scene.flags));
+    assert!(waited(), "the operator's start");
+    scene.await_ready();
+    turn_away_first(|_, uri| uri.contains("statefulsets/db-a") && !uri.contains("dryRun"));
+    scene.roll_out(&abc(&["v2"]));
+    assert!(waited(), "the operator's write");
+}
+
+#[test]
+fn without_the_right_to_watch_the_operator_is_not_ready_until_it_has_it() {
+    let scene = scene();
+    let (proxy, kubeconfig) = proxied(&scene);
+    proxy.inject(|_, uri| (uri.contains("statefulsets?") && uri.contains("watch=true")).then_some(Fault::Refuse(403)));
+    let operator = Operator::spawn(&kubeconfig, &[&scene.flags[0], "--leader-elect"]);
+    let readiness = || operator.http("/readyz").map(|(code, _)| code);
+    eventually("it says why", || operator.process.log().contains("cannot watch statefulsets"));
+    stays("it is not ready", || readiness() == Some(503));
+    proxy.heal();
+    eventually("it is ready", || readiness() == Some(200));
+}
+
+#[test]
+fn a_watch_on_which_nothing_happens_is_opened_again_without_a_warning() {
+    let (scene, proxy) = Scene::proxied();
+    // No bookmark gets through either.
+    proxy.pause_watches("jobs");
+    let watches =
+        || scene.requests().iter().filter(|request| request.verb == "watch" && request.resource == "jobs").count();
+    let start = Instant::now();
+    while watches() < 2 {
+        assert!(start.elapsed() < Duration::from_mins(2), "a dead watch would go unnoticed");
+        std::thread::sleep(Duration::from_secs(2));
+    }
+    assert!(!scene.operator().process.log().contains("WARN"));
+}
