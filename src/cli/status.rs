@@ -5,7 +5,7 @@ use std::{pin::pin, time::Duration};
 use console::Term;
 use futures::StreamExt;
 use jiff::Timestamp;
-use kube::runtime::watcher::{self, Config, Event};
+use kube::runtime::watcher::Event;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::{
@@ -15,7 +15,7 @@ use super::{
     session::Session,
 };
 use crate::{
-    client::{Kind, LeanChain, try_watch},
+    client::{self, Kind, LeanChain, Watched},
     planner::settled_status,
     resource::{self, ConditionType, RolloutChain},
 };
@@ -41,9 +41,8 @@ pub(super) async fn follow(session: &Session, name: &str, limit: Option<resource
 
 async fn follow_to_the_end(session: &Session, name: &str) -> Result<(), Error> {
     let mut chain = session.chain(name).await?;
-    let only_this = Config::default().fields(&format!("metadata.name={}", chain.name()));
-    let mut events =
-        pin!(try_watch::<RolloutChain, LeanChain>(session.client.clone(), Some(&session.namespace), only_this));
+    let only_this = ("fieldSelector", format!("metadata.name={}", chain.name()));
+    let mut events = pin!(session.cluster.clone().watch::<LeanChain>(Kind::CHAIN, Some(only_this)));
     let mut ticks = interval(REDRAW_EVERY);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut screen, mut listed, mut denials) = (Screen::new(), false, 0);
@@ -56,35 +55,21 @@ async fn follow_to_the_end(session: &Session, name: &str) -> Result<(), Error> {
         tokio::select! {
             _ = ticks.tick() => {}
             Some(event) = events.next() => match event {
-                Ok(Event::Init) => listed = false,
-                Ok(Event::InitApply(object) | Event::Apply(object)) => {
-                    (listed, denials) = (true, 0);
+                Watched::Event(Event::Init) => listed = false,
+                Watched::Event(Event::InitApply(object) | Event::Apply(object)) => {
+                    listed = true;
                     chain = object.item.map_or(chain, |newer| newer.0);
                 }
-                Ok(Event::InitDone) if listed => {}
-                Ok(Event::InitDone | Event::Delete(_)) => return deleted(),
-                Err(error) => match denial(&error) {
-                    Some(why) if denials == DENIALS_FORGIVEN => {
-                        return Err(Error::Refused(format!("cannot watch chain {name}: {why}; check your login and rights")));
-                    }
-                    why => denials += u32::from(why.is_some()),
-                },
+                Watched::Event(Event::InitDone) if listed => {}
+                Watched::Event(Event::InitDone | Event::Delete(_)) => return deleted(),
+                Watched::Open => denials = 0,
+                Watched::Failed(client::Error::Answered { code: 401 | 403, message, .. }) if denials == DENIALS_FORGIVEN => {
+                    return Err(Error::Refused(format!("cannot watch chain {name}: {message}; check your login and rights")));
+                }
+                Watched::Failed(error) => denials += u32::from(error.is_denial()),
             },
         }
     }
-}
-
-/// The server's words, if a watch failed for who we are.
-fn denial(error: &watcher::Error) -> Option<&str> {
-    use watcher::Error::{InitialListFailed, WatchFailed, WatchStartFailed};
-    let (InitialListFailed(kube::Error::Api(status))
-    | WatchStartFailed(kube::Error::Api(status))
-    | WatchFailed(kube::Error::Api(status))
-    | watcher::Error::WatchError(status)) = error
-    else {
-        return None;
-    };
-    matches!(status.code, 401 | 403).then_some(&status.message)
 }
 
 /// How the present spec's rollout ended, if it has.

@@ -40,6 +40,16 @@ impl Error {
         self.code() == Some(404)
     }
 
+    /// Whether the object failed validation, as against a precondition.
+    pub(crate) fn is_invalid(&self) -> bool {
+        matches!(self, Self::Answered { code: 422, message, .. } if !message.contains("metadata.uid"))
+    }
+
+    /// Whether the server will not let us, for who we are.
+    pub(crate) fn is_denial(&self) -> bool {
+        matches!(self.code(), Some(401 | 403))
+    }
+
     /// Whether the object is no longer as we saw it, which is routine.
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Outdated(_) | Self::Answered { code: 409, .. })

@@ -1,9 +1,7 @@
-//! Letting kube's watcher keep only what we read of an object.
+//! Keeping only what we read of an object.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt::Debug, marker::PhantomData};
+use std::collections::BTreeMap;
 
-use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::ObjectMeta};
-use kube::Resource;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tracing::error;
@@ -13,81 +11,41 @@ use crate::resource::keys;
 /// A namespace and a name.
 pub(crate) type Key = (String, String);
 
-pub(crate) trait Watchable:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Send + 'static
-{
-}
-impl<K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Send + 'static> Watchable for K {}
-
-pub(crate) trait Item: DeserializeOwned + Clone + Debug + Send + 'static {}
-impl<T: DeserializeOwned + Clone + Debug + Send + 'static> Item for T {}
-
-/// An object of kind `K`, read as the smaller `T`. One that cannot be read does not fail the list that it is in.
-#[derive(Clone, Debug)]
-pub(crate) struct Lean<K, T> {
-    metadata: ObjectMeta,
+/// An object, read as the smaller `T`. One that cannot be read does not fail the list that it is in.
+pub(crate) struct Lean<T> {
+    pub key: Key,
     pub chain: Option<String>,
     pub item: Option<T>,
-    kind: PhantomData<K>,
+    pub(super) version: String,
 }
 
-impl<K, T> Lean<K, T> {
-    pub fn key(&self) -> Key {
-        (self.metadata.namespace.clone().unwrap_or_default(), self.metadata.name.clone().unwrap_or_default())
+#[derive(Deserialize)]
+struct Head {
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Metadata {
+    name: String,
+    namespace: String,
+    resource_version: String,
+    labels: BTreeMap<String, String>,
+}
+
+impl<T: DeserializeOwned> Lean<T> {
+    pub(super) fn read(text: &str) -> serde_json::Result<Self> {
+        let Metadata { name, namespace, resource_version, mut labels } = serde_json::from_str::<Head>(text)?.metadata;
+        // A bookmark has no name, and nothing to read.
+        let item = (!name.is_empty()).then(|| serde_json::from_str(text)).and_then(|item| {
+            item.inspect_err(|error| error!(namespace, name, %error, "ignoring an unreadable object")).ok()
+        });
+        Ok(Self { key: (namespace, name), chain: labels.remove(keys::CHAIN), item, version: resource_version })
     }
 }
 
-impl<'de, K: Watchable, T: Item> Deserialize<'de> for Lean<K, T> {
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Lean<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Head {
-            metadata: Metadata,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Metadata {
-            name: Option<String>,
-            namespace: Option<String>,
-            resource_version: Option<String>,
-            #[serde(default)]
-            labels: BTreeMap<String, String>,
-        }
-        let text = Box::<RawValue>::deserialize(deserializer)?;
-        let head: Head = serde_json::from_str(text.get()).map_err(serde::de::Error::custom)?;
-        let Metadata { name, namespace, resource_version, mut labels } = head.metadata;
-        let item = serde_json::from_str(text.get())
-            .inspect_err(|error| error!(kind = %K::kind(&()), namespace, name, %error, "ignoring an unreadable object"))
-            .ok();
-        let metadata = ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() };
-        Ok(Self { metadata, chain: labels.remove(keys::CHAIN), item, kind: PhantomData })
-    }
-}
-
-impl<K: Watchable, T> Resource for Lean<K, T> {
-    type DynamicType = ();
-    type Scope = NamespaceResourceScope;
-
-    fn kind((): &()) -> Cow<'_, str> {
-        K::kind(&())
-    }
-
-    fn group((): &()) -> Cow<'_, str> {
-        K::group(&())
-    }
-
-    fn version((): &()) -> Cow<'_, str> {
-        K::version(&())
-    }
-
-    fn plural((): &()) -> Cow<'_, str> {
-        K::plural(&())
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
+        Self::read(Box::<RawValue>::deserialize(deserializer)?.get()).map_err(serde::de::Error::custom)
     }
 }

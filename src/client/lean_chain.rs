@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use crate::{
     planner::Fact,
@@ -26,7 +27,15 @@ impl LeanChain {
 struct WireChain {
     metadata: WireMetadata,
     spec: RolloutChainSpec,
+    #[serde(default, deserialize_with = "without_unreadable_status")]
     status: Option<RolloutChainStatus>,
+}
+
+/// The schema cannot refuse every wrong status, and one that we cannot read is as good as lost.
+pub(crate) fn without_unreadable_status<'de, D: Deserializer<'de>>(
+    status: D,
+) -> Result<Option<RolloutChainStatus>, D::Error> {
+    Ok(serde_json::from_str(Box::<RawValue>::deserialize(status)?.get()).ok())
 }
 
 #[derive(Deserialize)]

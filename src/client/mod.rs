@@ -1,29 +1,41 @@
 //! Calls to the API server, each with a deadline. The operator and the plugin share them.
 
 mod ask;
+mod backoff;
+mod call;
+pub(crate) mod connect;
 mod error;
-pub(crate) mod lean;
+mod lean;
 mod lean_chain;
+mod list;
+mod splitter;
+pub(crate) mod transport;
+mod trial;
 mod watch;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-pub use ask::Trial;
-pub use error::{Error, root_cause};
-use http::{Method, header::CONTENT_TYPE};
-pub use lean_chain::LeanChain;
-use serde::{Deserialize, de::DeserializeOwned};
+use http::Method;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub(crate) use watch::{try_watch, watch};
+use tokio::sync::OnceCell;
 
+use self::call::Call;
+pub(crate) use self::{
+    backoff::backoff,
+    lean::{Key, Lean},
+    lean_chain::without_unreadable_status,
+    watch::Watched,
+};
+pub use self::{
+    error::{Error, root_cause},
+    lean_chain::LeanChain,
+    trial::Trial,
+};
 use crate::resource::keys;
 
 /// How long we wait for any reply.
 pub const DEADLINE: Duration = Duration::from_secs(15);
-/// When a connection counts as dead. A healthy watch gets a bookmark about once a minute.
-pub const LONGEST_SILENCE: Duration = Duration::from_secs(90);
-/// The server gives up before we do, so that a write does not land after we have moved on.
-const SERVER_TIMEOUT: (&str, &str) = ("timeout", "12s");
 
 /// A kind of object: its API path and plural.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,12 +74,35 @@ pub struct Cluster {
     namespace: Option<String>,
     manager: &'static str,
     dry_run: bool,
+    deadline: Option<Duration>,
+    /// A write that is told to come back later is sent again. The operator plans again instead, on what it sees by then.
+    repeats_writes: bool,
+    /// The server's minor version, once asked for.
+    version: Arc<OnceCell<u32>>,
 }
 
 impl Cluster {
     /// Calls as the operator's field manager.
     pub fn new(client: kube::Client, namespace: Option<String>) -> Self {
-        Self { client, namespace, manager: keys::FIELD_MANAGER, dry_run: false }
+        Self {
+            client,
+            namespace,
+            manager: keys::FIELD_MANAGER,
+            dry_run: false,
+            deadline: Some(DEADLINE),
+            repeats_writes: false,
+            version: Arc::default(),
+        }
+    }
+
+    /// The same calls, in another namespace or in all.
+    pub(crate) fn within(&self, namespace: Option<&str>) -> Self {
+        Self { namespace: namespace.map(Into::into), ..self.clone() }
+    }
+
+    /// The same calls, for a person who has said how long to wait for each.
+    pub(crate) fn interactive(self, deadline: Option<Duration>) -> Self {
+        Self { deadline, repeats_writes: true, ..self }
     }
 
     /// The same calls, under another field manager.
@@ -90,19 +125,17 @@ impl Cluster {
         }
     }
 
-    /// The objects that a query selects.
-    pub async fn list<T: DeserializeOwned>(&self, kind: Kind, query: &[(&str, &str)]) -> Result<Vec<T>, Error> {
-        #[derive(Deserialize)]
-        struct List<T> {
-            items: Vec<T>,
-        }
-        let list: List<T> = decode(&self.call(Call { query, ..Call::new(Method::GET, "list", kind) }).await?)?;
-        Ok(list.items)
-    }
-
     /// Creates an object.
     pub async fn create<T: DeserializeOwned>(&self, kind: Kind, object: &Value) -> Result<T, Error> {
         decode(&self.call(Call { body: Some(object), ..Call::new(Method::POST, "create", kind) }).await?)
+    }
+
+    /// Creates an object with embedded JSON that must never change. Sent as YAML, that is stored as the server itself
+    /// encodes it, so a later patch does not look like a change of it (kubernetes/kubernetes#73655).
+    pub(crate) async fn create_canonical<T: DeserializeOwned>(&self, kind: Kind, object: &Value) -> Result<T, Error> {
+        let call =
+            Call { body: Some(object), content_type: "application/yaml", ..Call::new(Method::POST, "create", kind) };
+        decode(&self.call(call).await?)
     }
 
     /// Changes an object.
@@ -126,74 +159,8 @@ impl Cluster {
             _ => Ok(()),
         }
     }
-
-    async fn call(&self, call: Call<'_>) -> Result<String, Error> {
-        let what = || format!("{} {} {}", call.verb, call.kind.1, call.name.unwrap_or_default()).trim_end().to_owned();
-        let request = http::Request::builder()
-            .method(call.method.clone())
-            .uri(self.uri(&call))
-            .header(CONTENT_TYPE, call.content_type)
-            .body(call.body.map(|body| encode(body).into_bytes()).unwrap_or_default())
-            .map_err(|error| Error::new(what(), kube::Error::HttpError(error)))?;
-        match tokio::time::timeout(DEADLINE, Box::pin(self.client.request_text(request))).await {
-            Ok(reply) => reply.map_err(|error| Error::new(what(), error)),
-            Err(_) => Err(Error::Unreachable { what: what(), why: format!("no answer in {DEADLINE:?}") }),
-        }
-    }
-
-    fn uri(&self, call: &Call) -> String {
-        let segment = |prefix, name: Option<&str>| {
-            let escaped = name.map(|name| form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>());
-            escaped.map(|name| format!("{prefix}/{name}")).unwrap_or_default()
-        };
-        let mut query = form_urlencoded::Serializer::new(String::new());
-        query.extend_pairs(call.query).extend_pairs([SERVER_TIMEOUT]);
-        if matches!(call.method, Method::POST | Method::PATCH) {
-            query.extend_pairs([("fieldManager", self.manager), ("fieldValidation", "Strict")]);
-        }
-        query.extend_pairs(self.dry_run.then_some(("dryRun", "All")));
-        let (Kind(api, plural), namespace) = (call.kind, segment("/namespaces", self.namespace.as_deref()));
-        format!("{api}{namespace}/{plural}{}{}?{}", segment("", call.name), call.subresource, query.finish())
-    }
 }
 
-struct Call<'a> {
-    method: Method,
-    verb: &'static str,
-    kind: Kind,
-    name: Option<&'a str>,
-    subresource: &'static str,
-    query: &'a [(&'a str, &'a str)],
-    content_type: &'static str,
-    body: Option<&'a Value>,
-}
-
-impl Call<'_> {
-    fn new(method: Method, verb: &'static str, kind: Kind) -> Self {
-        Self {
-            method,
-            verb,
-            kind,
-            name: None,
-            subresource: "",
-            query: &[],
-            content_type: "application/json",
-            body: None,
-        }
-    }
-}
-
-/// JSON that is also the same YAML, as which the server reads an apply: YAML forbids or folds these characters raw.
-fn encode(body: &Value) -> String {
-    let troubles_yaml =
-        |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    let text = body.to_string();
-    if !text.contains(troubles_yaml) {
-        return text;
-    }
-    text.chars().map(|c| if troubles_yaml(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
-}
-
-fn decode<T: DeserializeOwned>(reply: &str) -> Result<T, Error> {
-    serde_json::from_str(reply).map_err(Error::Unreadable)
+fn decode<T: DeserializeOwned>(reply: &[u8]) -> Result<T, Error> {
+    serde_json::from_slice(reply).map_err(Error::Unreadable)
 }

@@ -31,10 +31,10 @@ struct Notice {
 }
 
 /// The queue, and the future that empties it.
-pub(super) fn queue(client: kube::Client) -> (Events, impl Future<Output = ()>) {
+pub(super) fn queue(cluster: Cluster) -> (Events, impl Future<Output = ()>) {
     let (sender, mut receiver) = mpsc::channel(BACKLOG);
     let notices = stream::poll_fn(move |cx| receiver.poll_recv(cx));
-    (Events(sender), notices.for_each_concurrent(AT_ONCE, move |notice| create(client.clone(), notice)))
+    (Events(sender), notices.for_each_concurrent(AT_ONCE, move |notice| create(cluster.clone(), notice)))
 }
 
 impl Events {
@@ -62,7 +62,7 @@ impl Events {
 }
 
 /// Not through kube's recorder, which would merge the Events of different steps.
-async fn create(client: kube::Client, notice: Notice) {
+async fn create(cluster: Cluster, notice: Notice) {
     let Notice { namespace, chain, uid, kind, reason, message, at } = notice;
     // Like a routine status, it keeps out of the way of the hand-off that it tells of.
     tokio::time::sleep(REPORT_DELAY.saturating_sub(Timestamp::now().duration_since(at).unsigned_abs())).await;
@@ -83,7 +83,7 @@ async fn create(client: kube::Client, notice: Notice) {
         "lastTimestamp": at,
         "count": 1,
     });
-    match Cluster::new(client, namespace).create::<IgnoredAny>(Kind::EVENT, &event).await {
+    match cluster.within(namespace.as_deref()).create::<IgnoredAny>(Kind::EVENT, &event).await {
         Err(error) if !error.to_string().contains("being terminated") => warn!(chain, %error, "an Event was lost"),
         _ => {}
     }

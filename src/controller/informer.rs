@@ -2,33 +2,76 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use futures::{Stream, StreamExt, stream};
+use futures::{Stream, StreamExt, future::ready, stream};
 use kube::runtime::{
     reflector::{ObjectRef, Store, store::Writer},
-    watcher::{self, Event},
+    watcher::Event,
 };
 use parking_lot::Mutex;
-use tokio::sync::SetOnce;
+use serde::de::DeserializeOwned;
+use tokio::sync::{SetOnce, watch};
+use tracing::{error, warn};
 
 use crate::{
-    client::{
-        LeanChain,
-        lean::{Item, Key, Lean, Watchable},
-        watch,
-    },
+    client::{Cluster, Key, Kind, Lean, LeanChain, Watched},
     resource::{RolloutChain, keys},
 };
 
 pub(super) type ChainRef = ObjectRef<RolloutChain>;
 
+/// Opens the watches, and knows whether the server lets us have them.
+pub(super) struct Watches {
+    cluster: Cluster,
+    /// By kind, whether its watch was last accepted or denied.
+    allowed: watch::Sender<BTreeMap<&'static str, bool>>,
+}
+
+impl Watches {
+    /// Chains, StatefulSets and Jobs.
+    const COUNT: usize = 3;
+
+    pub fn new(cluster: Cluster) -> Self {
+        Self { cluster, allowed: watch::Sender::default() }
+    }
+
+    /// Calls `report` with true whenever all are open, and with false whenever one is denied. It never returns.
+    pub async fn follow(&self, report: impl Fn(bool)) {
+        let mut allowed = self.allowed.subscribe();
+        allowed.mark_changed();
+        while allowed.changed().await.is_ok() {
+            let allowed = allowed.borrow_and_update();
+            let is_denied = allowed.values().any(|allowed| !allowed);
+            if is_denied || allowed.len() == Self::COUNT {
+                report(!is_denied);
+            }
+        }
+    }
+
+    fn open<T: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        label: Option<&str>,
+    ) -> impl Stream<Item = Event<Lean<T>>> + use<'_, T> {
+        let note = move |allowed| self.allowed.send_if_modified(|kinds| kinds.insert(kind.1, allowed) != Some(allowed));
+        self.cluster.clone().watch(kind, label.map(|label| ("labelSelector", label.into()))).filter_map(move |watched| {
+            match watched {
+                Watched::Event(event) => return ready(Some(event)),
+                Watched::Open => _ = note(true),
+                Watched::Failed(error) if error.is_denial() => {
+                    note(false);
+                    error!(%error, "permission is missing, so changes go unseen; grant the rules in deploy/rbac.yaml");
+                }
+                Watched::Failed(error) => warn!(%error, "the watch failed; trying again"),
+            }
+            ready(None)
+        })
+    }
+}
+
 /// Fills the chain store, and yields each chain that has changed or gone.
-pub(super) fn chains(
-    client: kube::Client,
-    namespace: Option<&str>,
-    mut writer: Writer<RolloutChain>,
-) -> impl Stream<Item = ChainRef> + use<> {
+pub(super) fn chains(watches: &Watches, mut writer: Writer<RolloutChain>) -> impl Stream<Item = ChainRef> {
     let store = writer.as_reader();
-    watch::<RolloutChain, LeanChain>(client, namespace, watcher::Config::default()).flat_map(move |event| {
+    watches.open::<LeanChain>(Kind::CHAIN, None).flat_map(move |event| {
         let mut changed = Vec::new();
         match event {
             Event::Init => writer.apply_watcher_event(&Event::Init),
@@ -46,7 +89,7 @@ pub(super) fn chains(
             }
             // A chain that can no longer be read must not be acted on as it was.
             Event::Apply(gone) | Event::Delete(gone) => {
-                let gone = reference(&gone.key());
+                let gone = reference(&gone.key);
                 if let Some(chain) = store.get(&gone) {
                     writer.apply_watcher_event(&Event::Delete((*chain).clone()));
                 }
@@ -93,8 +136,8 @@ impl<T> Index<T> {
         Some(chain)
     }
 
-    fn insert<K>(&mut self, object: Lean<K, T>) -> Vec<Key> {
-        let key = object.key();
+    fn insert(&mut self, object: Lean<T>) -> Vec<Key> {
+        let key = object.key;
         let mut chains = Vec::from_iter(self.remove(&key));
         if let (Some(item), Some(chain)) = (object.item, object.chain) {
             self.chain_of.insert(key.clone(), chain.clone());
@@ -106,7 +149,7 @@ impl<T> Index<T> {
     }
 }
 
-impl<T: Item> ByChain<T> {
+impl<T: DeserializeOwned> ByChain<T> {
     pub fn new() -> Self {
         Self { index: Mutex::new(Index::new()), synced: SetOnce::new() }
     }
@@ -121,14 +164,10 @@ impl<T: Item> ByChain<T> {
         self.index.lock().members.get(&key).into_iter().flatten().map(|(_, item)| item.clone()).collect()
     }
 
-    /// Fills this cache with objects of kind `K`, and yields the chain of each that changes.
-    pub fn watch<K: Watchable>(
-        &self,
-        client: kube::Client,
-        namespace: Option<&str>,
-    ) -> impl Stream<Item = ChainRef> + use<'_, K, T> {
+    /// Fills this cache, and yields the chain of each object that changes.
+    pub fn watch(&self, watches: &Watches, kind: Kind) -> impl Stream<Item = ChainRef> {
         let mut listing = Index::new();
-        watch::<K, T>(client, namespace, watcher::Config::default().labels(keys::CHAIN)).flat_map(move |event| {
+        watches.open(kind, Some(keys::CHAIN)).flat_map(move |event| {
             let mut index = self.index.lock();
             let changed = match event {
                 Event::Init => {
@@ -145,7 +184,7 @@ impl<T: Item> ByChain<T> {
                     before.members.into_keys().chain(index.members.keys().cloned()).collect()
                 }
                 Event::Apply(object) => index.insert(object),
-                Event::Delete(object) => Vec::from_iter(index.remove(&object.key())),
+                Event::Delete(object) => Vec::from_iter(index.remove(&object.key)),
             };
             stream::iter(changed).map(|chain| reference(&chain))
         })

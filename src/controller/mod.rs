@@ -3,6 +3,7 @@
 //! `informer` fills the caches, `reconcile` runs the loop for one chain, and `act` is the one place that writes for it.
 
 mod act;
+mod clock;
 mod connect;
 mod events;
 mod http;
@@ -17,6 +18,7 @@ mod reconcile;
 mod slots;
 mod tenure;
 mod term;
+mod throttle;
 
 use std::{net::SocketAddr, process::ExitCode, sync::Arc};
 
@@ -52,7 +54,7 @@ pub enum StartError {
     Forbidden(String),
     #[error("cannot listen on {address}: choose another address with --listen ({why})")]
     Listen { address: SocketAddr, why: std::io::Error },
-    #[error("cannot use Prometheus: check --prometheus-url, --prometheus-token-file and --prometheus-ca-file ({0})")]
+    #[error("cannot use Prometheus: check --prometheus-url and the other --prometheus flags ({0})")]
     Prometheus(String),
     #[error("cannot register the metrics: {0}")]
     Metrics(#[from] ::prometheus::Error),
@@ -71,28 +73,28 @@ pub async fn main() -> ExitCode {
 pub async fn run(options: Options) -> Result<(), StartError> {
     let stop = stop_signal()?.boxed().shared();
     let metrics = Arc::new(Metrics::new()?);
-    let prometheus = Prometheus::new(&options).map_err(StartError::Prometheus)?;
+    let prometheus = Prometheus::new(&options.prometheus).map_err(|why| StartError::Prometheus(why.to_string()))?;
     let address = options.listen;
     let listener = TcpListener::bind(address).await.map_err(|why| StartError::Listen { address, why })?;
     info!(address = %listener.local_addr().unwrap_or(address), version = env!("CARGO_PKG_VERSION"), "listening");
     tokio::spawn(http::serve(listener, metrics.clone()));
 
-    let client = tokio::select! {
-        client = connect::connect(&options, metrics.clone()) => client?,
+    let (cluster, home) = tokio::select! {
+        connected = connect::connect(&options, metrics.clone()) => connected?,
         () = stop.clone() => return Ok(()),
     };
-    let term = Term { client: client.clone(), options: &options, metrics: &metrics, prometheus };
+    let term =
+        Term { cluster: cluster.clone(), options: &options, metrics: &metrics, prometheus, clock: Arc::default() };
     if !options.leader_elect {
         term.run(Tenure::unlimited(), stop).await;
         return Ok(());
     }
 
-    let mut election = Election::new(client, options.namespace.as_deref());
+    let mut election = Election::new(cluster.within(Some(&home)), options.namespace.as_deref());
     election.check_permission().await?;
-    metrics.set_ready();
     loop {
         let tenure = tokio::select! {
-            tenure = election.acquire() => tenure,
+            tenure = election.acquire(|| metrics.set_ready(true)) => tenure,
             () = stop.clone() => return Ok(()),
         };
         let drained = tokio::select! {

@@ -3,7 +3,6 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future, stream};
-use k8s_openapi::api::{apps::v1::StatefulSet, batch::v1::Job};
 use kube::runtime::{
     applier,
     controller::{Action, Config},
@@ -12,23 +11,27 @@ use kube::runtime::{
 use tracing::info;
 
 use super::{
-    Options, events,
-    informer::{self, ByChain, ChainRef},
+    Options,
+    clock::Clock,
+    events,
+    informer::{self, ByChain, ChainRef, Watches},
     metrics::Metrics,
     prometheus::{MOST_CHAINS_WAITING, Prometheus},
     reconcile::Reconciler,
-    slots::Slots,
+    slots::{MOST_SLOW_IN_A_NAMESPACE, Slots},
     tenure::Tenure,
 };
+use crate::client::{Cluster, Kind};
 
 /// How long a stop waits for the requests under way.
 const DRAIN: Duration = Duration::from_secs(2);
 
 pub(super) struct Term<'a> {
-    pub client: kube::Client,
+    pub cluster: Cluster,
+    pub clock: Arc<Clock>,
     pub options: &'a Options,
     pub metrics: &'a Arc<Metrics>,
-    pub prometheus: Option<Prometheus>,
+    pub prometheus: Option<Arc<Prometheus>>,
 }
 
 impl Term<'_> {
@@ -37,11 +40,11 @@ impl Term<'_> {
     /// Nothing is spawned, so dropping this future ends all writing. Each term lists afresh, which is why it may
     /// trust its caches.
     pub async fn run(&self, tenure: Tenure, stop: impl Future<Output = ()>) -> bool {
-        let (client, namespace) = (&self.client, self.options.namespace.as_deref());
         let (chains, writer) = reflector::store();
-        let (events, publishing) = events::queue(client.clone());
+        let (events, publishing) = events::queue(self.cluster.clone());
         let reconciler = Arc::new(Reconciler {
-            client: client.clone(),
+            cluster: self.cluster.clone(),
+            clock: self.clock.clone(),
             chains: chains.clone(),
             children: ByChain::new(),
             jobs: ByChain::new(),
@@ -54,16 +57,16 @@ impl Term<'_> {
         });
         self.metrics.lead(Some(chains.clone()));
 
+        let watches = Watches::new(self.cluster.clone());
         let changed = stream::select_all([
-            informer::chains(client.clone(), namespace, writer)
-                .inspect(|chain| reconciler.forget_if_gone(chain))
-                .boxed(),
-            reconciler.children.watch::<StatefulSet>(client.clone(), namespace).boxed(),
-            reconciler.jobs.watch::<Job>(client.clone(), namespace).boxed(),
+            informer::chains(&watches, writer).inspect(|chain| reconciler.forget_if_gone(chain)).boxed(),
+            reconciler.children.watch(&watches, Kind::STATEFUL_SET).boxed(),
+            reconciler.jobs.watch(&watches, Kind::JOB).boxed(),
         ]);
         // The runner polls every reconcile that it has started whenever one wakes. Without a limit, a backlog would take
         // time by its square.
-        let most_started = self.options.concurrency.get().saturating_add(MOST_CHAINS_WAITING);
+        let most_started =
+            self.options.concurrency.get().saturating_add(MOST_CHAINS_WAITING + 2 * MOST_SLOW_IN_A_NAMESPACE);
         let reconciling = applier(
             |chain, reconciler: Arc<Reconciler>| {
                 reconciler.reconcile(ChainRef::from_obj(&*chain)).map(Ok::<_, Infallible>).boxed()
@@ -78,8 +81,8 @@ impl Term<'_> {
             chains.wait_until_ready().await.ok();
             reconciler.synced().await;
             info!(chains = chains.len(), "reconciling");
-            self.metrics.set_ready();
         };
+        let reporting = watches.follow(|is_watching| self.metrics.set_ready(is_watching));
         let stopping = async {
             stop.await;
             reconciler.tenure.end();
@@ -87,7 +90,7 @@ impl Term<'_> {
         };
         tokio::select! {
             drained = stopping => drained,
-            _ = future::join3(reconciling.for_each(async |_| ()), publishing, announcing) => false,
+            _ = future::join4(reconciling.for_each(async |_| ()), publishing, announcing, reporting) => false,
         }
     }
 }
