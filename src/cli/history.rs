@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Error, manager::Manager, picture, say, session::Session, steer, warn};
+use super::{Error, applier::Applier, picture, say, session::Session, steer, warn};
 use crate::{
     client::{Kind, Patch},
     planner::{Snapshot, plain},
@@ -79,8 +79,10 @@ pub(super) async fn undo(session: &Session, name: &str, to: Option<i64>) -> Resu
         {"op": "add", "path": "/spec/restartAt", "value": snapshot.restart_at},
     ]);
     session.cluster.patch::<IgnoredAny>(Kind::CHAIN, name, Patch::Json(&patch)).await?;
-    for manager in Manager::all_of(&chain.metadata) {
-        warn(&format!("{manager} manages this chain, and will put its own templates back; {}", manager.how_to_undo()));
+    for (applier, advice) in
+        Applier::all_of(&chain.metadata).filter_map(|applier| Some((applier, applier.how_to_undo()?)))
+    {
+        warn(&format!("{applier} manages this chain, and will put its own templates back; {advice}"));
     }
     say(format_args!("chain {name} has the templates of revision {} again", revision.revision))
 }

@@ -1,15 +1,15 @@
 //! The kubectl plugin. Each command, or family of commands, has a file.
 
+mod applier;
 mod arguments;
 mod history;
-mod manager;
 mod picture;
 mod plan;
 mod session;
+mod size;
 mod status;
 mod steer;
 mod wrap;
-mod yaml;
 
 use std::{
     io::{ErrorKind, Write},
@@ -22,7 +22,11 @@ use console::style;
 use thiserror::Error;
 
 use self::{arguments::Command, session::Session};
-use crate::{client, planner::plain};
+use crate::{
+    client::{self, connect::ConnectError},
+    planner::plain,
+    yaml,
+};
 
 /// Why a command failed.
 #[derive(Debug, Error)]
@@ -45,6 +49,15 @@ enum Error {
     Yaml(#[from] yaml::Error),
     #[error("cannot write the output: {0}")]
     Output(#[from] std::io::Error),
+}
+
+impl From<ConnectError> for Error {
+    fn from(error: ConnectError) -> Self {
+        match error {
+            ConnectError::NoConfig => Self::NoConfig,
+            ConnectError::BadConfig(why) => Self::BadConfig(why),
+        }
+    }
 }
 
 /// Runs one command. The exit status is 0 if all is well, 1 if it failed, and 2 for wrong usage.
@@ -72,7 +85,7 @@ async fn dispatch(Arguments { connection, command }: Arguments) -> Result<(), Er
         Command::Status { name, watch: true, timeout } => status::follow(&session.await?, &name, timeout).await,
         Command::Plan { filename } => plan::run(&session.await?, &filename).await,
         Command::Wrap(options) => wrap::run(&connection, &options).await,
-        Command::Protect { stateful_sets } => manager::protect(&session.await?, &stateful_sets).await,
+        Command::Protect { stateful_sets } => applier::protect(&session.await?, &stateful_sets).await,
         Command::Suspend { name } => steer::suspend(&session.await?, &name, true).await,
         Command::Resume { name } => steer::suspend(&session.await?, &name, false).await,
         Command::Restart { name } => steer::restart(&session.await?, &name).await,

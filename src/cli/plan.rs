@@ -11,13 +11,14 @@ use serde_json::{Map, Value, json};
 use self::change::Change;
 use super::{
     Error, say,
-    session::{FIELD_MANAGER, Session},
-    yaml,
+    session::{FIELD_MANAGER, Session, WholeChain},
+    size, warn,
 };
 use crate::{
     client::{Cluster, Kind, Patch},
-    planner::{Cached, Pass, Preview, Receipts, plain},
-    resource::RolloutChain,
+    planner::{Cached, Pass, Preview, Receipts, plain, warnings},
+    resource::{RolloutChain, keys},
+    yaml,
 };
 
 pub(super) async fn run(session: &Session, file: &Path) -> Result<(), Error> {
@@ -29,10 +30,11 @@ pub(super) async fn run(session: &Session, file: &Path) -> Result<(), Error> {
     session.require_crd().await?;
     let mut refused = 0;
     for object in &chains {
-        let namespace = yaml::text(object, "/metadata/namespace").unwrap_or(&session.namespace).to_owned();
-        let chain = as_stored(&Session::within(session.client.clone(), namespace.clone()).cluster, object).await?;
+        let cluster = session.cluster.within(yaml::text(object, "/metadata/namespace").or(Some(&session.namespace)));
+        size::check(object)?;
+        let chain = as_stored(&cluster, object).await?;
         // Under the operator's name, so that the server merges as it would for the operator.
-        let cluster = Cluster::new(session.client.clone(), Some(namespace));
+        let cluster = cluster.managed_by(keys::FIELD_MANAGER);
         refused += describe(&cluster, &chain, preview(&cluster, &chain).await?).await?;
     }
     if refused == 0 {
@@ -46,7 +48,7 @@ pub(super) async fn run(session: &Session, file: &Path) -> Result<(), Error> {
 async fn as_stored(cluster: &Cluster, object: &Value) -> Result<Arc<RolloutChain>, Error> {
     let name =
         yaml::text(object, "/metadata/name").ok_or_else(|| Error::Refused("the chain has no metadata.name".into()))?;
-    let chain = if let Some(live) = cluster.get::<Value>(Kind::CHAIN, name).await? {
+    let chain: WholeChain = if let Some(live) = cluster.get::<Value>(Kind::CHAIN, name).await? {
         let mut spec = set_by_hand(&live);
         spec.extend(object.get("spec").and_then(Value::as_object).cloned().unwrap_or_default());
         let replace = json!([{"op": "replace", "path": "/spec", "value": spec}]);
@@ -54,7 +56,7 @@ async fn as_stored(cluster: &Cluster, object: &Value) -> Result<Arc<RolloutChain
     } else {
         cluster.dry_run().create(Kind::CHAIN, object).await?
     };
-    Ok(Arc::new(chain))
+    Ok(Arc::new(chain.into()))
 }
 
 /// The fields of a live spec that an apply leaves alone if its file lacks them, such as `restartAt` after `restart`.
@@ -88,6 +90,9 @@ async fn describe(cluster: &Cluster, chain: &RolloutChain, preview: Preview) -> 
     let order = if preview.unwinds { ", restored last to first without gates" } else { "" };
     let suspended = if chain.spec.suspend { ", once it is resumed" } else { "" };
     say(format_args!("{}: revision {}{order}{suspended}", style(chain.name()).bold(), preview.revision))?;
+    for warning in warnings(chain) {
+        warn(&warning.to_string());
+    }
     let mut refused = 0;
     for step in preview.steps {
         let gates: Vec<_> = step.gates.iter().map(ToString::to_string).collect();

@@ -9,18 +9,18 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Error,
-    arguments::{Connection, Wrap},
-    warn,
-    yaml::{self, text},
+    arguments::{ConnectionFlags, Wrap},
+    size, warn,
 };
 use crate::planner::{
-    check_name,
+    Mistake, check_name,
     foreign::{self, Guard},
 };
+use crate::yaml::{self, text};
 
 type Fields = Map<String, Value>;
 
-pub(super) async fn run(connection: &Connection, options: &Wrap) -> Result<(), Error> {
+pub(super) async fn run(connection: &ConnectionFlags, options: &Wrap) -> Result<(), Error> {
     let mut objects = Vec::new();
     for file in &options.filename {
         objects.extend(yaml::load(file)?);
@@ -30,6 +30,9 @@ pub(super) async fn run(connection: &Connection, options: &Wrap) -> Result<(), E
     let folded: Vec<_> = positions.iter().filter_map(|position| objects.get(*position)).collect();
     let namespace = place(&mut chain, &folded)?;
     schedule(&mut chain, &folded)?;
+    label(&mut chain, &folded)?;
+    let chain = Value::Object(chain);
+    size::check(&chain)?;
 
     for warning in &shared_config::warnings(&folded, &objects) {
         warn(warning);
@@ -39,7 +42,7 @@ pub(super) async fn run(connection: &Connection, options: &Wrap) -> Result<(), E
     }
 
     // The chain takes the place of the last, so that whatever came before a StatefulSet still does.
-    let (last, mut chain) = (positions.iter().max().copied(), Some(Value::Object(chain)));
+    let (last, mut chain) = (positions.iter().max().copied(), Some(chain));
     let output = objects.into_iter().enumerate().filter_map(|(position, object)| {
         if positions.contains(&position) { chain.take_if(|_| Some(position) == last) } else { Some(object) }
     });
@@ -52,6 +55,15 @@ fn is_stateful_set(object: &Value) -> bool {
 
 fn name(object: &Value) -> &str {
     text(object, "/metadata/name").unwrap_or_default()
+}
+
+fn is_chain_name(name: &str) -> bool {
+    let is_label = |label: &str| !label.is_empty() && !matches!(check_name(label), Err(Mistake::NameInvalid(_)));
+    name.len() <= 63 && name.split('.').all(is_label)
+}
+
+fn is_claim(key: &str) -> bool {
+    foreign::is_claim(key) || foreign::is_digested_claim(key)
 }
 
 fn found(objects: &[Value]) -> Vec<&str> {
@@ -76,8 +88,14 @@ fn outline(options: &Wrap, objects: &[Value]) -> Result<Fields, Error> {
     chain.entry("apiVersion").or_insert(json!("rolloutchain.dev/v1alpha1"));
     let metadata = section(&mut chain, "metadata")?;
     metadata.extend(options.name.iter().map(|name| ("name".into(), json!(name))));
-    if !metadata.contains_key("name") {
-        return Err(Error::Usage("the chain has no name; pass --name".into()));
+    match metadata.get("name").and_then(Value::as_str) {
+        None => return Err(Error::Usage("the chain has no name; pass --name".into())),
+        Some(name) if !is_chain_name(name) => {
+            return Err(Error::Usage(format!(
+                "the chain's name {name:?} must be 1 to 63 lower-case letters, digits, inner dashes and dots"
+            )));
+        }
+        Some(_) => {}
     }
     // The StatefulSets may be running already, and must outlive a rollback that removes the chain.
     let spec = section(&mut chain, "spec")?;
@@ -162,7 +180,7 @@ fn template(set: &Value, extra: Option<&Value>) -> Value {
         let map = |metadata: Option<&Value>| metadata?.get(key)?.as_object().cloned();
         let mut kept = map(set.get("metadata")).unwrap_or_default();
         // In a template, a chart's prune options would overwrite those that `protect` has set.
-        kept.retain(|key, _| !foreign::is_claim(key) && Guard::ALL.iter().all(|guard| guard.key != key));
+        kept.retain(|key, _| !is_claim(key) && Guard::ALL.iter().all(|guard| guard.key != key));
         kept.extend(map(extra).unwrap_or_default());
         metadata.extend((!kept.is_empty()).then(|| (key.into(), Value::Object(kept))));
     }
@@ -188,6 +206,18 @@ fn place(chain: &mut Fields, folded: &[&Value]) -> Result<Option<String>, Error>
     }
     metadata.extend(namespaces.first().map(|namespace| ("namespace".into(), json!(namespace))));
     Ok(namespaces.pop())
+}
+
+/// Gives the chain the labels that its StatefulSets share, so that `kubectl apply -l` picks it in their place.
+fn label(chain: &mut Fields, folded: &[&Value]) -> Result<(), Error> {
+    let all: Vec<_> = folded.iter().map(|set| set.pointer("/metadata/labels")).collect();
+    let first = all.first().copied().flatten().and_then(Value::as_object).into_iter().flatten();
+    for (key, value) in first.filter(|(key, _)| !is_claim(key)) {
+        if all.iter().all(|labels| labels.and_then(|labels| labels.get(key)) == Some(value)) {
+            section(section(chain, "metadata")?, "labels")?.entry(key).or_insert_with(|| value.clone());
+        }
+    }
+    Ok(())
 }
 
 /// Puts the chain in the last of its StatefulSets' Argo CD waves, so that whatever came before one still does.

@@ -1,6 +1,12 @@
-//! The labels and annotations by which Helm, Argo CD and Flux claim an object, or spare it.
+//! The labels and annotations by which Helm, Argo CD, Flux and other appliers claim an object, or spare it.
 
 use crate::resource::keys;
+
+/// `kubectl apply --prune` deletes only what has this annotation.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const APPLY_SET: &str = "applyset.kubernetes.io/part-of";
+pub const KAPP_APP: &str = "kapp.k14s.io/app";
+pub const KPT_INVENTORY: &str = "config.k8s.io/owning-inventory";
 
 /// An annotation that keeps a tool from deleting an object that leaves its manifests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +35,7 @@ impl Guard {
 pub fn is_claim(key: &str) -> bool {
     const CLAIMS: [&str; 8] = [
         keys::PREFIX,
-        "kubectl.kubernetes.io/last-applied-configuration",
+        LAST_APPLIED,
         "meta.helm.sh/",
         "postrenderer.helm.sh/",
         "argocd.argoproj.io/tracking-id",
@@ -38,4 +44,9 @@ pub fn is_claim(key: &str) -> bool {
         "helm.toolkit.fluxcd.io/name",
     ];
     CLAIMS.iter().any(|prefix| key.starts_with(prefix))
+}
+
+/// The same for claims that 0.1.0 did not know, and that therefore count in a template's digest.
+pub fn is_digested_claim(key: &str) -> bool {
+    [APPLY_SET, KAPP_APP, KPT_INVENTORY].contains(&key)
 }

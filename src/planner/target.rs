@@ -29,10 +29,14 @@ impl Target {
         struct Size {
             replicas: Option<i32>,
         }
-        let (labels, annotations) = (own(&step.template.metadata.labels), own(&step.template.metadata.annotations));
+        let (mut labels, mut annotations) =
+            (own(&step.template.metadata.labels), own(&step.template.metadata.annotations));
         let pairs = |map: &BTreeMap<String, String>| Digest::of(map.iter().flat_map(|(key, value)| [key, value]));
         let spec = step.template.spec.clone();
         let parts = [spec.digest(), pairs(&labels), pairs(&annotations), Digest::of(restart_at)];
+        for map in [&mut labels, &mut annotations] {
+            map.retain(|key, _| !foreign::is_digested_claim(key));
+        }
         Self {
             name: step.stateful_set(chain),
             replicas: spec.parse::<Size>().ok().and_then(|size| size.replicas),

@@ -102,6 +102,8 @@ fn a_broken_or_oversized_file_is_refused_with_its_place() {
         ("Pulled: chart:1.0\n".into(), "document 2, line 3: this object has no kind"),
         (format!("kind: Deep\na: {}", "[".repeat(100_000)), "limit of 200 levels"),
         (bomb, "limit of 64 MiB"),
+        (format!("kind: Tiny\na:\n{}", "- a: b\n".repeat(1 << 20)), "limit of 256 MiB"),
+        (json!({"kind": "Tiny", "a": vec![json!({"a": 1}); 1 << 20]}).to_string(), "limit of 256 MiB"),
         ("#".repeat(33 << 20), "limit of 32 MiB"),
     ] {
         let output = wrap(ARGUMENTS, format!("{first}{broken}"));
@@ -162,7 +164,10 @@ fn it_refuses_what_argo_cd_or_flux_would_prune_until_it_is_protected() {
     scene.apply(
         &stateful_set(&step("b", "v1")).with("metadata/labels", json!({"kustomize.toolkit.fluxcd.io/name": "db"})),
     );
-    let (live, arguments) = (scene.kubectl("get statefulsets -o yaml", "").ok(), "wrap --name=db --order=db-a,db-b");
+    let (live, arguments) = (
+        scene.kubectl("get statefulsets -o yaml", "").ok(),
+        &format!("wrap --name=db --order=db-a,db-b -n {}", scene.namespace),
+    );
     scene
         .plugin(arguments, &live)
         .fails_with(1, &["Argo CD would delete", &format!("protect -n {} db-a db-b", scene.namespace)]);
@@ -218,4 +223,18 @@ fn the_chain_takes_the_last_of_its_statefulsets_sync_waves() {
     assert_eq!(wave_of([Some("10"), Some("9")]), "10");
     assert_eq!(wave_of([Some("-2"), Some("-1")]), "-1");
     assert_eq!(wave_of([Some("-2"), None]), Value::Null);
+}
+
+#[test]
+fn it_refuses_a_chain_that_could_not_be_applied_and_says_when_one_needs_server_side() {
+    let wrap_many = |count: usize, bytes: usize| {
+        let set = |number| stateful_set(&step(&format!("s{number}"), &"x".repeat(bytes))).to_string();
+        let order: Vec<_> = (0..count).map(|number| format!("db-s{number}")).collect();
+        wrap(&format!("--name=db --offline --order={}", order.join(",")), (0..count).map(set).collect::<String>())
+    };
+    assert_eq!(wrap_many(64, 2).stderr, "");
+    wrap_many(65, 2).fails_with(1, &["65 steps, and the limit is 64"]);
+    wrap_many(2, 130 << 10).fails_with(0, &["use --server-side"]);
+    wrap_many(2, 650 << 10).fails_with(1, &["over the limit of 1280 KiB"]);
+    wrap("--name=Db --order=db-a --offline", sample()).fails_with(2, &["lower-case"]);
 }

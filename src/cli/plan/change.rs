@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
 use crate::{
-    cli::{Error, yaml},
+    cli::Error,
     client::{Cluster, Kind},
-    planner::{Child, Manifest, Refusal, Strategy, plain},
+    planner::{Child, Manifest, Refusal, Strategy, keep_pull_policies, plain},
     resource::keys,
+    yaml,
 };
 
 /// One write, in a few words and as a diff.
@@ -30,7 +31,8 @@ pub(super) async fn of(cluster: &Cluster, manifest: &Manifest) -> Result<Result<
         let summary = format!("creates StatefulSet {name} of size {size}");
         return Ok(Ok(Change { summary, diff: diff("", &comparable(&new)) }));
     };
-    let new = after_handover(&live, new);
+    let mut new = after_handover(&live, new);
+    keep_pull_policies(&mut new, &live, &manifest.object());
     Ok(Ok(Change { summary: summarise(&live, &new), diff: diff(&comparable(&live), &comparable(&new)) }))
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::name;
-use crate::cli::yaml::text;
+use crate::yaml::text;
 
 /// The fields of a pod spec that refer to one: the kind, and the field within that has its name.
 const REFERENCES: [(&str, &str, &str); 7] = [
