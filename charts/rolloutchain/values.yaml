@@ -25,7 +25,11 @@ prometheus:
   url: ""
   # A Secret in the release's namespace with a bearer token. The kubelet mounts it; the operator cannot read Secrets.
   tokenSecret: {name: "", key: token}
-  # The same, with the PEM authorities that Prometheus's certificate may come from.
+  # The same, with a user name and password, in place of the token.
+  basicAuthSecret: {name: "", usernameKey: username, passwordKey: password}
+  # The same, where each key is a header to send, such as X-Scope-OrgID.
+  headersSecret: {name: ""}
+  # The same, with Prometheus's certificate or the authorities that it may come from, as PEM.
   caSecret: {name: "", key: ca.crt}
 
 crd:

@@ -43,6 +43,26 @@ pub struct PrometheusOptions {
         requires = "url"
     )]
     pub token_file: Option<PathBuf>,
+    /// A file with a user name for basic authentication
+    #[arg(long = "prometheus-username-file", env = "ROLLOUTCHAIN_PROMETHEUS_USERNAME_FILE", value_name = "FILE")]
+    #[arg(requires_all = ["url", "password_file"], conflicts_with = "token_file")]
+    pub username_file: Option<PathBuf>,
+    /// A file with that user's password
+    #[arg(
+        long = "prometheus-password-file",
+        env = "ROLLOUTCHAIN_PROMETHEUS_PASSWORD_FILE",
+        value_name = "FILE",
+        requires = "username_file"
+    )]
+    pub password_file: Option<PathBuf>,
+    /// A directory with a file for each header to send, such as X-Scope-OrgID
+    #[arg(
+        long = "prometheus-headers-dir",
+        env = "ROLLOUTCHAIN_PROMETHEUS_HEADERS_DIR",
+        value_name = "DIR",
+        requires = "url"
+    )]
+    pub headers_dir: Option<PathBuf>,
     /// A PEM file with Prometheus's certificate, or the authorities that it may come from [default: the system's]
     #[arg(long = "prometheus-ca-file", env = "ROLLOUTCHAIN_PROMETHEUS_CA_FILE", value_name = "FILE", requires = "url")]
     pub ca_file: Option<PathBuf>,

@@ -61,7 +61,7 @@ fn begin(cx: Context, steps: &[StepState], halt: &Halt, status: &mut RolloutChai
 fn has_other_cause(cx: Context, step: &StepState, cause: &Stall, completed: &Snapshot) -> bool {
     let ledger = &step.record.ledger;
     match (cause, ledger.outage) {
-        (Stall::Deadline(Wait::EarlierHook(_)), _) => true,
+        (Stall::Deadline(Wait::EarlierHook(_) | Wait::Prometheus { .. }), _) => true,
         (Stall::Deadline(Wait::Pods(_) | Wait::Degraded { .. }), Some(outage)) => {
             let old = completed.target(cx.chain, &step.target.name);
             let began_on_old = old.is_some_and(|old| old.digest == outage.template);

@@ -15,7 +15,7 @@ fn template(values: &str) -> Output {
 }
 
 const EVERYTHING: &str = "metrics.dashboard.enabled=true,networkPolicy.enabled=true,networkPolicy.egress[0].ports[0].port=443,\
-    prometheus.url=https://prometheus:9090,prometheus.tokenSecret.name=token,prometheus.caSecret.name=ca,nodeSelector.pool=system,\
+    prometheus.url=https://prometheus:9090,prometheus.tokenSecret.name=token,prometheus.caSecret.name=ca,prometheus.headersSecret.name=headers,nodeSelector.pool=system,\
     tolerations[0].operator=Exists,imagePullSecrets[0].name=pull,podLabels.team=data,extraEnv[0].name=RUST_LOG,extraEnv[0].value=debug";
 
 #[test]
@@ -24,6 +24,24 @@ fn typos_and_unsafe_values_are_refused() {
     template("metrics.serviceMonitor.enable=true").fails_with(1, &["enable"]);
     template("logFormat=xml").fails_with(1, &["logFormat"]);
     template("leaderElect=false").fails_with(1, &["more than one replica needs leaderElect"]);
+}
+
+#[test]
+fn prometheus_credentials_are_mounted_where_the_flags_say() {
+    let values =
+        "prometheus.url=https://mimir,prometheus.basicAuthSecret.name=login,prometheus.headersSecret.name=tenant";
+    let objects = testbed::documents(&template(values).ok());
+    let pod = &objects.iter().find(|object| object["kind"] == "Deployment").unwrap()["spec"]["template"]["spec"];
+    let flags =
+        ["headers-dir=/prometheus-headers", "username-file=/prometheus/username", "password-file=/prometheus/password"];
+    assert!(flags.iter().all(|flag| pod["containers"][0]["args"].to_string().contains(flag)), "{pod}");
+    assert_eq!(pod["containers"][0]["volumeMounts"][1]["mountPath"], "/prometheus-headers");
+    assert_eq!(
+        pod["volumes"][0]["projected"]["sources"][1]["secret"],
+        json!({"name": "login", "items": [{"key": "username", "path": "username"}]})
+    );
+    assert_eq!(pod["volumes"][1]["secret"]["secretName"], "tenant");
+    template(&format!("{values},prometheus.tokenSecret.name=token")).fails_with(1, &["not both"]);
 }
 
 #[test]

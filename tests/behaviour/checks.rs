@@ -179,3 +179,74 @@ fn without_an_address_a_chain_with_checks_says_so_before_anything_is_touched() {
     scene.await_reason("InvalidTemplate", &["b: ", "--prometheus-url"]);
     assert_eq!(scene.image("db-a"), "v1");
 }
+
+/// What Thanos says with a store down, as a gateway in its place.
+#[test]
+fn an_answer_that_is_not_whole_neither_passes_nor_rolls_back() {
+    let reply = Arc::new(std::sync::Mutex::new((200, Value::Null)));
+    let next = reply.clone();
+    let gateway = Router::new().fallback(async move || {
+        let (code, body) = next.lock().unwrap().clone();
+        (http::StatusCode::from_u16(code).unwrap(), body.to_string())
+    });
+    let scene = scene_with(&[format!("--prometheus-url={}", testbed::serve(gateway))], Scene::unattended());
+    scene.roll_out(&abc(&["v1", "v1"]));
+    scene.apply(&checked(&["v2", "v2"], "up").with("spec/onFailure", "Rollback"));
+    let vector = |samples: Value, warning: &str| json!({"status": "success", "data": {"resultType": "vector", "result": samples}, "warnings": [warning]});
+    for (answer, words) in [
+        ((422, json!({"status": "error", "errorType": "execution", "error": "store one"})), "store one"),
+        ((200, vector(json!([]), "store two")), "partial: store two"),
+        ((200, vector(json!([{}]), "store three")), "partial: store three"),
+    ] {
+        *reply.lock().unwrap() = answer;
+        scene.await_reason("WaitingForPrometheus", &[words]);
+    }
+    scene.apply(
+        &checked(&["v2", "v2"], "up").with("spec/onFailure", "Rollback").with("spec/steps/0/progressDeadline", "1s"),
+    );
+    scene.await_reason("ProgressDeadlineExceeded", &["store three"]);
+    assert_eq!(AB.map(|set| scene.image(set)), ["v2", "v1"]);
+    *reply.lock().unwrap() = (200, vector(json!([{}]), "PromQL info: metric might not be a counter"));
+    scene.await_ready();
+}
+
+#[test]
+fn credentials_headers_and_the_urls_query_reach_a_server_with_a_self_signed_certificate() {
+    let gateway = Router::new().fallback(async |uri: http::Uri, headers: HeaderMap| {
+        // "user:p@ss"
+        let is_known = headers.get("authorization").is_some_and(|value| value == "Basic dXNlcjpwQHNz")
+            && headers.get("x-scope-orgid").is_some_and(|value| value == "data")
+            && uri == "/tenant/api/v1/query?dedup=true";
+        let holds = json!({"status": "success", "data": {"resultType": "vector", "result": [{}]}});
+        is_known.then(|| holds.to_string()).ok_or(http::StatusCode::UNAUTHORIZED)
+    });
+    let (url, certificate) = testbed::serve_tls(gateway);
+    let (mut scene, directory) = (Scene::unattended(), tempfile::tempdir().unwrap());
+    fs::create_dir_all(directory.path().join("headers/..data")).unwrap();
+    for (name, content) in
+        [("headers/X-Scope-OrgID", "data\n"), ("ca", &certificate), ("username", "user"), ("password", "p@ss\n")]
+    {
+        fs::write(directory.path().join(name), content).unwrap();
+    }
+    let flag = |flag: &str, name: &str| format!("--prometheus-{flag}={}", directory.path().join(name).display());
+    scene.flags.extend([flag("ca-file", "ca"), flag("headers-dir", "headers")]);
+    let url = format!("--prometheus-url={url}tenant?dedup=true");
+    for (image, flags) in [
+        ("v1", vec![url.replace("://", "://user:p%40ss@")]),
+        ("v2", vec![url, flag("username-file", "username"), flag("password-file", "password")]),
+    ] {
+        scene.operator = None;
+        scene.operator = Some(Operator::start(&scene.account, &[scene.flags.clone(), flags].concat()));
+        scene.roll_out(&checked(&[image], "up"));
+        assert!(!scene.operator().process.log().contains("ss@"));
+    }
+}
+
+#[test]
+fn a_check_that_can_never_fail_is_warned_of() {
+    let scene = Scene::new();
+    let toothless = checked(&["v1"], "errors < bool 5");
+    assert!(scene.plugin("plan -f -", &toothless.to_string()).stderr.contains("can never fail"));
+    scene.apply(&toothless);
+    scene.await_event("CheckCannotFail", "a: check errors compares with `bool`");
+}

@@ -2,11 +2,19 @@
 {{- fail "more than one replica needs leaderElect: true, or they would all write" }}
 {{- end }}
 {{- $secrets := dict }}
-{{- range $kind, $secret := dict "token" .Values.prometheus.tokenSecret "ca" .Values.prometheus.caSecret }}
+{{- with .Values.prometheus }}
+{{- $user := .basicAuthSecret | default dict }}
+{{- $files := dict "token" .tokenSecret "ca" .caSecret "username" (dict "name" $user.name "key" $user.usernameKey) "password" (dict "name" $user.name "key" $user.passwordKey) }}
+{{- range $kind, $secret := $files }}
 {{- if $secret.name }}{{ $_ := set $secrets $kind $secret }}{{ end }}
 {{- end }}
-{{- if and $secrets (not .Values.prometheus.url) }}
-{{- fail "prometheus.tokenSecret and prometheus.caSecret need prometheus.url" }}
+{{- end }}
+{{- $headers := dig "headersSecret" "name" "" .Values.prometheus }}
+{{- if and (or $secrets $headers) (not .Values.prometheus.url) }}
+{{- fail "the Secrets under prometheus need prometheus.url" }}
+{{- end }}
+{{- if and $secrets.token $secrets.username }}
+{{- fail "set prometheus.tokenSecret or prometheus.basicAuthSecret, not both" }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
@@ -56,6 +64,9 @@ spec:
             {{- range $kind, $_ := $secrets }}
             - --prometheus-{{ $kind }}-file=/prometheus/{{ $kind }}
             {{- end }}
+            {{- if $headers }}
+            - --prometheus-headers-dir=/prometheus-headers
+            {{- end }}
           {{- with .Values.extraEnv }}
           env:
             {{- toYaml . | nindent 12 }}
@@ -73,10 +84,16 @@ spec:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
             {{- toYaml .Values.securityContext | nindent 12 }}
-          {{- if $secrets }}
+          {{- if or $secrets $headers }}
           volumeMounts:
+            {{- if $secrets }}
             - {name: prometheus, mountPath: /prometheus, readOnly: true}
+            {{- end }}
+            {{- if $headers }}
+            - {name: prometheus-headers, mountPath: /prometheus-headers, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if $secrets }}
         - name: prometheus
           projected:
             sources:
@@ -85,6 +102,10 @@ spec:
                   name: {{ quote $secret.name }}
                   items: [{key: {{ quote $secret.key }}, path: {{ $kind }}}]
               {{- end }}
+        {{- end }}
+        {{- with $headers }}
+        - {name: prometheus-headers, secret: {secretName: {{ quote . }}}}
+        {{- end }}
           {{- end }}
       affinity:
         {{- with .Values.affinity }}
