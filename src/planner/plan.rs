@@ -46,7 +46,7 @@ fn decide(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<P
             Ok(Plan::Act(Action::SetFinalizers(finalizers, Version::of(chain))))
         }
         (true, true) => Ok(teardown::plan(chain, observed, now)),
-        (true, false) => Ok(Plan::Wait(None)),
+        (true, false) => teardown::unblock_orphaning(chain, observed),
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    action::Action,
+    action::{Action, Asking},
     child::Child,
     context::Context,
     identity::Version,
@@ -44,7 +44,7 @@ pub(super) fn plan(chain: &RolloutChain, observed: &Observed, now: Timestamp) ->
         child.controller.is_some()
             && goes_with(chain, child.is_adopted())
             && (position(child).is_some() || chain.spec.prune)
-            && !chain.finalizers().iter().any(|name| name == "orphan")
+            && !is_orphaning(chain)
     };
     let next = observed.ours(chain).max_by_key(|child| (!goes(child), position(child).unwrap_or(usize::MAX)));
     let Some(child) = next else {
@@ -56,6 +56,17 @@ pub(super) fn plan(chain: &RolloutChain, observed: &Observed, now: Timestamp) ->
     }
     let status = report::terminating(chain, observed, child, now);
     if chain.status.as_ref() == Some(&status) { Plan::Wait(None) } else { record::now(chain, status) }
+}
+
+/// Deletes the ControllerRevisions that an orphan cascade still has to release. The garbage collector cannot patch one
+/// that 0.1.0 stored with an `&`, `<` or `>` in it (kubernetes/kubernetes#73655), and none is of use without its chain.
+pub(super) fn unblock_orphaning(chain: &RolloutChain, observed: &Observed) -> Asking<Plan> {
+    let archive = if is_orphaning(chain) { observed.archives()?.next() } else { None };
+    Ok(archive.map_or(Plan::Wait(None), |name| Plan::Act(Action::Forget(name.clone()))))
+}
+
+fn is_orphaning(chain: &RolloutChain) -> bool {
+    chain.finalizers().iter().any(|name| name == "orphan")
 }
 
 fn farewell(child: &Child, delete: bool) -> Option<Action> {

@@ -143,3 +143,29 @@ fn a_new_deletion_policy_is_ready_only_once_the_owner_references_follow_it() {
     scene.await_ready();
     assert!(scene.get("statefulset/db-a")["metadata"]["ownerReferences"].is_null());
 }
+
+#[test]
+fn an_orphan_cascade_ends_whatever_is_in_the_revisions() {
+    let odd =
+        || chain([step("a", "v1").with_spec(&format!("{CONTAINER}/args"), json!(["a && b <c >d \u{2028}\u{7f}é"]))]);
+    let mut scene = Scene::new();
+    scene.create("chain", &odd());
+    scene.await_ready();
+    scene.operator = None;
+    scene.patch("chain/db", &json!({"metadata": {"finalizers": null}}));
+    scene.delete_with("chain/db", "Orphan");
+    scene.await_gone("chain/db");
+
+    // As 0.1.0 stored it, and from before a lost status, so that no history names it.
+    scene.restart_operator();
+    scene.create("chain", &odd());
+    scene.await_ready();
+    let uid = scene.get("chain/db")["metadata"]["uid"].take();
+    let owner = json!({"apiVersion": "rolloutchain.dev/v1alpha1", "kind": "RolloutChain", "name": "db", "uid": uid});
+    let metadata = json!({"name": "db-r0", "labels": {"rolloutchain.dev/chain": "db"}, "ownerReferences": [owner]});
+    scene.create("controllerrevision", &json!({"metadata": metadata, "revision": 1, "data": odd()["spec"]}));
+    let pods = scene.uids("pod");
+    scene.delete_with("chain/db", "Orphan");
+    scene.await_gone("chain/db");
+    assert_eq!(scene.uids("pod"), pods);
+}

@@ -43,7 +43,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [apps]
     resources: [controllerrevisions]
-    verbs: [get, create, delete]
+    verbs: [get, list, create, delete]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]
