@@ -1,13 +1,13 @@
-//! The reads and dry runs behind a plan's questions.
+//! The reads behind a plan's questions.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Cluster, Error, Kind, LeanChain, Patch};
+use super::{Cluster, Error, Kind, LeanChain};
 use crate::{
-    planner::{CheckResult, Child, Fact, Hook, Identity, Manifest, Pod, Question, Refusal, Snapshot},
-    resource::{Digest, RolloutChain, keys},
+    planner::{CheckResult, Child, Fact, Identity, Pod, Question, Snapshot},
+    resource::{RolloutChain, keys},
 };
 
 impl Cluster {
@@ -90,53 +90,4 @@ impl Cluster {
             .filter_map(|archive| archive.name)
             .collect())
     }
-
-    /// What the StatefulSet would be after this write, or why the server refuses it.
-    pub async fn try_manifest(&self, manifest: &Manifest) -> Result<Result<Trial, Refusal>, Error> {
-        let (server, name, object) = (self.dry_run(), &manifest.target.name, manifest.object());
-        let applied = server.patch::<Value>(Kind::STATEFUL_SET, name, Patch::Apply(&object)).await;
-        let outcome = applied.as_ref().ok().and_then(|object| Child::deserialize(object).ok());
-        if let Some(Err(refusal)) = outcome.as_ref().map(|outcome| manifest.check_outcome(outcome)) {
-            return Ok(Err(refusal));
-        }
-        let judged = match applied {
-            // Merged with fields that the handover will remove, a good template can be invalid and a bad one valid.
-            Ok(_) | Err(Error::Answered { code: 422, .. }) if manifest.handover.misleads_dry_run() => {
-                let replace = json!([{"op": "replace", "path": "/spec", "value": object.get("spec")}]);
-                server.patch(Kind::STATEFUL_SET, name, Patch::Json(&replace)).await
-            }
-            applied => applied,
-        };
-        match judged {
-            Ok(object) => Ok(Ok(Trial { object, fields: outcome.and_then(|outcome| outcome.fields.digest) })),
-            Err(error) => self.explain(manifest, error).await.map(Err),
-        }
-    }
-
-    /// Whether the server would take a hook's Job.
-    async fn try_hook(&self, hook: &Hook) -> Result<Result<(), Refusal>, Error> {
-        match self.dry_run().create::<Value>(Kind::JOB, &hook.object()).await {
-            // A name is looked up only once the object has passed validation.
-            Err(error) if !error.is_conflict() => error.into_refusal().map(Err),
-            _ => Ok(Ok(())),
-        }
-    }
-
-    /// Why a write of this manifest was refused, with the field named, or the error again if it may pass.
-    pub async fn explain(&self, manifest: &Manifest, error: Error) -> Result<Refusal, Error> {
-        let refusal = error.into_refusal()?;
-        if !refusal.is_about_immutable_fields() {
-            return Ok(refusal);
-        }
-        let live = self.get(Kind::STATEFUL_SET, &manifest.target.name).await?;
-        Ok(live.map_or(refusal, |live| Refusal::immutable(&manifest.object(), &live)))
-    }
-}
-
-/// A template that the server accepts.
-pub struct Trial {
-    /// The StatefulSet as it would be.
-    pub object: Value,
-    /// The digest of the fields that we would own, if the dry run could tell.
-    pub fields: Option<Digest>,
 }

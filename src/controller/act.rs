@@ -1,12 +1,14 @@
 //! Carrying out one action. Every write for a chain is made here, and none is decided here.
 
+mod apply;
+
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::prometheus::Prometheus;
 use crate::{
     client::{Cluster, Error, Kind, LeanChain, Patch},
-    planner::{Action, Child, Fact, Hook, Identity, Manifest, Question, release_patch},
+    planner::{Action, Fact, Hook, Identity, Question, release_patch},
     resource::RolloutChain,
 };
 
@@ -36,18 +38,9 @@ impl Actor<'_> {
                 let patch = json!({"metadata": {"resourceVersion": version.0, "finalizers": finalizers}});
                 let chain = self.patch_chain(Patch::Merge(&patch)).await?;
                 // The reply to removing our finalizer can still show it.
-                return Ok(chain.filter(|_| !self.chain.is_deleting()));
+                return Ok(chain.filter(|fact| !self.chain.is_deleting() || matches!(fact, Fact::ChainChanged)));
             }
-            Action::Apply(manifest) => {
-                let outcome = match self.apply(manifest).await {
-                    Ok(child) => manifest.check_outcome(&child).map(|()| child),
-                    Err(error) => Err(cluster.explain(manifest, error).await?),
-                };
-                match outcome {
-                    Ok(child) => Fact::Applied(child),
-                    Err(refusal) => Fact::Verdict(manifest.target.name.clone(), manifest.target.digest, Err(refusal)),
-                }
-            }
+            Action::Apply(manifest) => Box::pin(self.apply(manifest)).await?,
             Action::Mark(child, marks) => self.patch_child(child, Patch::Strategic(&marks.patch(child))).await?,
             Action::Release(child) => {
                 let patch = release_patch(&self.whole(child).await?, self.chain.uid());
@@ -68,7 +61,7 @@ impl Actor<'_> {
                 Fact::Job(name.clone(), cluster.get(Kind::JOB, name).await?)
             }
             Action::Archive(archive) => {
-                match cluster.create::<IgnoredAny>(Kind::CONTROLLER_REVISION, &archive.object()).await {
+                match cluster.create_canonical::<IgnoredAny>(Kind::CONTROLLER_REVISION, &archive.object()).await {
                     Err(error) if !error.is_conflict() => return Err(error),
                     _ => Fact::Snapshot(archive.name.clone(), Some(archive.snapshot.clone())),
                 }
@@ -83,22 +76,10 @@ impl Actor<'_> {
     async fn patch_chain(&self, patch: Patch<'_>) -> Result<Option<Fact>, Error> {
         match self.cluster.patch(Kind::CHAIN, self.chain.name(), patch).await {
             Err(error) if error.is_not_found() => Ok(None),
+            // The pass goes on, so that a chain that is touched often does not lose its dry runs each time.
+            Err(error) if error.is_conflict() => Ok(Some(Fact::ChainChanged)),
             reply => Ok(LeanChain::into_fact(reply?, self.chain)),
         }
-    }
-
-    async fn apply(&self, manifest: &Manifest) -> Result<Child, Error> {
-        let (name, mut base) = (&manifest.target.name, manifest.base.clone());
-        if let Some(before) = base.as_mut().filter(|_| manifest.handover.is_needed()) {
-            let live = self.whole(before).await?;
-            let surveyed = match manifest.handover.survey(&live) {
-                Some(all) => Some(self.cluster.dry_run().patch(Kind::STATEFUL_SET, name, Patch::Apply(&all)).await?),
-                None => None,
-            };
-            let patch = manifest.handover.patch(&live, surveyed.as_ref());
-            *before = self.cluster.patch::<Child>(Kind::STATEFUL_SET, name, Patch::Merge(&patch)).await?.id;
-        }
-        self.cluster.patch(Kind::STATEFUL_SET, name, Patch::Apply(&manifest.fenced(base.as_ref()))).await
     }
 
     async fn patch_child(&self, child: &Identity, patch: Patch<'_>) -> Result<Fact, Error> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{
     child::Child,
+    fields::Edits,
     history::{Archive, Snapshot},
     hook::{Hook, Job},
     identity::{Identity, Version},
@@ -81,10 +82,14 @@ pub(super) type Asking<T> = Result<T, Question>;
 pub enum Fact {
     /// The chain as it is now.
     Chain(Arc<RolloutChain>),
+    /// The chain has changed since our copy, so a write of it was turned down.
+    ChainChanged,
     /// A StatefulSet as it is now, or that there is none.
     Child(String, Option<Child>),
     /// A StatefulSet as an apply left it.
     Applied(Child),
+    /// The same, after an apply that undid these edits.
+    PutBack(Child, Edits),
     /// A StatefulSet was written to, and has to be read again.
     Changed(String),
     /// Whether a template with this digest was accepted, and if so the digest of the fields that we would own.
@@ -130,12 +135,5 @@ impl Action {
             Self::Mark(child, _) | Self::Release(child) | Self::Delete(child) => Some(&child.name),
             _ => None,
         }
-    }
-}
-
-impl Fact {
-    /// Whether the API server turned the action down.
-    pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Verdict(.., Err(_)) | Self::HookVerdict(_, Err(_)))
     }
 }

@@ -6,7 +6,12 @@ use jiff::Timestamp;
 use strum::IntoStaticStr;
 use thiserror::Error;
 
-use super::action::Action;
+use super::{
+    action::{Action, Fact},
+    fields::Edits,
+    manifest::Ground,
+    query,
+};
 use crate::resource::{
     ConditionType, Gate, Outcome, Phase, Rollback, RolloutChain, RolloutChainStatus, StepPhase, StepStatus,
 };
@@ -48,17 +53,46 @@ pub enum Event {
     Released(String),
     #[error("deleting StatefulSet {0}")]
     Deleted(String),
+    #[error("{step}: put back {edits}; {}", edits.advice())]
+    EditReverted { step: String, edits: Edits },
+    #[error(
+        "{step}: check {check} compares with `bool`, which returns 0 in place of nothing, so it can never fail; remove `bool`"
+    )]
+    CheckCannotFail { step: String, check: String },
+    #[error(
+        "the status could not be read, and is built anew from the StatefulSets; there is no earlier revision to go back to"
+    )]
+    StatusLost,
     #[error("{0}; trying again")]
     ReconcileFailed(String),
 }
 
 impl Event {
+    /// What happened, given that this action on this copy of the chain came to this.
+    pub fn of_outcome(action: &Action, fact: &Fact, chain: &RolloutChain, now: Timestamp) -> Vec<Self> {
+        match fact {
+            Fact::ChainChanged | Fact::Verdict(.., Err(_)) | Fact::HookVerdict(_, Err(_)) => Vec::new(),
+            Fact::PutBack(child, edits) => {
+                let reverted =
+                    Self::EditReverted { step: child.step.clone().unwrap_or_default(), edits: edits.clone() };
+                [Self::of(action, chain, now), vec![reverted]].concat()
+            }
+            _ => Self::of(action, chain, now),
+        }
+    }
+
     /// What happened, given that this action succeeded on this copy of the chain.
     pub fn of(action: &Action, chain: &RolloutChain, now: Timestamp) -> Vec<Self> {
         match action {
             Action::Record(new, _) => {
-                Transition { old: chain.status.as_ref().unwrap_or(&RolloutChainStatus::default()), new, now }.events()
+                let none = RolloutChainStatus::default();
+                let old = chain.status.as_ref().unwrap_or(&none);
+                // The CRD gives every chain a status, so one that has none had one that we could not read.
+                let lost = chain.status.is_none().then_some(Self::StatusLost);
+                let warnings = warnings(chain).filter(|_| old.observed_generation != new.observed_generation);
+                lost.into_iter().chain(warnings).chain(Transition { old, new, now }.events()).collect()
             }
+            Action::Apply(manifest) if manifest.ground == Ground::Edited => Vec::new(),
             Action::Apply(manifest) => vec![Self::StepStarted {
                 step: manifest.marks.step.clone(),
                 name: manifest.target.name.clone(),
@@ -89,9 +123,20 @@ impl Event {
                 | Self::StepSkipped { .. }
                 | Self::StuckPodDeleted(_)
                 | Self::HookStopped(_)
+                | Self::EditReverted { .. }
+                | Self::CheckCannotFail { .. }
+                | Self::StatusLost
                 | Self::ReconcileFailed(_)
         )
     }
+}
+
+/// What is allowed in a spec, and is unlikely to be meant.
+pub fn warnings(chain: &RolloutChain) -> impl Iterator<Item = Event> {
+    chain.spec.steps.iter().flat_map(|step| {
+        let toothless = step.checks.iter().filter(|check| query::cannot_fail(&check.query));
+        toothless.map(|check| Event::CheckCannotFail { step: step.name.clone(), check: check.name.clone() })
+    })
 }
 
 /// Two statuses in a row.

@@ -3,14 +3,21 @@
 //! A template cannot be compared with the live object, whose defaults and quantities differ. But whoever changes
 //! a field takes it from us, so a change in the set of fields that we own is exactly a hand edit.
 
+mod edits;
+mod eviction;
 mod handover;
+mod path;
 mod set;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-pub use self::handover::Handover;
 use self::set::{disown, node, subtract};
+pub use self::{
+    edits::Edits,
+    eviction::Eviction,
+    handover::{Handover, keep_pull_policies},
+};
 use crate::resource::{Digest, keys};
 
 const SPEC: &[&str] = &["f:spec"];
@@ -35,6 +42,25 @@ pub(super) struct ManagedFields {
 }
 
 impl ManagedFields {
+    fn our_apply(fields_v1: Value) -> Self {
+        Self {
+            manager: keys::FIELD_MANAGER.into(),
+            operation: "Apply".into(),
+            api_version: "apps/v1".into(),
+            fields_type: "FieldsV1".into(),
+            fields_v1,
+            ..Self::default()
+        }
+    }
+
+    /// `kubectl rollout undo` replaces the whole pod template. kubectl's other commands add their own name to its.
+    fn is_rollout_undo(&self) -> bool {
+        self.manager == "kubectl"
+            && self.operation == "Update"
+            && self.subresource.is_none()
+            && !self.is_former_author()
+    }
+
     fn is_our_apply(&self) -> bool {
         self.manager == keys::FIELD_MANAGER && self.operation == "Apply"
     }

@@ -13,7 +13,7 @@ use super::{
     step::StepState,
     wire::{Metadata, State},
 };
-use crate::resource::{Digest, Gate, Json, keys};
+use crate::resource::{Digest, Gate, Json, RolloutChain, keys};
 
 /// One run of one hook.
 #[derive(Clone, Debug)]
@@ -42,8 +42,8 @@ impl Hook {
         let (child, revision) = (&step.target.name, cx.revision);
         let unique = Digest::of([cx.chain.uid(), child, &cx.retries.to_string()]).suffix();
         let suffix = format!("-{gate}-r{revision}-{unique}");
-        // A Job's name becomes a label on its pods.
-        let prefix: String = child.chars().take(63_usize.saturating_sub(suffix.len())).collect();
+        // A Job's name becomes a label on its pods, and with an index after it their host name.
+        let prefix: String = child.chars().take(63_usize.saturating_sub(suffix.len() + longest_index(&spec))).collect();
         let (chain, chain_uid) = (cx.chain.name().into(), cx.chain.uid().into());
         Some(Self { name: prefix + &suffix, gate, spec, revision, chain, chain_uid, step: step.spec.name.clone() })
     }
@@ -80,6 +80,18 @@ impl Hook {
     }
 }
 
+/// The length of `-<index>` for the last pod of an Indexed Job.
+fn longest_index(spec: &Json) -> usize {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Completions {
+        completion_mode: String,
+        completions: Option<u32>,
+    }
+    let indexed = spec.parse::<Completions>().ok().filter(|spec| spec.completion_mode == "Indexed");
+    indexed.map_or(0, |spec| format!("-{}", spec.completions.unwrap_or(1).saturating_sub(1)).len())
+}
+
 /// A hook's Job, cut down to what decisions need.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Wire")]
@@ -101,6 +113,11 @@ pub struct Job {
 }
 
 impl Job {
+    /// Anyone can copy our label onto a Job, as a backup of one does.
+    pub(super) fn is_of(&self, chain: &RolloutChain) -> bool {
+        self.owner.as_deref() == Some(chain.uid())
+    }
+
     /// Whether a pod of it may be running.
     pub(super) fn is_active(&self) -> bool {
         self.state == JobState::Running || self.deleting
@@ -109,7 +126,8 @@ impl Job {
     /// How long it may still run, once no step waits for its result: until its own step's deadline.
     pub(super) fn time_left(&self, cx: Context) -> Duration {
         let step = cx.chain.spec.steps.iter().find(|step| step.name == self.step);
-        cx.chain.deadline(step).saturating_sub(cx.now.duration_since(self.created).unsigned_abs())
+        // The API server's clock may be ahead of ours.
+        cx.chain.deadline(step).saturating_sub(cx.now.duration_since(self.created).try_into().unwrap_or_default())
     }
 }
 

@@ -3,10 +3,13 @@
 use serde_json::Value;
 use thiserror::Error;
 
-use crate::resource::Json;
+use crate::resource::{Json, Step};
 
 /// A pod's `controller-revision-hash` label adds 11 characters to the name, and holds 63.
 const LONGEST_NAME: usize = 52;
+
+/// etcd holds 1.5 MiB an object, and the status and the metadata need the rest.
+const LARGEST_STEPS: usize = 1280 << 10;
 
 const INT64_FIELDS: [&str; 9] = [
     "activeDeadlineSeconds",
@@ -46,6 +49,24 @@ pub enum Mistake {
     Unreadable { field: String, cause: String },
     #[error("it has checks, but the operator has no Prometheus; start it with --prometheus-url, or remove the checks")]
     NoPrometheus,
+}
+
+/// The size of a chain's steps, in bytes of JSON.
+#[derive(Clone, Debug, Error)]
+#[error("its steps take {} KiB, over the limit of {} KiB that leaves etcd room for its status; split the chain, or move large values into ConfigMaps", .0.div_ceil(1024), LARGEST_STEPS >> 10)]
+pub struct TooLarge(usize);
+
+/// Whether steps of this many bytes leave room for their status.
+pub fn check_size(bytes: usize) -> Result<(), TooLarge> {
+    if bytes > LARGEST_STEPS { Err(TooLarge(bytes)) } else { Ok(()) }
+}
+
+/// A step's size as JSON, less its few short fields.
+pub(super) fn size(step: &Step) -> usize {
+    let specs = [Some(&step.template.spec), step.before.as_ref(), step.after.as_ref()].into_iter().flatten();
+    let metadata = step.template.metadata.labels.iter().chain(&step.template.metadata.annotations);
+    let texts = metadata.flat_map(|(key, value)| [key, value]).chain(step.checks.iter().map(|check| &check.query));
+    specs.map(Json::size).chain(texts.map(String::len)).sum()
 }
 
 /// Whether a StatefulSet of this name can have pods.

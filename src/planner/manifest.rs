@@ -25,12 +25,31 @@ pub struct Manifest {
     pub base: Option<Identity>,
     /// What has to change hands first.
     pub handover: Handover,
+    /// Whether others' fields may be in the way.
+    pub(crate) ground: Ground,
     /// The size of `base`.
     present_size: Option<i32>,
 }
 
+/// What a write finds on its StatefulSet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ground {
+    /// Nothing that we know to be in the way.
+    Clear,
+    /// Someone has changed this very template.
+    Edited,
+    /// The dry run found that others' fields would make the template invalid.
+    Obstructed,
+}
+
 impl Manifest {
-    pub(super) fn new(target: Target, marks: Marks, replicas: Option<i32>, child: Option<&Child>) -> Self {
+    pub(super) fn new(
+        target: Target,
+        marks: Marks,
+        replicas: Option<i32>,
+        child: Option<&Child>,
+        ground: Ground,
+    ) -> Self {
         let handover = child.map_or_else(Handover::default, |child| {
             // With the template unchanged nothing needs to go, and after a restore the wrong fields might.
             let changes = child.stamp.as_ref().is_none_or(|stamp| stamp.template != target.digest);
@@ -42,7 +61,7 @@ impl Manifest {
             }
         });
         let (base, present_size) = child.map(|child| (child.id.clone(), child.replicas)).unzip();
-        Self { target, marks, replicas, base, handover, present_size }
+        Self { target, marks, replicas, base, handover, ground, present_size }
     }
 
     /// The object for a dry run, with no precondition. It names its size, which without a handover might fall to 1.
@@ -100,8 +119,22 @@ impl Manifest {
         {
             annotations.insert(keys::RESTARTED_AT.into(), json!(time));
         }
+        if let Some(pod) = spec.get_mut("template").and_then(|template| template.get_mut("spec")?.as_object_mut()) {
+            name_service_account(pod);
+        }
         spec
     }
+}
+
+/// The server fills `serviceAccountName` and its old alias from each other, and nobody owns the copy. Left alone, it
+/// would bring back an account that the template has dropped or changed (kubernetes/kubernetes#108208).
+fn name_service_account(pod: &mut Map<String, Value>) {
+    let given = |field| pod.get(field).filter(|name| !name.is_null() && *name != "").cloned();
+    match (given("serviceAccountName"), given("serviceAccount")) {
+        (Some(_), _) => None,
+        (None, Some(alias)) => pod.insert("serviceAccountName".into(), alias),
+        (None, None) => pod.insert("serviceAccount".into(), json!("")),
+    };
 }
 
 fn is_on_delete(target: &Target) -> bool {

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::{
     action::{Asking, CheckResult, Fact, Question},
     child::{Child, Claim},
+    fight::Fight,
     history::Snapshot,
     hook::Job,
     pod::Pod,
@@ -27,6 +28,8 @@ pub struct Observed {
     pub(super) unreported_since: Option<Timestamp>,
     /// StatefulSets by name. Those not labelled for the chain are here only once asked for.
     pub(super) children: BTreeMap<String, Arc<Child>>,
+    /// The hand edits that were put back of late, by StatefulSet.
+    pub(super) fights: BTreeMap<String, Fight>,
     /// Jobs by name.
     pub(super) jobs: BTreeMap<String, Arc<Job>>,
     /// Our copy of the chain may be older than our own write.
@@ -56,7 +59,8 @@ impl Observed {
                 self.chain_is_newest = true;
             }
             Fact::Child(name, child) => self.learn_child(name, child),
-            Fact::Applied(child) => self.learn_applied(child),
+            Fact::ChainChanged => self.chain_in_doubt = true,
+            Fact::Applied(child) | Fact::PutBack(child, _) => self.learn_applied(child),
             Fact::Changed(name) => _ = self.children_in_doubt.insert(name),
             Fact::Verdict(name, template, verdict) => _ = self.verdicts.insert(name, (template, verdict)),
             Fact::HookVerdict(hook, verdict) => _ = self.hook_verdicts.insert(hook, verdict),

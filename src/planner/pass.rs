@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::{
     action::{Action, Fact, Question},
     child::Child,
+    fight::Fight,
     hook::Job,
     identity::Version,
     observed::Observed,
@@ -37,12 +38,13 @@ pub struct Receipts {
     children: BTreeMap<String, Receipt>,
     /// Since when a routine status has been waiting.
     unreported_since: Option<Timestamp>,
+    fights: BTreeMap<String, Fight>,
 }
 
 impl Receipts {
     /// Whether there is nothing to keep.
     pub fn is_empty(&self) -> bool {
-        self.chain.is_none() && self.children.is_empty() && self.unreported_since.is_none()
+        self.chain.is_none() && self.children.is_empty() && self.unreported_since.is_none() && self.fights.is_empty()
     }
 }
 
@@ -68,6 +70,7 @@ pub struct Pass {
     chain: Arc<RolloutChain>,
     observed: Observed,
     receipts: Receipts,
+    planned_at: Timestamp,
 }
 
 impl Pass {
@@ -77,7 +80,13 @@ impl Pass {
         observed.has_prometheus = has_prometheus;
         observed.unreported_since = receipts.unreported_since;
         observed.children = cached.children.into_iter().map(|child| (child.id.name.clone(), child)).collect();
-        observed.jobs = cached.jobs.into_iter().map(|job| (job.id.name.clone(), job)).collect();
+        observed.fights = std::mem::take(&mut receipts.fights);
+        observed.jobs = cached
+            .jobs
+            .into_iter()
+            .filter(|job| job.is_of(&cached.chain))
+            .map(|job| (job.id.name.clone(), job))
+            .collect();
 
         let mut chain = cached.chain;
         match &receipts.chain {
@@ -97,7 +106,7 @@ impl Pass {
             // A lagging watch may yet replay an unlisted StatefulSet's past.
             !caught_up || *receipt == Receipt::Unlisted
         });
-        Self { chain, observed, receipts }
+        Self { chain, observed, receipts, planned_at: Timestamp::default() }
     }
 
     /// The newest copy of the chain.
@@ -107,6 +116,8 @@ impl Pass {
 
     /// The next thing to do. From here on a write counts as possibly done, until [`Pass::learn`] says more.
     pub fn next(&mut self, now: Timestamp) -> Plan {
+        self.planned_at = now;
+        self.observed.fights.retain(|_, fight| !fight.is_over(now));
         let plan = plan(&self.chain, &self.observed, now);
         match &plan {
             Plan::Act(Action::Record(..) | Action::SetFinalizers(..)) => {
@@ -130,14 +141,28 @@ impl Pass {
     }
 
     /// Takes in what came of the last action.
-    pub fn learn(&mut self, fact: Fact) {
-        match &fact {
+    pub fn learn(&mut self, mut fact: Fact) {
+        match &mut fact {
             Fact::Chain(chain) => {
                 self.chain = chain.clone();
                 self.receipts.chain = Some(ChainReceipt::Copy(chain.clone()));
             }
             Fact::Child(name, child) => self.keep_receipt(name, child.as_ref()),
             Fact::Applied(child) => self.keep_receipt(&child.id.name, Some(child)),
+            Fact::PutBack(child, edits) => {
+                let name = &child.id.name;
+                self.keep_receipt(name, Some(child));
+                if let Some(stamp) = &child.stamp {
+                    let fight = Fight::after_round(
+                        self.observed.fights.remove(name),
+                        edits.clone(),
+                        stamp.template,
+                        self.planned_at,
+                    );
+                    self.observed.fights.insert(name.clone(), fight);
+                }
+            }
+            Fact::Jobs(jobs) => jobs.retain(|job| job.is_of(&self.chain)),
             _ => {}
         }
         self.observed.learn(fact);
@@ -145,7 +170,7 @@ impl Pass {
 
     /// Ends the pass, at any point.
     pub fn finish(self) -> Receipts {
-        Receipts { unreported_since: self.observed.unreported_since, ..self.receipts }
+        Receipts { unreported_since: self.observed.unreported_since, fights: self.observed.fights, ..self.receipts }
     }
 
     fn keep_receipt(&mut self, name: &str, child: Option<&Child>) {

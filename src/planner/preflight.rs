@@ -6,13 +6,19 @@ use super::{
     context::Context,
     hook::Hook,
     lint::{self, Mistake},
-    reason::{Halt, Stall},
-    step::StepState,
+    reason::{Halt, Stall, Why},
+    step::{Role, StepState},
 };
 use crate::resource::Gate;
 
 /// The first step that cannot be written. What passes is remembered, so a hand-off asks nothing again.
 pub(super) fn check(cx: Context, steps: &mut [StepState]) -> Asking<Option<Halt>> {
+    // One that an earlier release has rolled out may stay as it is.
+    if steps.iter().any(|step| step.needs_write() && !step.was_given_target() && step.role == Role::AsSpecified)
+        && let Err(size) = lint::check_size(cx.chain.spec.steps.iter().map(lint::size).sum())
+    {
+        return Ok(Some(Halt { step: None, why: Why::Stall(Stall::TooLarge(size)), action: None }));
+    }
     // What needs no request comes first, for all steps.
     for step in steps.iter().filter(|step| step.takes_part()) {
         if let Err(stall) = inspect(cx, step, steps) {

@@ -3,11 +3,15 @@
 use jiff::Timestamp;
 use thiserror::Error;
 
-use super::{action::Action, lint::Mistake, readiness::Unready, refusal::Refusal};
+use super::{
+    action::Action,
+    fields::Edits,
+    lint::{Mistake, TooLarge},
+    readiness::Unready,
+    refusal::Refusal,
+};
+pub use crate::resource::plain;
 use crate::resource::{Duration, Failure, Gate, RolloutChain, StallReason, keys};
-
-/// An Event's note holds 1 kB.
-const LONGEST_MESSAGE: usize = 900;
 
 /// Where the chain stops for now, why, and what to do about it.
 pub(super) struct Halt {
@@ -65,6 +69,8 @@ pub(super) enum Wait {
     Soak { length: Duration, until: Timestamp },
     #[error("check {check} has no answer from Prometheus ({why})")]
     Prometheus { check: String, why: String },
+    #[error("{edits} was put back {rounds} times in a row, so the next time is at {until:.0}; {}", edits.advice())]
+    Contested { edits: Edits, rounds: u32, until: Timestamp },
     #[error("{0}")]
     Failed(String),
     #[error("removing StatefulSet {0}, whose step was dropped")]
@@ -102,6 +108,7 @@ impl Wait {
             Self::Hook { .. } | Self::EarlierHook(_) => "WaitingForHook",
             Self::Soak { .. } => "Soaking",
             Self::Prometheus { .. } => "WaitingForPrometheus",
+            Self::Contested { .. } => "FieldContested",
             Self::Dropped(_) => "RemovingDroppedStep",
             Self::Marking(_) => "UpdatingMetadata",
             Self::Suspended => "Suspended",
@@ -114,6 +121,8 @@ impl Wait {
 pub(super) enum Stall {
     #[error(transparent)]
     Mistake(#[from] Mistake),
+    #[error(transparent)]
+    TooLarge(TooLarge),
     #[error(transparent)]
     Refused(Refusal),
     #[error("the {0} hook is refused: {1}")]
@@ -142,21 +151,13 @@ impl Stall {
     pub fn reason(&self) -> StallReason {
         match self {
             Self::Refused(Refusal::Immutable { .. }) => StallReason::ImmutableField,
-            Self::Mistake(_) | Self::Refused(_) | Self::HookRefused(..) => StallReason::InvalidTemplate,
+            Self::Mistake(_) | Self::TooLarge(_) | Self::Refused(_) | Self::HookRefused(..) => {
+                StallReason::InvalidTemplate
+            }
             Self::NotAdopted(_) | Self::Taken { .. } => StallReason::NotOwned,
             Self::Deadline(_) => StallReason::ProgressDeadlineExceeded,
             Self::Failed(failure) => failure.reason,
             Self::RolledBack { .. } | Self::NotRecovered { .. } | Self::HistoryLost { .. } => StallReason::RolledBack,
         }
     }
-}
-
-/// Makes text that may hold users' input fit for a status, an Event or a terminal: one line, of bounded length.
-pub fn plain(text: &str) -> String {
-    let mut line = text.replace(char::is_control, " ");
-    if line.len() > LONGEST_MESSAGE {
-        line.truncate(line.floor_char_boundary(LONGEST_MESSAGE));
-        line.push('…');
-    }
-    line
 }

@@ -81,7 +81,7 @@ impl Refusal {
 }
 
 /// Whether `live` says everything that `wanted` does. It may say more, through defaults.
-fn is_part_of(wanted: &Value, live: &Value) -> bool {
+pub(super) fn is_part_of(wanted: &Value, live: &Value) -> bool {
     match (wanted, live) {
         (Value::Null, _) => true,
         (Value::Object(wanted), _) => {

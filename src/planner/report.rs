@@ -8,11 +8,11 @@ use super::{
     child::{Child, Strategy},
     context::Context,
     observed::Observed,
-    reason::{Halt, Why, plain},
+    reason::{Halt, Stall, Why, plain},
     step::{Role, StepState},
 };
 use crate::resource::{
-    Condition, ConditionStatus, ConditionType, Phase, RolloutChain, RolloutChainStatus, StallReason, StepPhase,
+    Condition, ConditionStatus, ConditionType, Ledger, Phase, RolloutChain, RolloutChainStatus, StallReason, StepPhase,
     StepStatus,
 };
 
@@ -21,6 +21,10 @@ pub(super) fn fill(cx: Context, steps: &[StepState], halt: Option<&Halt>, status
     status.steps = steps.iter().map(|step| describe(cx, step, halt, current)).collect();
     status.current_step = current.map(|step| step.spec.name.clone());
     status.progress = format!("{}/{}", status.steps_done(), steps.len());
+    if matches!(halt, Some(Halt { why: Why::Stall(Stall::TooLarge(_)), .. })) {
+        // There may be no room for steps of which there is nothing to remember.
+        status.steps.retain(|step| step.ledger != Ledger::default());
+    }
 
     let message = match (halt, current) {
         (Some(halt), Some(step)) => format!("{}: {}", step.spec.name, halt.why),

@@ -6,13 +6,16 @@ mod survey;
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
+
 use super::{
     action::Action,
     child::{Child, Claim},
     context::{Context, Direction},
+    fight::Fight,
     gates::{self, Side},
     identity::Identity,
-    manifest::Manifest,
+    manifest::{Ground, Manifest},
     readiness::Unready,
     reason::{Halt, Stall, Wait, Why},
     stamp::{Marks, Stamp, goes_with},
@@ -89,7 +92,9 @@ impl StepState<'_> {
     pub fn carries_target(&self) -> bool {
         let Some(child) = self.child.filter(|_| self.was_given_target()) else { return false };
         let expected = self.checked().and_then(|checked| checked.fields);
-        let edited = expected.is_some_and(|fields| child.fields.digest != Some(fields));
+        // Over the fields that we last wrote, our template is valid. So a dry run that finds it obstructed has found an edit.
+        let is_obstructed = matches!(self.cx.observed.verdict(&self.target.name, self.target.digest), Some(Ok(None)));
+        let edited = is_obstructed || expected.is_some_and(|fields| child.fields.digest != Some(fields));
         !edited && self.size().is_none_or(|size| size == child.replicas)
     }
 
@@ -151,7 +156,8 @@ impl StepState<'_> {
             revision: self.cx.revision,
             generation: chain.generation(),
             chain_uid: chain.uid().into(),
-            writes: self.record.ledger.writes.saturating_add(1),
+            // It only has to differ from the last.
+            writes: self.record.ledger.writes.checked_add(1).unwrap_or(1),
             adopted,
             gated: self.gates_owed(Side::Exit).next().is_some(),
             in_turn: self.in_turn,
@@ -159,7 +165,25 @@ impl StepState<'_> {
         // Only `upkeep` gives an existing StatefulSet an owner, since that needs a fresh look at the chain.
         let owned = goes_with(chain, adopted) && self.child.is_none_or(|child| child.controller.is_some());
         let marks = Marks { chain: chain.name().into(), step: self.spec.name.clone(), stamp, owned };
-        Box::new(Manifest::new(self.target.clone(), marks, self.size(), self.child.map(AsRef::as_ref)))
+        Box::new(Manifest::new(self.target.clone(), marks, self.size(), self.child.map(AsRef::as_ref), self.ground()))
+    }
+
+    fn ground(&self) -> Ground {
+        let Some(child) = self.child else { return Ground::Clear };
+        if self.was_given_target() || child.stamp.is_none() && self.record.ledger.done_with == Some(self.target.digest)
+        {
+            Ground::Edited
+        } else if self.checked().is_some_and(|checked| checked.fields.is_none()) {
+            Ground::Obstructed
+        } else {
+            Ground::Clear
+        }
+    }
+
+    /// Why an edit is left standing for now.
+    fn truce(&self) -> Option<(&Fight, Timestamp)> {
+        let fight = self.cx.observed.fights.get(&self.target.name).filter(|_| self.ground() == Ground::Edited)?;
+        Some((fight, fight.paused_until(self.target.digest, self.cx.now)?))
     }
 
     pub fn wait(&self, why: Wait) -> Halt {
@@ -180,10 +204,13 @@ impl StepState<'_> {
         if self.is_overdue() { self.stall(Stall::Deadline(why)) } else { self.wait(why) }
     }
 
-    /// Writes its target, unless its StatefulSet has to finish going first.
+    /// Writes its target, unless its StatefulSet has to finish going first, or we are backing off from a fight over it.
     pub fn write(&self) -> Halt {
         if self.child.is_some_and(|child| child.deleting) {
             return self.await_pods(None);
+        }
+        if let Some((Fight { edits, rounds, .. }, until)) = self.truce() {
+            return self.wait(Wait::Contested { edits: edits.clone(), rounds: *rounds, until });
         }
         self.wait(Wait::Writing).doing(Action::Apply(self.manifest()))
     }

@@ -166,3 +166,26 @@ fn adopting_what_a_chain_has_released_leaves_nothing_of_the_old_template_and_kee
     assert_eq!(containers(&scene, "db-b").as_array().unwrap().len(), 1);
     assert_eq!(scene.get("statefulset/db-b")["spec"]["replicas"], 2);
 }
+
+#[test]
+fn a_default_from_an_earlier_image_tag_is_kept_so_that_the_same_manifest_restarts_nothing() {
+    let scene = Scene::new();
+    for (a, b) in [("db:latest", "db:1"), ("db:1", "db:latest")] {
+        for step in [step("a", a), step("b", b)] {
+            scene.kubectl("apply -f -", &stateful_set(&step).to_string()).succeeds();
+        }
+    }
+    for set in AB {
+        scene.kubectl(&format!("rollout status statefulset/{set}"), "").succeeds();
+    }
+    let adopter = adopting([step("a", "db:1"), step("b", "db:latest")]);
+    let pods = scene.uids("pod");
+    // The second time, nobody owns the fields.
+    for _ in 0..2 {
+        assert_eq!(scene.plugin("plan -f -", &adopter.to_string()).ok().matches("no pod restarts").count(), 2);
+        scene.roll_out(&adopter);
+        assert_eq!(scene.uids("pod"), pods);
+        scene.delete("chain/db");
+        scene.await_gone("chain/db");
+    }
+}

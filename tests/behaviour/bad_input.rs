@@ -57,6 +57,13 @@ fn a_mistake_in_the_last_step_stalls_the_chain_with_nothing_changed() {
         ),
         (b().with_spec("template/metadata/labels/app", "other"), "InvalidTemplate", "spec.template.metadata.labels"),
         (b().with_spec("replicas", 1_i64 << 40), "InvalidTemplate", "template.spec.replicas"),
+        // Up to Kubernetes 1.33, a dry run of the StatefulSet accepts these two.
+        (in_container("image", Value::Null), "InvalidTemplate", "containers[0].image: Required"),
+        (
+            in_container("volumeMounts", json!([{"name": "absent", "mountPath": "/"}])),
+            "InvalidTemplate",
+            "volumeMounts[0].name: Not found",
+        ),
         (b().with_spec("replicas", "two"), "InvalidTemplate", "replicas"),
         (b().with_spec("replicas", 1.5), "InvalidTemplate", "replicas"),
         (b().with_spec("serviceName", "other"), "ImmutableField", "spec.serviceName cannot change"),

@@ -143,3 +143,24 @@ fn the_hook_of_an_abandoned_revision_is_stopped_at_its_deadline_though_no_other_
     scene.apply(&abc(&["v1"]).with("spec/progressDeadline", "8s"));
     scene.await_event("HookStopped", "db-a-before-r2");
 }
+
+#[test]
+fn a_job_that_only_has_our_label_is_neither_deleted_nor_waited_for() {
+    let scene = Scene::new();
+    scene.hold("running");
+    for name in ["finished", "running"] {
+        let metadata = json!({"name": name, "labels": {"rolloutchain.dev/chain": "db"}});
+        scene.create("job", &json!({"metadata": metadata, "spec": hook("v1")}));
+    }
+    eventually("one has finished", || scene.get("job/finished")["status"]["succeeded"] == 1);
+    scene.roll_out(&hooked("v1", "v1"));
+    stays("both are there", || ["finished", "running"].iter().all(|name| scene.uids("job").contains_key(*name)));
+}
+
+#[test]
+fn an_indexed_hook_of_a_long_name_leaves_room_for_its_index() {
+    let indexed = hook("v1").with("completionMode", "Indexed").with("completions", 11).with("parallelism", 11);
+    let scene =
+        Scene::with(&chain([step("a", "v1").with("template/metadata/name", "x".repeat(52)).with("before", indexed)]));
+    assert_eq!(scene.uids("job").keys().map(String::len).collect::<Vec<_>>(), [60]);
+}

@@ -4,11 +4,14 @@ use serde_json::{Value, json};
 
 use super::{
     ManagedFields, OUR_RESTART, POD_ANNOTATIONS, REPLICAS, SPEC, has_author, managed_fields,
-    set::{disown, subtract, unite},
+    path::follow,
+    set::{disown, remove_everywhere, subtract, unite},
 };
-use crate::{planner::foreign::Guard, resource::keys};
+use crate::planner::foreign::Guard;
 
 const KUBECTL_RESTART: &str = "f:kubectl.kubernetes.io/restartedAt";
+/// Their default follows the image's tag at the time. Defaulted anew, they could differ, and that would restart the pods.
+const PULL_POLICIES: [&str; 2] = ["f:imagePullPolicy", "f:pullPolicy"];
 
 /// What has to change hands before a template can be applied.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,6 +65,13 @@ impl Handover {
                     disown(&mut fields, &["f:metadata", "f:annotations"], &format!("f:{key}"));
                 }
             }
+            // Only an apply tells what its manifest said from what the server defaulted.
+            if entry.operation != "Apply" {
+                let on_host_network = live.pointer("/spec/template/spec/hostNetwork") == Some(&Value::Bool(true));
+                remove_everywhere(&mut fields, &|name| {
+                    PULL_POLICIES.contains(&name) || on_host_network && name == "f:hostPort"
+                });
+            }
             unite(&mut ours, fields);
         }
         if self.absorb {
@@ -73,14 +83,7 @@ impl Handover {
         if self.disown_restart {
             disown(&mut ours, POD_ANNOTATIONS, OUR_RESTART);
         }
-        entries.push(ManagedFields {
-            manager: keys::FIELD_MANAGER.into(),
-            operation: "Apply".into(),
-            api_version: "apps/v1".into(),
-            fields_type: "FieldsV1".into(),
-            fields_v1: ours,
-            ..ManagedFields::default()
-        });
+        entries.push(ManagedFields::our_apply(ours));
         let spec = if self.to_on_delete {
             json!({"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}})
         } else {
@@ -90,6 +93,26 @@ impl Handover {
             "metadata": {"resourceVersion": live.pointer("/metadata/resourceVersion"), "managedFields": entries},
             "spec": spec,
         })
+    }
+}
+
+/// Gives the outcome of a dry run the pull policies that the real write, after its handover, leaves as they are.
+pub fn keep_pull_policies(outcome: &mut Value, live: &Value, wanted: &Value) {
+    let entries = managed_fields(live);
+    for list in ["containers", "initContainers"] {
+        let containers = outcome.pointer_mut(&format!("/spec/template/spec/{list}")).and_then(Value::as_array_mut);
+        for container in containers.into_iter().flatten().filter_map(Value::as_object_mut) {
+            let (list, item) = (format!("f:{list}"), format!("k:{}", json!({"name": container.get("name")})));
+            let path = ["f:spec", "f:template", "f:spec", &list, &item, "f:imagePullPolicy"];
+            let [kept, asked] =
+                [live, wanted].map(|object| path.iter().try_fold(object, |value, name| follow(value, name)));
+            let mut applies = entries.iter().filter(|entry| entry.operation == "Apply");
+            let was_asked =
+                applies.any(|entry| path.iter().try_fold(&entry.fields_v1, |fields, name| fields.get(name)).is_some());
+            container.extend(
+                kept.filter(|_| asked.is_none() && !was_asked).map(|kept| ("imagePullPolicy".into(), kept.clone())),
+            );
+        }
     }
 }
 

@@ -26,6 +26,13 @@ pub(super) fn disown(fields: &mut Value, path: &[&str], field: &str) -> bool {
     removed
 }
 
+pub(super) fn remove_everywhere(fields: &mut Value, is_unwanted: &dyn Fn(&str) -> bool) {
+    if let Some(owned) = fields.as_object_mut() {
+        owned.retain(|name, _| !is_unwanted(name));
+        owned.values_mut().for_each(|inner| remove_everywhere(inner, is_unwanted));
+    }
+}
+
 pub(super) fn unite(into: &mut Value, from: Value) {
     if let (Value::Object(into), Value::Object(from)) = (into, from) {
         for (name, fields) in from {

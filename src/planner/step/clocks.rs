@@ -62,6 +62,8 @@ impl StepState<'_> {
             if self.spec.checks.is_empty() { left } else { left.min(interval) }
         });
         let pods = poll(&ledger.idle, LONGEST_POLL).filter(|_| !self.is_skipped());
-        [pods, poll(&ledger.gates.waited, CHECK_INTERVAL), soak].into_iter().flatten().min()
+        let truce =
+            self.truce().filter(|_| self.needs_write()).map(|(_, until)| until.duration_since(now).unsigned_abs());
+        [pods, poll(&ledger.gates.waited, CHECK_INTERVAL), soak, truce].into_iter().flatten().min()
     }
 }

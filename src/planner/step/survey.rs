@@ -71,7 +71,10 @@ impl<'a> StepState<'a> {
             return Ok(());
         };
         let claim = child.claim(chain);
-        if claim != Claim::Ours && !(claim == Claim::Nobody && chain.spec.adopt) {
+        let is_another = ledger.uid.as_ref() != Some(&child.id.uid);
+        // `kubectl replace` takes all our marks off, and it is still the StatefulSet that we wrote.
+        let is_known = !is_another && ledger.writes > 0;
+        if claim != Claim::Ours && !(claim == Claim::Nobody && (chain.spec.adopt || is_known)) {
             *ledger = Ledger { gates: std::mem::take(&mut ledger.gates), ..Ledger::default() };
             self.obstacle = Some(claim);
             return Ok(());
@@ -82,9 +85,8 @@ impl<'a> StepState<'a> {
             // A smaller StatefulSet may never reach the old score.
             ledger.restart_deadline(None);
         }
-        ledger.adopted = claim == Claim::Nobody || child.is_adopted();
         let stamp = child.stamp.as_ref().filter(|_| claim == Claim::Ours);
-        let is_another = ledger.uid.as_ref() != Some(&child.id.uid);
+        ledger.adopted = stamp.map_or(!is_known || ledger.adopted, |stamp| stamp.adopted);
         if is_new_step || is_another && stamp.is_none() {
             ledger.inherit(child);
             // Its stamp can vouch for its gates, but only its pods can show that it is done.
@@ -100,6 +102,7 @@ impl<'a> StepState<'a> {
             Some(_) => {}
             None => {
                 ledger.uid = Some(child.id.uid.clone());
+                ledger.writes = if is_known { ledger.writes } else { 0 };
                 ledger.written = None;
                 ledger.in_flight = false;
             }

@@ -1,0 +1,100 @@
+//! Writing a template. As a rule that is one request; the rest is for fields that have to change hands first.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Actor;
+use crate::{
+    client::{Error, Kind, Patch},
+    planner::{Child, Edits, Eviction, Fact, Ground, Identity, Manifest},
+};
+
+impl Actor<'_> {
+    pub(super) async fn apply(&self, manifest: &Manifest) -> Result<Fact, Error> {
+        let outcome = match self.write(manifest).await {
+            Ok((child, edits)) => manifest.check_outcome(&child).map(|()| (child, edits)),
+            Err(error) => Err(self.cluster.explain(manifest, error).await?),
+        };
+        Ok(match outcome {
+            Ok((child, None)) => Fact::Applied(child),
+            Ok((child, Some(edits))) => Fact::PutBack(child, edits),
+            Err(refusal) => Fact::Verdict(manifest.target.name.clone(), manifest.target.digest, Err(refusal)),
+        })
+    }
+
+    async fn write(&self, manifest: &Manifest) -> Result<(Child, Option<Edits>), Error> {
+        let name = &manifest.target.name;
+        let Some(base) =
+            manifest.base.as_ref().filter(|_| manifest.handover.is_needed() || manifest.ground != Ground::Clear)
+        else {
+            return match (
+                self.patch(name, Patch::Apply(&manifest.fenced(manifest.base.as_ref()))).await,
+                &manifest.base,
+            ) {
+                // Someone has added a field since the dry run.
+                (Err(error), Some(base)) if error.is_invalid() => self.write_with_care(manifest, base).await,
+                (reply, _) => Ok((reply?, None)),
+            };
+        };
+        self.write_with_care(manifest, base).await
+    }
+
+    async fn write_with_care(&self, manifest: &Manifest, base: &Identity) -> Result<(Child, Option<Edits>), Error> {
+        let before = self.whole(base).await?;
+        let handed_over = self.hand_over(manifest, before.clone()).await?;
+        let cleared = self.clear_the_way(manifest, handed_over.clone()).await?;
+        let base = child(&cleared)?.id;
+        let after: Value = self.patch(&base.name, Patch::Apply(&manifest.fenced(Some(&base)))).await?;
+        let edits = match manifest.ground {
+            Ground::Edited => Edits::between(&before, &after),
+            _ if cleared == handed_over => None,
+            _ => Edits::of_others(&handed_over, &after),
+        };
+        Ok((child(&after)?, edits))
+    }
+
+    async fn hand_over(&self, Manifest { handover, target, .. }: &Manifest, live: Value) -> Result<Value, Error> {
+        if !handover.is_needed() {
+            return Ok(live);
+        }
+        let surveyed = match handover.survey(&live) {
+            Some(all) => {
+                Some(self.cluster.dry_run().patch(Kind::STATEFUL_SET, &target.name, Patch::Apply(&all)).await?)
+            }
+            None => None,
+        };
+        self.patch(&target.name, Patch::Merge(&handover.patch(&live, surveyed.as_ref()))).await
+    }
+
+    /// Takes over no more of others' fields than it needs for a valid result.
+    async fn clear_the_way(&self, manifest: &Manifest, mut live: Value) -> Result<Value, Error> {
+        if manifest.ground == Ground::Edited {
+            live = self.evict(Eviction::Replacements, manifest, live).await?;
+        }
+        for eviction in [Eviction::Rivals, Eviction::Everything] {
+            match self.cluster.try_merged(manifest).await {
+                Err(error) if error.is_invalid() => {}
+                merged => return merged.map(|_| live),
+            }
+            // If the template is refused by itself too, others' fields are not the cause, and stay.
+            self.cluster.try_alone(manifest).await?;
+            live = self.evict(eviction, manifest, live).await?;
+        }
+        Ok(live)
+    }
+
+    async fn evict(&self, eviction: Eviction, manifest: &Manifest, live: Value) -> Result<Value, Error> {
+        match eviction.patch(&live, &manifest.object()) {
+            Some(patch) => self.patch(&manifest.target.name, Patch::Merge(&patch)).await,
+            None => Ok(live),
+        }
+    }
+
+    async fn patch<T: serde::de::DeserializeOwned>(&self, name: &str, patch: Patch<'_>) -> Result<T, Error> {
+        self.cluster.patch(Kind::STATEFUL_SET, name, patch).await
+    }
+}
+
+fn child(object: &Value) -> Result<Child, Error> {
+    Child::deserialize(object).map_err(Error::Unreadable)
+}
