@@ -8,7 +8,6 @@ use std::{
 };
 
 use futures::FutureExt;
-use jiff::Timestamp;
 use kube::runtime::{controller, reflector::Store};
 use parking_lot::Mutex;
 use thiserror::Error;
@@ -16,33 +15,40 @@ use tracing::debug;
 
 use super::{
     act::Actor,
+    clock::Clock,
     events::Events,
     informer::{ByChain, ChainRef},
     metrics::Metrics,
     prometheus::Prometheus,
     slots::{Slot, Slots},
     tenure::Tenure,
+    throttle::Throttle,
 };
 use crate::{
-    client::{self, Cluster},
+    client::{self, Cluster, backoff},
     planner::{Action, Cached, Child, Event, Fact, Job, Pass, Plan, Question, Receipts},
-    resource::RolloutChain,
+    resource::{ConditionType, RolloutChain},
 };
 
 /// Far more than 64 steps need. Past it the plan is going round in circles, and gets a backoff.
 const MOST_ACTIONS: usize = 1000;
 /// A pass that has waited this long for answers starts again from the caches, once it has stored them.
 const FRESH_FOR: Duration = Duration::from_secs(1);
+/// How often a pass reads the chain again after a conflict, before it gives up the answers that it has.
+const MOST_CONFLICTS: u32 = 8;
+/// When a chain comes back whose namespace has too many slow reconciles.
+const CROWDED_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A failure is told in an Event once it has happened this often in a row.
 const FAILURES_WORTH_TELLING: u32 = 3;
 
 pub(super) struct Reconciler {
-    pub client: kube::Client,
+    pub cluster: Cluster,
+    pub clock: Arc<Clock>,
     pub chains: Store<RolloutChain>,
     pub children: ByChain<Child>,
     pub jobs: ByChain<Job>,
-    pub prometheus: Option<Prometheus>,
+    pub prometheus: Option<Arc<Prometheus>>,
     pub metrics: Arc<Metrics>,
     pub events: Events,
     pub slots: Slots,
@@ -55,6 +61,7 @@ pub(super) struct Reconciler {
 pub(super) struct Memory {
     uid: String,
     receipts: Receipts,
+    throttle: Throttle,
     failures: u32,
 }
 
@@ -62,10 +69,25 @@ pub(super) struct Memory {
 enum Failure {
     #[error(transparent)]
     Cluster(#[from] client::Error),
+    #[error("the chain is stalled ({stall}), and its status cannot say so: {error}")]
+    Unreported { stall: String, error: client::Error },
+    #[error("the chain keeps writing to one object, and is slowed down")]
+    Throttled(Duration),
     #[error("the plan did not settle; this is a bug in the operator")]
     Unsettled,
     #[error("the reconcile panicked; this is a bug in the operator")]
     Panicked,
+}
+
+impl Failure {
+    fn of(action: &Action, error: client::Error) -> Self {
+        match action {
+            Action::Record(status, _) if let Some(stalled) = status.holding(ConditionType::Stalled) => {
+                Self::Unreported { stall: stalled.message.clone(), error }
+            }
+            _ => Self::Cluster(error),
+        }
+    }
 }
 
 impl Reconciler {
@@ -82,7 +104,9 @@ impl Reconciler {
 
     pub async fn reconcile(self: Arc<Self>, reference: ChainRef) -> controller::Action {
         self.synced().await;
-        let slot = self.slots.take().await;
+        let Some(slot) = self.slots.take(reference.namespace.as_deref().unwrap_or_default()).await else {
+            return controller::Action::requeue(backoff(CROWDED_PAUSE, CROWDED_PAUSE, 0));
+        };
         let Some(chain) = self.chains.get(&reference) else { return controller::Action::await_change() };
         // Boxed only now, so that a chain waiting for a slot costs next to nothing.
         let wake = Box::pin(self.run_pass(&reference, chain, slot)).await;
@@ -93,25 +117,25 @@ impl Reconciler {
     async fn run_pass(&self, reference: &ChainRef, chain: Arc<RolloutChain>, slot: Slot<'_>) -> Option<Duration> {
         let started = Instant::now();
         let memory = self.memories.lock().remove(reference).filter(|memory| memory.uid == chain.uid());
-        let Memory { receipts, mut failures, .. } = *memory.unwrap_or_default();
+        let mut memory = memory.unwrap_or_else(|| Box::new(Memory { uid: chain.uid().into(), ..Memory::default() }));
         let cached = Cached { children: self.children.of(&chain), jobs: self.jobs.of(&chain), chain: chain.clone() };
-        let mut pass = Pass::new(cached, receipts, self.prometheus.is_some());
+        let mut pass = Pass::new(cached, std::mem::take(&mut memory.receipts), self.prometheus.is_some());
 
-        let result = AssertUnwindSafe(self.drive(&mut pass, slot, &mut failures))
+        let result = AssertUnwindSafe(self.drive(&mut pass, slot, &mut memory))
             .catch_unwind()
             .await
             .unwrap_or(Err(Failure::Panicked));
-        let failures = if result.is_ok() { 0 } else { failures.saturating_add(1) };
-        let memory = Memory { uid: chain.uid().into(), receipts: pass.finish(), failures };
-        if failures > 0 || !memory.receipts.is_empty() {
-            self.memories.lock().insert(reference.clone(), Box::new(memory));
+        let failures = if result.is_ok() { 0 } else { memory.failures.saturating_add(1) };
+        (memory.receipts, memory.failures) = (pass.finish(), failures);
+        if failures > 0 || !memory.receipts.is_empty() || !memory.throttle.is_idle(Instant::now()) {
+            self.memories.lock().insert(reference.clone(), memory);
         }
 
         let (label, wake) = match result {
             Ok(wake) => ("success", wake),
             Err(Failure::Cluster(error)) if error.is_conflict() => {
                 debug!(chain = chain.name(), %error, "looking again");
-                ("conflict", Some(backoff(Duration::from_millis(2), failures)))
+                ("conflict", Some(backoff(Duration::from_millis(2), LONGEST_BACKOFF, failures)))
             }
             Err(failure) => {
                 let event = Event::ReconcileFailed(failure.to_string());
@@ -119,23 +143,29 @@ impl Reconciler {
                 if failures == FAILURES_WORTH_TELLING {
                     self.events.publish(&chain, &event);
                 }
-                ("error", Some(backoff(Duration::from_millis(100), failures)))
+                let wait = match failure {
+                    Failure::Throttled(wait) => wait,
+                    Failure::Unsettled => LONGEST_BACKOFF,
+                    _ => backoff(Duration::from_millis(100), LONGEST_BACKOFF, failures),
+                };
+                ("error", Some(wait))
             }
         };
         self.metrics.count_reconcile(label, started.elapsed());
         wake
     }
 
-    async fn drive<'a>(
-        &'a self,
+    async fn drive(
+        &self,
         pass: &mut Pass,
-        mut slot: Slot<'a>,
-        failures: &mut u32,
+        mut slot: Slot<'_>,
+        memory: &mut Memory,
     ) -> Result<Option<Duration>, Failure> {
         let started = Instant::now();
-        let cluster = Cluster::new(self.client.clone(), pass.chain().metadata.namespace.clone());
+        let cluster = self.cluster.within(pass.chain().metadata.namespace.as_deref());
+        let mut conflicts = 0;
         for _ in 0..MOST_ACTIONS {
-            let now = now();
+            let now = self.clock.now();
             let action = match pass.next(now) {
                 Plan::Act(action) if self.tenure.holds() => action,
                 Plan::Act(_) => return Ok(Some(LONGEST_BACKOFF)),
@@ -143,44 +173,34 @@ impl Reconciler {
                 Plan::Wait(wake) => return Ok(wake),
             };
             let chain = pass.chain().clone();
-            let actor = Actor { cluster: &cluster, chain: &chain, prometheus: self.prometheus.as_ref() };
+            memory.throttle.admit(&action, &chain, Instant::now()).map_err(Failure::Throttled)?;
             // A Prometheus that hangs must not take the slots from other chains.
-            let is_query = matches!(action, Action::Ask(Question::Checks(_)));
-            slot.take_if(|_| is_query);
-            let fact = actor.perform(&action).await?;
-            if is_query {
-                slot = self.slots.take().await;
+            if matches!(action, Action::Ask(Question::Checks(_))) {
+                slot.step_aside();
             }
+            let actor = Actor { cluster: &cluster, chain: &chain, prometheus: self.prometheus.as_deref() };
+            let fact = slot.wait_for(actor.perform(&action)).await.map_err(|error| Failure::of(&action, error))?;
             let Some(fact) = fact else { return Ok(None) };
 
-            if !fact.is_refusal() {
-                for event in Event::of(&action, &chain, now) {
-                    Events::log(&chain, &event);
-                    self.metrics.count_event(&event);
-                    self.events.publish(&chain, &event);
-                }
+            for event in Event::of_outcome(&action, &fact, &chain, now) {
+                Events::log(&chain, &event);
+                self.metrics.count_event(&event);
+                self.events.publish(&chain, &event);
             }
+            conflicts += u32::from(matches!(fact, Fact::ChainChanged));
+            if conflicts > MOST_CONFLICTS {
+                return Err(client::Error::Outdated(format!("RolloutChain {}", chain.name())).into());
+            }
+            let is_recorded = matches!((&action, &fact), (Action::Record(..), Fact::Chain(_)));
             // Getting somewhere, however slowly, is no reason to slow down further.
-            if matches!(fact, Fact::Applied(_)) || matches!(action, Action::Record(..)) {
-                *failures = 0;
+            if is_recorded || matches!(fact, Fact::Applied(_) | Fact::PutBack(..)) {
+                memory.failures = 0;
             }
             pass.learn(fact);
-            if matches!(action, Action::Record(..)) && started.elapsed() > FRESH_FOR {
+            if is_recorded && started.elapsed() > FRESH_FOR {
                 return Ok(Some(Duration::ZERO));
             }
         }
         Err(Failure::Unsettled)
     }
-}
-
-/// Doubles with each failure. Up to half is taken off at random, so that chains do not all come back together.
-fn backoff(first: Duration, failures: u32) -> Duration {
-    let full = LONGEST_BACKOFF.min(first * 2_u32.pow(failures.min(16)));
-    full.mul_f64(1.0 - fastrand::f64() / 2.0)
-}
-
-/// To the millisecond, which keeps the times in a status readable.
-fn now() -> Timestamp {
-    let now = Timestamp::now();
-    Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
 }

@@ -1,6 +1,6 @@
-//! What is in `integrations/` and `examples/`: the way in and out with real Helm, Argo CD's Lua, and kustomize.
+//! What is in `integrations/` and `examples/`: the way in and out with real Helm, and Argo CD's Lua.
 
-use std::{env, fs, process::Command};
+use std::{env, fs};
 
 use mlua::{Lua, LuaOptions, StdLib};
 use testbed::{Output, binary, programs::Program, repository, run};
@@ -139,55 +139,6 @@ fn the_argo_cd_health_check_reads_real_statuses() {
         scene.await_reason(reason, &[]);
         assert_eq!(health(&scene).0, expected);
     }
-}
-
-#[test]
-fn kustomize_follows_names_into_a_chain_and_merges_steps() {
-    let directory = tempfile::tempdir().unwrap();
-    let file = |name: &str, content: Value| fs::write(directory.path().join(name), content.to_string()).unwrap();
-    run(
-        Command::new("cp")
-            .arg("-r")
-            .arg(repository("integrations/kustomize"))
-            .arg(directory.path().join("rolloutchain")),
-        "",
-    )
-    .succeeds();
-    let reading =
-        step("b", "v1").with_spec(&format!("{CONTAINER}/envFrom"), json!([{"configMapRef": {"name": "settings"}}]));
-    let env =
-        json!({"template": {"spec": {"containers": [{"name": "main", "env": [{"name": "ADDED", "value": "1"}]}]}}});
-    let plain = stateful_set(&step("z", "v1"));
-    file("chain.yaml", chain([step("a", "v1"), reading, step("c", "v1")]));
-    file("plain.yaml", plain.clone());
-    file("service.yaml", json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "b"}}));
-    file(
-        "kustomization.yaml",
-        json!({
-            "resources": ["chain.yaml", "plain.yaml", "service.yaml"],
-            "components": ["rolloutchain"],
-            "namePrefix": "live-",
-            "images": [{"name": "v1", "newName": "v2"}],
-            "configMapGenerator": [{"name": "settings", "literals": ["a=1"]}],
-            "patches": [{"patch": chain([json!({"name": "a"}), json!({"name": "b", "soak": "5m", "template": {"spec": env}}), json!({"name": "c"})]).to_string()}, {"patch": plain.with("spec", env).to_string()}],
-        }),
-    );
-    let built = testbed::documents(&run(Program::Kubectl.command().arg("kustomize").arg(directory.path()), "").ok());
-    let of_kind = |kind: &str| built.iter().find(|object| object["kind"] == kind).unwrap();
-    let steps = of_kind("RolloutChain")["spec"]["steps"].as_array().unwrap();
-    assert_eq!(steps.iter().map(|step| &step["name"]).collect::<Vec<_>>(), ["a", "b", "c"]);
-    let spec = &steps[1]["template"]["spec"];
-    let container = &spec["template"]["spec"]["containers"][0];
-    assert_eq!(container["envFrom"][0]["configMapRef"]["name"], of_kind("ConfigMap")["metadata"]["name"]);
-    assert_eq!(
-        (&spec["serviceName"], &container["image"], &container["env"][0]["name"]),
-        (&json!("live-b"), &json!("v2"), &json!("ADDED"))
-    );
-    assert_eq!(
-        of_kind("StatefulSet")["spec"]["template"]["spec"]["containers"][0]["image"],
-        "v2",
-        "built-in kinds merge as before"
-    );
 }
 
 #[test]

@@ -1,0 +1,82 @@
+//! A limit on how often a chain writes to one object, for a plan that does not settle.
+//!
+//! A backoff between reconciles cannot do this: each write comes back through the watch, and starts the next at once.
+
+use std::time::{Duration, Instant};
+
+use crate::{
+    planner::Action,
+    resource::{Digest, RolloutChain},
+};
+
+/// A token bucket for each object, kept as the time when it will be full again. A new spec fills them all.
+#[derive(Default)]
+pub(super) struct Throttle {
+    generation: i64,
+    full_at: Vec<(Digest, Instant)>,
+}
+
+impl Throttle {
+    /// Counts an action, or says how long it has to wait.
+    pub fn admit(&mut self, action: &Action, chain: &RolloutChain, now: Instant) -> Result<(), Duration> {
+        let object = match action {
+            Action::Ask(_) => return Ok(()),
+            Action::Record(..) | Action::SetFinalizers(..) => ["chain", ""],
+            Action::Apply(manifest) => ["statefulset", &manifest.target.name],
+            Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => ["statefulset", &child.name],
+            Action::DeletePod { pod, .. } => ["pod", &pod.name],
+            Action::CreateJob(hook) => ["job", &hook.name],
+            Action::DeleteJob(job) => ["job", &job.id.name],
+            Action::Archive(archive) => ["controllerrevision", &archive.name],
+            Action::Forget(name) => ["controllerrevision", name],
+        };
+        // A step with every gate is recorded about six times, and may take no time at all.
+        let steps = u32::try_from(chain.spec.steps.len()).unwrap_or(0);
+        let (burst, interval) = match object {
+            ["chain", _] => (16 + 6 * steps, Duration::from_millis(250)),
+            _ => (10, Duration::from_secs(2)),
+        };
+
+        let is_same_spec = std::mem::replace(&mut self.generation, chain.generation()) == chain.generation();
+        self.full_at.retain(|(_, full_at)| is_same_spec && *full_at > now);
+        let object = Digest::of(object);
+        let Some((_, full_at)) = self.full_at.iter_mut().find(|(known, _)| *known == object) else {
+            self.full_at.push((object, now + interval));
+            return Ok(());
+        };
+        let wait = (*full_at + interval).saturating_duration_since(now + interval * burst);
+        if !wait.is_zero() {
+            return Err(wait);
+        }
+        *full_at += interval;
+        Ok(())
+    }
+
+    pub fn is_idle(&self, now: Instant) -> bool {
+        self.full_at.iter().all(|(_, full_at)| *full_at <= now)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn one_object_gets_a_burst_and_then_a_steady_rate_until_the_spec_changes() {
+        let chain = |generation: i64| {
+            serde_json::from_value(json!({"metadata": {"generation": generation}, "spec": {"steps": []}})).unwrap()
+        };
+        let (mut throttle, start) = (Throttle::default(), Instant::now());
+        let mut admit = |name: &str, generation, seconds| {
+            throttle.admit(&Action::Forget(name.into()), &chain(generation), start + Duration::from_secs(seconds))
+        };
+        assert_eq!((0..20).filter(|_| admit("a", 1, 0).is_ok()).count(), 10);
+        assert_eq!([admit("a", 1, 1), admit("b", 1, 1)], [Err(Duration::from_secs(1)), Ok(())]);
+        assert_eq!(
+            [admit("a", 1, 2), admit("a", 1, 2), admit("a", 2, 2)],
+            [Ok(()), Err(Duration::from_secs(2)), Ok(())]
+        );
+    }
+}
