@@ -16,6 +16,7 @@
 pub mod cli;
 mod client;
 mod controller;
+#[cfg_attr(feature = "internals", allow(missing_docs, reason = "that feature makes nothing public API"))]
 mod planner;
 mod released;
 mod resource;
@@ -25,3 +26,10 @@ mod yaml;
 pub use controller::main as operator_main;
 #[expect(deprecated, reason = "this is where the old paths come from")]
 pub use released::{api, cluster, operator, rollout};
+
+/// The living modules, for this repository's own tests and tools. They change without notice.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::{planner::*, resource::*};
+}

@@ -27,7 +27,7 @@ impl Actor<'_> {
                 Fact::Checks(prometheus.check_all(queries).await)
             }
             Action::Ask(question) => return cluster.ask(self.chain, question).await,
-            Action::Record(status, version) => {
+            Action::WriteStatus(status, version) => {
                 let patch = json!([
                     {"op": "replace", "path": "/metadata/resourceVersion", "value": version.0},
                     {"op": "add", "path": "/status", "value": status},
@@ -60,13 +60,13 @@ impl Actor<'_> {
                 cluster.delete(Kind::JOB, name, &only_if_unchanged(&job.id, "Foreground")).await?;
                 Fact::Job(name.clone(), cluster.get(Kind::JOB, name).await?)
             }
-            Action::Archive(archive) => {
+            Action::CreateArchive(archive) => {
                 match cluster.create_canonical::<IgnoredAny>(Kind::CONTROLLER_REVISION, &archive.object()).await {
                     Err(error) if !error.is_conflict() => return Err(error),
                     _ => Fact::Snapshot(archive.name.clone(), Some(archive.snapshot.clone())),
                 }
             }
-            Action::Forget(name) => {
+            Action::DeleteArchive(name) => {
                 cluster.delete(Kind::CONTROLLER_REVISION, name, &json!({})).await?;
                 Fact::Snapshot(name.clone(), None)
             }

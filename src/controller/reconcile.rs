@@ -82,7 +82,7 @@ enum Failure {
 impl Failure {
     fn of(action: &Action, error: client::Error) -> Self {
         match action {
-            Action::Record(status, _) if let Some(stalled) = status.holding(ConditionType::Stalled) => {
+            Action::WriteStatus(status, _) if let Some(stalled) = status.holding(ConditionType::Stalled) => {
                 Self::Unreported { stall: stalled.message.clone(), error }
             }
             _ => Self::Cluster(error),
@@ -191,7 +191,7 @@ impl Reconciler {
             if conflicts > MOST_CONFLICTS {
                 return Err(client::Error::Outdated(format!("RolloutChain {}", chain.name())).into());
             }
-            let is_recorded = matches!((&action, &fact), (Action::Record(..), Fact::Chain(_)));
+            let is_recorded = matches!((&action, &fact), (Action::WriteStatus(..), Fact::Chain(_)));
             // Getting somewhere, however slowly, is no reason to slow down further.
             if is_recorded || matches!(fact, Fact::Applied(_) | Fact::PutBack(..)) {
                 memory.failures = 0;

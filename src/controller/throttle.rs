@@ -21,14 +21,14 @@ impl Throttle {
     pub fn admit(&mut self, action: &Action, chain: &RolloutChain, now: Instant) -> Result<(), Duration> {
         let object = match action {
             Action::Ask(_) => return Ok(()),
-            Action::Record(..) | Action::SetFinalizers(..) => ["chain", ""],
+            Action::WriteStatus(..) | Action::SetFinalizers(..) => ["chain", ""],
             Action::Apply(manifest) => ["statefulset", &manifest.target.name],
             Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => ["statefulset", &child.name],
             Action::DeletePod { pod, .. } => ["pod", &pod.name],
             Action::CreateJob(hook) => ["job", &hook.name],
             Action::DeleteJob(job) => ["job", &job.id.name],
-            Action::Archive(archive) => ["controllerrevision", &archive.name],
-            Action::Forget(name) => ["controllerrevision", name],
+            Action::CreateArchive(archive) => ["controllerrevision", &archive.name],
+            Action::DeleteArchive(name) => ["controllerrevision", name],
         };
         // A step with every gate is recorded about six times, and may take no time at all.
         let steps = u32::try_from(chain.spec.steps.len()).unwrap_or(0);
@@ -70,7 +70,11 @@ mod tests {
         };
         let (mut throttle, start) = (Throttle::default(), Instant::now());
         let mut admit = |name: &str, generation, seconds| {
-            throttle.admit(&Action::Forget(name.into()), &chain(generation), start + Duration::from_secs(seconds))
+            throttle.admit(
+                &Action::DeleteArchive(name.into()),
+                &chain(generation),
+                start + Duration::from_secs(seconds),
+            )
         };
         assert_eq!((0..20).filter(|_| admit("a", 1, 0).is_ok()).count(), 10);
         assert_eq!([admit("a", 1, 1), admit("b", 1, 1)], [Err(Duration::from_secs(1)), Ok(())]);

@@ -21,7 +21,7 @@ pub enum Action {
     /// Find something out. Changes nothing.
     Ask(Question),
     /// Write the chain's status, unless the chain has changed since that version.
-    Record(Box<RolloutChainStatus>, Version),
+    WriteStatus(Box<RolloutChainStatus>, Version),
     /// Set the chain's finalizers, unless it has changed since that version.
     SetFinalizers(Vec<String>, Version),
     /// Write a template to a StatefulSet.
@@ -44,9 +44,9 @@ pub enum Action {
     /// Delete a Job, in the foreground so that it outlasts its pods.
     DeleteJob(Arc<Job>),
     /// Create a ControllerRevision, unless it exists.
-    Archive(Box<Archive>),
+    CreateArchive(Box<Archive>),
     /// Delete the ControllerRevision of this name.
-    Forget(String),
+    DeleteArchive(String),
 }
 
 /// Something that a decision needs and the caches do not hold.

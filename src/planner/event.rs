@@ -84,7 +84,7 @@ impl Event {
     /// What happened, given that this action succeeded on this copy of the chain.
     pub fn of(action: &Action, chain: &RolloutChain, now: Timestamp) -> Vec<Self> {
         match action {
-            Action::Record(new, _) => {
+            Action::WriteStatus(new, _) => {
                 let none = RolloutChainStatus::default();
                 let old = chain.status.as_ref().unwrap_or(&none);
                 // The CRD gives every chain a status, so one that has none had one that we could not read.

@@ -72,7 +72,7 @@ pub(super) fn keep(cx: Context, steps: &[StepState], status: &mut RolloutChainSt
         return None;
     }
     let snapshot = Snapshot { steps: chain.spec.steps.clone(), restart_at: chain.spec.restart_at.clone() };
-    Some(Action::Archive(Box::new(Archive {
+    Some(Action::CreateArchive(Box::new(Archive {
         name,
         snapshot,
         revision,
@@ -93,7 +93,7 @@ pub(super) fn trim(cx: Context, status: &mut RolloutChainStatus) -> Option<Actio
         }
         let is_gone = matches!(cx.observed.snapshot(&old.controller_revision), Ok(None));
         if !is_gone {
-            forget.get_or_insert_with(|| Action::Forget(old.controller_revision.clone()));
+            forget.get_or_insert_with(|| Action::DeleteArchive(old.controller_revision.clone()));
         }
         !is_gone
     });

@@ -120,7 +120,7 @@ impl Pass {
         self.observed.fights.retain(|_, fight| !fight.is_over(now));
         let plan = plan(&self.chain, &self.observed, now);
         match &plan {
-            Plan::Act(Action::Record(..) | Action::SetFinalizers(..)) => {
+            Plan::Act(Action::WriteStatus(..) | Action::SetFinalizers(..)) => {
                 self.receipts.chain = Some(ChainReceipt::Unknown);
                 self.observed.unreported_since = None;
             }

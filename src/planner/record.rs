@@ -28,7 +28,7 @@ pub(super) fn comes_first(chain: &RolloutChain, new: &RolloutChainStatus, halt: 
 }
 
 pub(super) fn now(chain: &RolloutChain, status: RolloutChainStatus) -> Plan {
-    Plan::Act(Action::Record(Box::new(status), Version::of(chain)))
+    Plan::Act(Action::WriteStatus(Box::new(status), Version::of(chain)))
 }
 
 /// Now, unless the status can wait and has not waited its time. `wake` is when the chain needs a look anyway.

@@ -62,7 +62,7 @@ pub(super) fn plan(chain: &RolloutChain, observed: &Observed, now: Timestamp) ->
 /// that 0.1.0 stored with an `&`, `<` or `>` in it (kubernetes/kubernetes#73655), and none is of use without its chain.
 pub(super) fn unblock_orphaning(chain: &RolloutChain, observed: &Observed) -> Asking<Plan> {
     let archive = if is_orphaning(chain) { observed.archives()?.next() } else { None };
-    Ok(archive.map_or(Plan::Wait(None), |name| Plan::Act(Action::Forget(name.clone()))))
+    Ok(archive.map_or(Plan::Wait(None), |name| Plan::Act(Action::DeleteArchive(name.clone()))))
 }
 
 fn is_orphaning(chain: &RolloutChain) -> bool {

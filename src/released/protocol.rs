@@ -168,8 +168,8 @@ macro_rules! convert {
 macro_rules! convert_action {
     ($value:expr, $from:ident => $to:ident, $($others:tt)*) => {
         convert!($value, $from => $to, [
-            Record(status, version), SetFinalizers(names, version), Apply(manifest), Mark(child, marks), Release(child),
-            Delete(child), DeletePod { child, pod }, CreateJob(hook), Archive(archive), Forget(name)
+            SetFinalizers(names, version), Apply(manifest), Mark(child, marks), Release(child),
+            Delete(child), DeletePod { child, pod }, CreateJob(hook)
         ], $($others)*)
     };
 }
@@ -199,6 +199,9 @@ impl Action {
     pub(super) fn thaw(self, chain: &RolloutChain) -> LivingAction {
         convert_action!(self, Self => LivingAction,
             Self::Ask(question) => LivingAction::Ask(question.into()),
+            Self::Record(status, version) => LivingAction::WriteStatus(status, version),
+            Self::Archive(archive) => LivingAction::CreateArchive(archive),
+            Self::Forget(name) => LivingAction::DeleteArchive(name),
             Self::DeleteJob(job) => LivingAction::DeleteJob(Arc::new(job.thaw(chain))),
         )
     }
@@ -206,6 +209,9 @@ impl Action {
     pub(super) fn freeze(action: LivingAction) -> Result<Self, Box<LivingFact>> {
         Ok(convert_action!(action, LivingAction => Self,
             LivingAction::Ask(question) => Self::Ask(Question::freeze(question)?),
+            LivingAction::WriteStatus(status, version) => Self::Record(status, version),
+            LivingAction::CreateArchive(archive) => Self::Archive(archive),
+            LivingAction::DeleteArchive(name) => Self::Forget(name),
             LivingAction::DeleteJob(job) => Self::DeleteJob(Job::freeze(job)),
         ))
     }

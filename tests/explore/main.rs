@@ -1,13 +1,19 @@
 //! Runs the real planner against a model of the cluster, through seeded histories of edits, lag, failures and crashes.
 //!
-//! Every write is checked against the guarantees, and once the faults stop the chain must finish and stay quiet. A
-//! failure shrinks to a short list of moves. `HISTORIES` and `SEED` make a longer or a different run.
+//! Every write is checked against the rules, and once the faults stop the chain must finish and stay quiet. A
+//! failure shrinks to a short list of moves. `HISTORIES` and `SEED` make a longer or a different run, and `RULE` judges
+//! by one rule alone.
 
 mod cases;
 mod cluster;
-mod guarantees;
+mod conformance;
+mod judge;
 mod moves;
 mod operator;
+mod rule;
+mod stateful_set;
+mod template;
+mod trace;
 mod user;
 mod world;
 
@@ -15,8 +21,11 @@ use std::{cell::RefCell, collections::HashMap};
 
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestError, TestRunner};
 
+use strum::VariantArray;
+
 use crate::{
     moves::{Move, Setup},
+    rule::Rule,
     world::World,
 };
 
@@ -41,7 +50,7 @@ fn explore(seed: u64, cases: u32) {
         start.and_then(|mut world| world.play(&moves)).map_err(TestCaseError::fail)
     });
     match result {
-        Ok(()) => {}
+        Ok(()) => trace::print(seed),
         Err(TestError::Fail(why, (setup, moves))) => {
             replay(setup, &moves);
             panic!("{why}, but not when it is played again");
@@ -67,4 +76,8 @@ fn the_guarantees_hold_in_every_history() {
             scope.spawn(move || explore(seed * THREADS + thread, cases.try_into().unwrap()));
         }
     });
+    for rule in Rule::VARIANTS {
+        println!("{rule:?} applied {} times", rule.applications());
+        assert!(rule.applications() > 0, "no history gave {rule:?} anything to judge");
+    }
 }

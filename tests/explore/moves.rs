@@ -1,8 +1,10 @@
 //! What can happen, and how often.
 
 use proptest::prelude::*;
-use rolloutchain::api::Gate;
+use rolloutchain::internals::Gate;
 use strum::VariantArray;
+
+use crate::template::{Change, Image};
 
 /// The steps that a chain may have. Moves name one by its index here.
 pub const STEPS: [&str; 4] = ["a", "b", "c", "d"];
@@ -15,6 +17,7 @@ pub struct Setup {
     pub hold_while_degraded: bool,
     pub rollback: bool,
     pub prune: bool,
+    pub parallel: bool,
     /// For each kind of gate, in the order they run, the step that has it.
     pub gates_at: [Option<usize>; Gate::VARIANTS.len()],
 }
@@ -25,32 +28,39 @@ impl Setup {
     }
 }
 
-/// `bad` never turns ready, and the API server refuses `invalid`.
-pub type Image = &'static str;
-
 #[derive(Clone, Copy, Debug)]
 pub enum Move {
     /// Everything that does not lag takes this many turns.
     Run(u8, Lag),
-    /// The operator alone makes this many requests, and then something happens to the next write.
+    /// The operator alone makes this many requests, and then something happens to the next read or write.
     Operate(u8, Fault),
     /// A status write of an operator that has since died arrives.
     LateStatusArrives,
     SecondsPass(i64),
+    /// Nothing lags, until no StatefulSet has changed for longer than the operator waits between two looks at pods.
+    Rest,
+    /// The same, for as many deadlines as it takes.
+    LongRest,
     Edit(Edit),
-    PodFails(usize),
+    /// The step, and the ordinal.
+    PodFails(usize, i32),
+    DeletePod(usize, i32),
     PodsRecover,
-    HooksFail(bool),
+    Hooks(Hooks),
+    Refuse(Option<Refused>),
     Prometheus(Answer),
     StatusLost,
-    DeleteChild(usize),
-    EditChildByHand(usize, Image),
+    DeleteChild {
+        step: usize,
+        orphan: bool,
+    },
+    EditChildByHand(usize, Change),
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Edit {
-    All(Image),
-    One(usize, Image),
+    All(Change),
+    One(usize, Change),
     Revert,
     AddOrDrop(usize),
     MoveToFront(usize),
@@ -62,12 +72,33 @@ pub enum Edit {
 }
 
 /// What every check gets.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, VariantArray)]
 pub enum Answer {
     #[default]
     Holds,
     Empty,
     None,
+}
+
+/// What becomes of every hook.
+#[derive(Clone, Copy, Debug, Default, PartialEq, VariantArray)]
+pub enum Hooks {
+    #[default]
+    Succeed,
+    Fail,
+    Hang,
+}
+
+/// A kind of request that fails each time, as under a policy or with a webhook down.
+#[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
+pub enum Refused {
+    Apply,
+    DryRun,
+    ListPods,
+    DeletePod,
+    DeleteJob,
+    CreateArchive,
+    DeleteArchive,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,9 +111,10 @@ pub enum Lag {
     Operator,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
 pub enum Fault {
     None,
+    ReadFails,
     WriteFails,
     ReplyLost,
     CrashAfter,
@@ -93,51 +125,69 @@ pub enum Fault {
 pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
     let sometimes = || prop::bool::weighted(0.25);
     let gates = prop::array::uniform(prop::option::weighted(0.15, 0..STEPS.len()));
-    let setup = (prop::bool::weighted(0.8), sometimes(), sometimes(), sometimes(), gates).prop_map(
-        |(starts_rolled_out, hold_while_degraded, rollback, prune, gates_at)| Setup {
+    let switches = (prop::bool::weighted(0.8), sometimes(), prop::bool::weighted(0.35), sometimes(), sometimes());
+    let setup = (switches, gates).prop_map(
+        |((starts_rolled_out, hold_while_degraded, rollback, prune, parallel), gates_at)| Setup {
             starts_rolled_out,
             hold_while_degraded,
             rollback,
             prune,
+            parallel,
             gates_at,
         },
     );
-    (setup, prop::collection::vec(any_move(), 1..40))
+    (setup, prop::collection::vec(any_move(), 1..32))
+}
+
+fn any_image() -> impl Strategy<Value = Image> {
+    prop::sample::select(&["v1", "v2", "v2", "v3", "v3", "crash", "crash", "unready", "invalid"][..])
+}
+
+pub fn any_change() -> impl Strategy<Value = Change> {
+    prop_oneof![
+        4 => any_image().prop_map(Change::Image),
+        2 => (0..4).prop_map(Change::Replicas),
+        1 => prop::sample::select(&[0, 0, 1, 2][..]).prop_map(Change::FirstOrdinal),
+        2 => prop::option::weighted(0.75, 0..3).prop_map(Change::Partition),
+    ]
 }
 
 fn any_move() -> impl Strategy<Value = Move> {
+    use prop::sample::select;
     let step = || 0..STEPS.len();
-    let image = || prop::sample::select(&["v1", "v2", "v2", "v3", "v3", "bad", "bad", "invalid"][..]);
-    let lag = prop::sample::select(
+    let lag = select(
         &[Lag::None, Lag::None, Lag::Controller, Lag::Kubelet, Lag::ChildCache, Lag::ChainCache, Lag::Operator][..],
     );
-    let fault = prop::sample::select(
-        &[Fault::None, Fault::WriteFails, Fault::ReplyLost, Fault::CrashAfter, Fault::CrashDuring][..],
-    );
+    let by_hand = select(&[Change::Image("v3"), Change::Image("crash"), Change::Replicas(3), Change::Replicas(1)][..]);
     let edit = prop_oneof![
-        12 => image().prop_map(Edit::All),
-        12 => (step(), image()).prop_map(|(step, image)| Edit::One(step, image)),
+        10 => any_image().prop_map(|image| Edit::All(Change::Image(image))),
+        3 => any_change().prop_map(Edit::All),
+        16 => (step(), any_change()).prop_map(|(step, change)| Edit::One(step, change)),
         6 => Just(Edit::Revert),
-        4 => step().prop_map(Edit::AddOrDrop),
+        3 => step().prop_map(Edit::AddOrDrop),
         3 => step().prop_map(Edit::MoveToFront),
         3 => prop::bool::weighted(0.3).prop_map(Edit::Suspend),
         4 => Just(Edit::Approve),
-        2 => step().prop_map(Edit::Skip),
+        3 => step().prop_map(Edit::Skip),
         2 => Just(Edit::Retry),
         1 => Just(Edit::Delete),
     ];
     prop_oneof![
-        16 => (1..9_u8, lag).prop_map(|(turns, lag)| Move::Run(turns, lag)),
-        12 => edit.prop_map(Move::Edit),
-        8 => (0..8_u8, fault).prop_map(|(requests, fault)| Move::Operate(requests, fault)),
-        4 => prop::sample::select(&[3, 3, 40, 700][..]).prop_map(Move::SecondsPass),
-        2 => step().prop_map(Move::PodFails),
-        1 => Just(Move::PodsRecover),
-        1 => Just(Move::LateStatusArrives),
-        1 => any::<bool>().prop_map(Move::HooksFail),
-        1 => prop::sample::select(&[Answer::Holds, Answer::Empty, Answer::None][..]).prop_map(Move::Prometheus),
-        1 => Just(Move::StatusLost),
-        1 => step().prop_map(Move::DeleteChild),
-        1 => (step(), prop::sample::select(&["v3", "bad"][..])).prop_map(|(step, image)| Move::EditChildByHand(step, image)),
+        32 => (1..9_u8, lag).prop_map(|(turns, lag)| Move::Run(turns, lag)),
+        30 => edit.prop_map(Move::Edit),
+        14 => (0..8_u8, select(Fault::VARIANTS)).prop_map(|(requests, fault)| Move::Operate(requests, fault)),
+        8 => select(&[3, 3, 40, 700][..]).prop_map(Move::SecondsPass),
+        3 => Just(Move::Rest),
+        1 => Just(Move::LongRest),
+        4 => (step(), 0..2).prop_map(|(step, ordinal)| Move::PodFails(step, ordinal)),
+        2 => Just(Move::PodsRecover),
+        2 => (step(), 0..3).prop_map(|(step, ordinal)| Move::DeletePod(step, ordinal)),
+        2 => Just(Move::LateStatusArrives),
+        2 => select(Hooks::VARIANTS).prop_map(Move::Hooks),
+        2 => select(Answer::VARIANTS).prop_map(Move::Prometheus),
+        2 => prop::option::weighted(0.6, select(Refused::VARIANTS)).prop_map(Move::Refuse),
+        2 => Just(Move::StatusLost),
+        2 => (step(), any::<bool>()).prop_map(|(step, orphan)| Move::DeleteChild { step, orphan }),
+        2 => (step(), by_hand).prop_map(|(step, change)| Move::EditChildByHand(step, change)),
     ]
 }

@@ -3,21 +3,22 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
-use rolloutchain::{
-    api::RolloutChain,
-    rollout::{
-        Action, Cached, CheckResult, Child, Fact, Identity, Job, JobState, Pass, Plan, Question, Receipts, Refusal,
-        Version,
-    },
+use rolloutchain::internals::{
+    Action, Cached, CheckResult, Child, Fact, Identity, Job, JobState, Pass, Plan, Question, Receipts, Refusal,
+    RolloutChain, Version,
 };
 
 use crate::{
-    cluster::{Cluster, identity, image, untouched_fields},
-    guarantees::Verdict,
-    moves::{Answer, Fault},
+    cluster::{Cluster, untouched_fields},
+    moves::{Answer, Fault, Refused},
+    rule::{Rule, Verdict, require},
+    stateful_set::identity,
+    template::Template,
+    trace,
     world::World,
 };
 
+const BACKOFF: std::time::Duration = std::time::Duration::from_secs(30);
 /// Far more than four steps need.
 const LONGEST_BURST: usize = 200;
 
@@ -89,10 +90,11 @@ impl World {
                 return Ok(());
             }
         }
-        Err("guarantee 12: a hot loop".into())
+        require!(Rule::Quiet, false, "a hot loop");
+        Ok(())
     }
 
-    /// Makes one request, and says whether there was one to make. A fault strikes only a write.
+    /// Makes one request, and says whether there was one to make.
     pub fn operate(&mut self, fault: &mut Fault) -> Verdict<bool> {
         let (operator, now) = (&mut self.operator, self.cluster.now);
         if operator.pass.is_none() {
@@ -100,26 +102,34 @@ impl World {
             let Some(chain) = operator.chain.clone().filter(|_| is_due) else { return Ok(false) };
             let cached =
                 Cached { chain, children: operator.children.values().cloned().collect(), jobs: operator.jobs.clone() };
+            self.judge.note_pass(&cached.children);
             operator.pass = Some(Pass::new(cached, std::mem::take(&mut operator.receipts), true));
         }
         let pass = operator.pass.as_mut().unwrap();
-        let action = match pass.next(now) {
+        let (plan, chain) = (pass.next(now), pass.chain().clone());
+        trace::note(&plan);
+        let action = match plan {
             Plan::Act(action) => action,
             Plan::Defer(delay) => return Ok(operator.rest(Some(now + delay))),
             Plan::Wait(wake) => return Ok(operator.rest(wake.map(|wake| now + wake))),
         };
-        let chain = pass.chain().clone();
 
-        let fault = if matches!(action, Action::Ask(_)) { Fault::None } else { std::mem::replace(fault, Fault::None) };
+        if self.cluster.refused.is_some_and(|refused| is_of_kind(&action, refused)) {
+            self.tell(|| format!("  the operator {}, which is refused", describe(&action)));
+            return Ok(self.operator.rest(Some(now + BACKOFF)));
+        }
+
+        let strikes = matches!(action, Action::Ask(_)) == (*fault == Fault::ReadFails);
+        let fault = if strikes { std::mem::replace(fault, Fault::None) } else { Fault::None };
         let fact = match fault {
-            Fault::WriteFails | Fault::CrashDuring => None,
+            Fault::ReadFails | Fault::WriteFails | Fault::CrashDuring => None,
             _ => self.send(&action, &chain)?,
         };
         match (fault, fact) {
             (Fault::CrashAfter | Fault::CrashDuring, _) => {
                 self.tell(|| "  the operator crashes".into());
                 self.operator = Operator::start(&mut self.cluster);
-                if fault == Fault::CrashDuring && matches!(action, Action::Record(..)) {
+                if fault == Fault::CrashDuring && matches!(action, Action::WriteStatus(..)) {
                     self.late_status = Some((action, chain));
                 }
             }
@@ -147,6 +157,18 @@ impl World {
     }
 }
 
+fn is_of_kind(action: &Action, refused: Refused) -> bool {
+    match refused {
+        Refused::Apply => matches!(action, Action::Apply(_)),
+        Refused::DryRun => matches!(action, Action::Ask(Question::DryRun(_))),
+        Refused::ListPods => matches!(action, Action::Ask(Question::Pods(_))),
+        Refused::DeletePod => matches!(action, Action::DeletePod { .. }),
+        Refused::DeleteJob => matches!(action, Action::DeleteJob(_)),
+        Refused::CreateArchive => matches!(action, Action::CreateArchive(_)),
+        Refused::DeleteArchive => matches!(action, Action::DeleteArchive(_)),
+    }
+}
+
 fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
     Some(match question {
         Question::Chain => Fact::Chain(cluster.chain.clone()?),
@@ -159,12 +181,13 @@ fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
         Question::CreateFailure(child) => Fact::CreateFailure(child.name.clone(), None),
         Question::DryRun(manifest) => {
             let target = &manifest.target;
-            let is_valid = image(&target.template.spec) != "invalid";
+            let is_valid = Template::of(&target.template.spec).image != "invalid";
             let verdict = is_valid.then(|| untouched_fields().digest).ok_or_else(|| Refusal::Invalid("invalid".into()));
             Fact::Verdict(target.name.clone(), target.digest, verdict)
         }
         Question::DryRunJob(hook) => Fact::HookVerdict(hook.spec.digest(), Ok(())),
         Question::Snapshot(name) => Fact::Snapshot(name.clone(), cluster.snapshots.get(name).cloned()),
+        Question::Archives => Fact::Archives(cluster.snapshots.keys().cloned().collect()),
         Question::Checks(queries) => {
             let result = match cluster.prometheus {
                 Answer::Holds => CheckResult::Holds,
@@ -181,7 +204,7 @@ fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
     let is_live = |id: &Identity| live(&id.name) == Some(id);
     match action {
         // As in Kubernetes, an empty version is no precondition.
-        Action::Record(_, version) | Action::SetFinalizers(_, version) => {
+        Action::WriteStatus(_, version) | Action::SetFinalizers(_, version) => {
             cluster.chain.as_ref().is_some_and(|chain| version.0.is_empty() || Version::of(chain) == *version)
         }
         Action::Apply(manifest) => live(&manifest.target.name) == manifest.base.as_ref(),
@@ -197,7 +220,7 @@ fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
     let live_chain = |cluster: &Cluster| RolloutChain::clone(cluster.chain.as_ref().unwrap());
     Some(match action {
         Action::Ask(_) => unreachable!(),
-        Action::Record(status, _) => {
+        Action::WriteStatus(status, _) => {
             Fact::Chain(cluster.store_chain(RolloutChain { status: Some((**status).clone()), ..live_chain(cluster) })?)
         }
         Action::SetFinalizers(finalizers, _) => {
@@ -206,11 +229,13 @@ fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             Fact::Chain(cluster.store_chain(chain)?)
         }
         Action::Apply(manifest) => {
+            let spec = Template { replicas: manifest.replicas?, ..Template::of(&manifest.target.template.spec) };
             if manifest.base.is_none() {
-                cluster.create_set(&manifest.target.name);
+                cluster.create_set(&manifest.target.name, spec);
             }
             Fact::Applied(cluster.change_set(&manifest.target.name, |set| {
-                (set.image, set.child.fields) = (image(&manifest.target.template.spec).into(), untouched_fields());
+                set.set_spec(spec);
+                set.child.fields = untouched_fields();
                 set.mark(Some(&manifest.marks));
             })?)
         }
@@ -230,6 +255,7 @@ fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
         Action::CreateJob(hook) => {
             let job = Job {
                 id: identity(&hook.name, cluster.next_version()),
+                owner: Some(cluster.chain.as_ref()?.uid().into()),
                 revision: hook.revision,
                 step: hook.step.clone(),
                 created: cluster.now,
@@ -246,11 +272,11 @@ fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             cluster.jobs_changed |= cluster.jobs.remove(&job.id.name).is_some();
             Fact::Job(job.id.name.clone(), None)
         }
-        Action::Archive(archive) => {
+        Action::CreateArchive(archive) => {
             cluster.snapshots.entry(archive.name.clone()).or_insert_with(|| archive.snapshot.clone());
             Fact::Snapshot(archive.name.clone(), Some(archive.snapshot.clone()))
         }
-        Action::Forget(name) => {
+        Action::DeleteArchive(name) => {
             cluster.snapshots.remove(name);
             Fact::Snapshot(name.clone(), None)
         }
@@ -260,9 +286,9 @@ fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
 fn describe(action: &Action) -> String {
     match action {
         Action::Apply(manifest) => {
-            format!("writes {} to {}", image(&manifest.target.template.spec), manifest.target.name)
+            format!("writes {:?} to {}", Template::of(&manifest.target.template.spec), manifest.target.name)
         }
-        Action::Record(status, _) => {
+        Action::WriteStatus(status, _) => {
             let ready = &status.conditions[0];
             format!(
                 "records generation {}, revision {}: {} ({})",

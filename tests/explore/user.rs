@@ -1,27 +1,26 @@
 //! The chain, and what its user does to it.
 
-use std::{collections::BTreeMap, sync::LazyLock};
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use rolloutchain::api::{Approval, Check, Duration, Gate, OnFailure, RolloutChain, Step, keys};
+use rolloutchain::internals::{
+    Approval, Check, Duration, Gate, OnFailure, RolloutChain, RolloutChainStatus, Step, keys,
+};
 use serde_json::{from_value, json};
 
 use crate::{
-    moves::{Edit, Image, STEPS, Setup},
+    moves::{Edit, STEPS, Setup},
+    template::{Change, Image, Template, works},
     world::World,
 };
 
 pub const DEADLINE: i64 = 600;
 pub const SOAK: i64 = 30;
 
-static PLAIN_STEPS: LazyLock<BTreeMap<Image, Step>> = LazyLock::new(|| {
-    let step = |image| from_value(json!({"name": "", "template": {"spec": {"image": image}}})).unwrap();
-    ["v1", "v2", "v3", "bad", "invalid", "last"].map(|image| (image, step(image))).into()
-});
-
 fn step(setup: Setup, index: usize, image: Image) -> Step {
     let has = |gate| setup.place_of(gate) == Some(index);
-    let job = || PLAIN_STEPS["v1"].template.spec.clone();
+    thread_local!(static PLAIN: Step = from_value(json!({"name": "", "template": {"spec": {}}})).unwrap());
+    let mut plain = PLAIN.with(Step::clone);
+    plain.template.spec = Template { image, parallel: setup.parallel, ..Template::FIRST }.spec();
+    let job = || Template::FIRST.spec();
     // The query is the StatefulSet's name, so that the judge can tell whose it is.
     let check = || Check { name: "check".into(), query: format!("db-{}", STEPS[index]) };
     Step {
@@ -31,7 +30,7 @@ fn step(setup: Setup, index: usize, image: Image) -> Step {
         after: has(Gate::After).then(job),
         soak: has(Gate::Soak).then_some(Duration(std::time::Duration::from_secs(SOAK.unsigned_abs()))),
         checks: Vec::from_iter(has(Gate::Checks).then(check)),
-        ..PLAIN_STEPS[image].clone()
+        ..plain
     }
 }
 
@@ -55,11 +54,13 @@ impl World {
         let annotations = chain.metadata.annotations.get_or_insert_default();
         let steps = &mut chain.spec.steps;
         let position = |index: usize| old.spec.steps.iter().position(|step| step.name == STEPS[index]);
-        let mut set_image = |index: usize, image| position(index).map(|at| steps[at] = step(self.setup, index, image));
+        let alter = |step: &mut Step, change: Change| {
+            step.template.spec = change.applied_to(Template::of(&step.template.spec)).spec();
+        };
         match edit {
-            Edit::All(image) => (0..STEPS.len()).for_each(|index| _ = set_image(index, image)),
-            Edit::One(index, image) => _ = set_image(index, image),
-            Edit::Revert => self.judge.completed.iter().for_each(|completed| steps.clone_from(completed)),
+            Edit::All(change) => steps.iter_mut().for_each(|step| alter(step, change)),
+            Edit::One(index, change) => position(index).into_iter().for_each(|at| alter(&mut steps[at], change)),
+            Edit::Revert => self.judge.completed.steps.iter().for_each(|completed| steps.clone_from(completed)),
             Edit::AddOrDrop(index) => match position(index) {
                 Some(at) if steps.len() > 1 => drop(steps.remove(at)),
                 Some(_) => {}
@@ -83,6 +84,45 @@ impl World {
         if is_new_generation || annotations.iter().any(|(key, value)| old.annotation(key) != Some(value)) {
             chain.metadata.generation = Some(old.generation() + i64::from(is_new_generation));
             self.cluster.store_chain(chain);
+        }
+    }
+
+    /// Changes the templates that can never roll out, and no other: a new revision would hide a wedge that it clears.
+    pub fn mend_templates(&mut self) {
+        for (index, name) in STEPS.iter().enumerate() {
+            let Some(step) =
+                self.cluster.chain.iter().flat_map(|chain| &chain.spec.steps).find(|step| step.name == *name)
+            else {
+                continue;
+            };
+            let template = Template::of(&step.template.spec);
+            // Below a partition, a pod comes back on the current revision however often it is deleted.
+            let current = self.cluster.sets.get(&format!("db-{name}")).map(|set| &set.child.status.current_revision);
+            if template.partition > Some(0) && current.is_some_and(|current| !current.is_empty() && !works(current)) {
+                self.edit(Edit::One(index, Change::Partition(Some(0))));
+            }
+            if !works(template.image) {
+                self.edit(Edit::One(index, Change::Image("v4")));
+            }
+        }
+    }
+
+    /// Does what the status asks of a person, and nothing else.
+    pub fn follow_advice(&mut self, status: &RolloutChainStatus) {
+        if status.can_retry() {
+            return self.edit(Edit::Retry);
+        }
+        self.edit(Edit::Approve);
+        for step in &status.steps {
+            let Some(set) = self.cluster.sets.get_mut(&step.stateful_set) else { continue };
+            let named = step.message.split_once(&format!("delete pod {}-", step.stateful_set));
+            if let Some(ordinal) = named.and_then(|(_, rest)| rest.get(..1)?.parse().ok()) {
+                set.delete_pod(ordinal);
+            } else if set.spec.partition.is_none() && step.name == status.current_step.clone().unwrap_or_default() {
+                for ordinal in set.outdated().map(|pod| pod.ordinal).collect::<Vec<_>>() {
+                    set.delete_pod(ordinal);
+                }
+            }
         }
     }
 }

@@ -3,22 +3,23 @@
 use std::sync::Arc;
 
 use jiff::SignedDuration;
-use rolloutchain::{
-    api::{Digest, Gate, Phase, RolloutChain},
-    rollout::{Action, settled_status},
-};
+use rolloutchain::internals::{Action, Digest, Phase, RolloutChain, settled_status};
 
 use crate::{
     cluster::Cluster,
-    guarantees::{Judge, Verdict},
-    moves::{Answer, Edit, Fault, Lag, Move, STEPS, Setup},
+    judge::Judge,
+    moves::{Answer, Edit, Fault, Hooks, Lag, Move, STEPS, Setup},
     operator::Operator,
-    user::first_chain,
+    rule::{Rule, Verdict, require},
+    template::Change,
+    user::{DEADLINE, first_chain},
 };
 
 /// Turns enough for many deadlines in a row. One in which no StatefulSet changes takes [`CALM_TURN`] seconds.
-const LONGEST_CALM: usize = 400;
-const CALM_TURN: i64 = 150;
+const LONGEST_CALM: usize = 300;
+const CALM_TURN: i64 = 310;
+/// Longer than the operator waits between two looks at pods.
+const REST: i64 = 32;
 
 #[derive(Clone)]
 pub struct World {
@@ -71,10 +72,10 @@ impl World {
         moves.iter().try_for_each(|one| self.make(*one))?;
         let calm = [
             Move::PodsRecover,
-            Move::HooksFail(false),
+            Move::Hooks(Hooks::Succeed),
             Move::Prometheus(Answer::Holds),
+            Move::Refuse(None),
             Move::Edit(Edit::Suspend(false)),
-            Move::Edit(Edit::All("last")),
         ];
         calm.into_iter().try_for_each(|one| self.make(one))?;
         self.converge()?;
@@ -101,22 +102,50 @@ impl World {
                 .try_for_each(|(action, chain)| self.send(&action, &chain).map(drop))?,
             Move::SecondsPass(seconds) => self.cluster.now += SignedDuration::from_secs(seconds),
             Move::Edit(edit) => self.edit(edit),
-            Move::PodFails(index) => {
-                self.cluster.sets.get_mut(&name(index)).into_iter().for_each(|set| set.failing = true);
+            Move::Rest => {
+                self.rest(REST, 2)?;
+                self.judge.after_rest(&self.cluster)?;
             }
-            Move::PodsRecover => self.cluster.sets.values_mut().for_each(|set| set.failing = false),
-            Move::HooksFail(fail) => self.cluster.hooks_fail = fail,
+            Move::LongRest => {
+                // Each step may use a deadline for its pods and one for a gate, on the way there and on the way back.
+                for _ in 0..4 * STEPS.len() {
+                    self.rest(DEADLINE + 1, 2)?;
+                    if Judge::is_at_an_end(&self.cluster) {
+                        break;
+                    }
+                }
+                Judge::after_long_rest(&self.cluster)?;
+            }
+            Move::PodFails(index, ordinal) => {
+                _ = self.cluster.sets.entry(name(index)).and_modify(|set| set.failing = Some(ordinal));
+            }
+            Move::DeletePod(index, ordinal) => {
+                _ = self.cluster.sets.entry(name(index)).and_modify(|set| set.delete_pod(ordinal));
+            }
+            Move::PodsRecover => self
+                .cluster
+                .sets
+                .values_mut()
+                .chain(self.cluster.orphans.values_mut())
+                .for_each(|set| set.failing = None),
+            Move::Hooks(hooks) => self.cluster.hooks = hooks,
+            Move::Refuse(refused) => self.cluster.refused = refused,
             Move::Prometheus(answer) => self.cluster.prometheus = answer,
             Move::StatusLost => {
                 if let Some(chain) = self.cluster.chain.clone() {
                     self.cluster.store_chain(RolloutChain { status: None, ..RolloutChain::clone(&chain) });
-                    self.judge.status_lost(&self.cluster);
+                    self.judge.note_status_lost();
                 }
             }
-            Move::DeleteChild(index) => self.cluster.remove_set(&name(index)),
-            Move::EditChildByHand(index, image) => {
+            Move::DeleteChild { step, orphan } => self.cluster.remove_set(&name(step), orphan),
+            Move::EditChildByHand(index, change) => {
+                self.judge.note_hand_edit(&name(index));
                 self.cluster.change_set(&name(index), |set| {
-                    (set.image, set.child.fields.digest) = (image.into(), Some(Digest::of(["theirs"])));
+                    set.set_spec(change.applied_to(set.spec));
+                    // The size is compared by value, and no part of the digest.
+                    if !matches!(change, Change::Replicas(_)) {
+                        set.child.fields.digest = Some(Digest::of(["theirs"]));
+                    }
                 });
             }
         }
@@ -132,6 +161,7 @@ impl World {
         }
         if lag != Lag::Controller {
             self.cluster.run_controller();
+            self.judge.watch(&self.cluster);
         }
         if lag != Lag::ChainCache {
             self.operator.hear_of_chain(&mut self.cluster);
@@ -146,40 +176,63 @@ impl World {
         Ok(())
     }
 
-    /// With a user who approves, retries, and deletes the pods that the contract leaves to them.
-    fn converge(&mut self) -> Verdict {
+    /// Two turns, since the operator's are what a history costs. Says whether anything has happened.
+    fn calm_turn(&mut self) -> Verdict<bool> {
+        let before = (self.cluster.set_changes, self.writes);
+        self.turn(Lag::Operator)?;
+        self.turn(Lag::None)?;
+        Ok((self.cluster.set_changes, self.writes) != before)
+    }
+
+    /// Until nothing has happened in this many pauses in a row.
+    fn rest(&mut self, pause: i64, pauses: usize) -> Verdict {
+        let mut quiet = 0;
         for _ in 0..LONGEST_CALM {
-            let changes = self.cluster.set_changes;
-            // The operator's turns are what a history costs.
-            self.turn(Lag::Operator)?;
-            self.turn(Lag::None)?;
-            let Some(chain) = self.cluster.chain.clone() else { return self.judge.after_deletion(&self.cluster) };
-            match settled_status(&chain) {
-                Some(status)
-                    if status.phase == Some(Phase::Ready)
-                        && self.cluster.sets.values().all(|set| set.child.chain.is_none() || set.is_truly_ready()) =>
-                {
-                    return Ok(());
-                }
-                Some(status) if status.can_retry() => self.edit(Edit::Retry),
-                _ if self.setup.place_of(Gate::Approval).is_some() => self.edit(Edit::Approve),
-                _ => {}
-            }
-            self.judge.delete_inherited_bad_pods(&mut self.cluster);
-            if self.cluster.set_changes == changes {
-                self.cluster.now += SignedDuration::from_secs(CALM_TURN);
+            if self.calm_turn()? {
+                quiet = 0;
+            } else if quiet == pauses {
+                break;
+            } else {
+                quiet += 1;
+                self.cluster.now += SignedDuration::from_secs(pause);
             }
         }
-        Err("it never finishes".into())
+        Ok(())
+    }
+
+    fn converge(&mut self) -> Verdict {
+        let has_finished = |cluster: &Cluster| {
+            cluster.chain.as_deref().and_then(settled_status).is_some_and(|status| status.phase == Some(Phase::Ready))
+        };
+        for _ in 0..LONGEST_CALM {
+            self.mend_templates();
+            let has_changed = self.calm_turn()?;
+            let Some(chain) = self.cluster.chain.clone() else { return self.judge.after_deletion(&self.cluster) };
+            if !has_changed && has_finished(&self.cluster) {
+                break;
+            }
+            if !has_changed {
+                if let Some(status) = settled_status(&chain) {
+                    self.follow_advice(status);
+                }
+                if !self.calm_turn()? {
+                    self.cluster.now += SignedDuration::from_secs(CALM_TURN);
+                }
+            }
+        }
+        require!(Rule::Finishes, has_finished(&self.cluster), "it never turns Ready");
+        Ok(())
     }
 
     fn stay_quiet(&mut self) -> Verdict {
-        (0..2).try_for_each(|_| self.turn(Lag::None))?;
+        // A hook that nothing waits for, or a skipped step's deadline, may still have its time to run.
+        self.rest(DEADLINE + 1, 1)?;
         let writes = self.writes;
         self.cluster.now += SignedDuration::from_hours(1);
         self.turn(Lag::None)?;
         self.operator = Operator::start(&mut self.cluster);
         self.turn(Lag::None)?;
-        if self.writes == writes { Ok(()) } else { Err("guarantee 12: it writes at rest".into()) }
+        require!(Rule::Quiet, self.writes == writes, "it writes at rest");
+        Ok(())
     }
 }

@@ -1,0 +1,106 @@
+//! The model against the real StatefulSet controller: after each generated change, both must come to the same rest.
+
+use jiff::Timestamp;
+use proptest::{
+    prelude::*,
+    strategy::ValueTree,
+    test_runner::{Config, RngSeed, TestRunner},
+};
+use rolloutchain::internals::{Counters, Pod};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use testbed::{Scene, chains::With, eventually};
+
+use crate::{
+    moves::any_change,
+    setting,
+    stateful_set::{Set, identity},
+    template::{Change, Template},
+};
+
+#[derive(Clone, Copy, Debug)]
+enum Event {
+    Edit(Change),
+    Evict(i32),
+    Fail(Option<i32>),
+}
+
+/// Each pod's ordinal, image and readiness; the counters; and the current revision's image.
+type Rest = (Vec<(i32, String, bool)>, [i32; 4], String);
+
+fn counts(status: &Counters) -> [i32; 4] {
+    [status.replicas, status.ready_replicas, status.current_replicas, status.updated_replicas]
+}
+
+fn rest_of_model(set: &mut Set) -> Rest {
+    for version in 0..40 {
+        set.sync(version);
+        set.child.status = set.counters();
+        set.run_kubelet(Timestamp::UNIX_EPOCH, version);
+    }
+    let pods = set.pods.values().map(|pod| (pod.ordinal, pod.revision.clone(), pod.ready));
+    (pods.collect(), counts(&set.child.status), set.child.status.current_revision.clone())
+}
+
+/// None while a pod or the controller is still on its way.
+fn rest_of_cluster(scene: &Scene) -> Option<Rest> {
+    let image = |template: &Value| template["spec"]["containers"][0]["image"].as_str().map(str::to_owned);
+    let set = scene.get("statefulset/db");
+    let status = Counters::deserialize(&set["status"])
+        .ok()
+        .filter(|status| set["metadata"]["generation"] == status.observed_generation)?;
+    let pods = scene.list("pod").into_iter().map(|object| {
+        let pod =
+            Pod::deserialize(&object).ok().filter(|pod| !pod.terminating && object["status"]["phase"] == "Running")?;
+        Some((pod.ordinal, image(&object)?, pod.ready))
+    });
+    let current = scene.get(&format!("controllerrevision/{}", status.current_revision));
+    Some((pods.collect::<Option<_>>()?, counts(&status), image(&current["data"]["spec"]["template"])?))
+}
+
+fn compare(parallel: bool, events: &[Event]) {
+    let (scene, mut model) =
+        (Scene::unattended(), Set::new(identity("db", 0), Template { parallel, ..Template::FIRST }));
+    let apply = |template: Template| {
+        let spec = template.value().with("selector/matchLabels/app", "db").with("template/metadata/labels/app", "db");
+        scene.apply(&json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"}, "spec": spec}));
+    };
+    for (index, event) in [Event::Edit(Change::Image("v1"))].iter().chain(events).enumerate() {
+        match *event {
+            Event::Edit(Change::Image("invalid" | "unready")) => continue,
+            Event::Edit(change) => {
+                model.set_spec(change.applied_to(model.spec));
+                apply(model.spec);
+            }
+            Event::Evict(ordinal) if model.pods.contains_key(&ordinal) => {
+                model.delete_pod(ordinal);
+                scene.delete(&format!("pod/db-{ordinal}"));
+            }
+            Event::Evict(_) => continue,
+            Event::Fail(ordinal) => {
+                // One pod at a time, or the controller would race the kubelet.
+                model.failing = ordinal.filter(|_| model.failing.is_none());
+                scene.steer(|rules| rules.down = model.failing.iter().map(|ordinal| format!("db-{ordinal}")).collect());
+                model.run_kubelet(Timestamp::UNIX_EPOCH, 0);
+            }
+        }
+        let expected = Some(rest_of_model(&mut model));
+        let what = format!("the cluster rests as {expected:?}, after {:?} with parallel: {parallel}", &events[..index]);
+        eventually(&what, || rest_of_cluster(&scene) == expected);
+    }
+}
+
+#[test]
+fn the_model_comes_to_rest_where_the_real_controller_does() {
+    let event = prop_oneof![
+        6 => any_change().prop_map(Event::Edit),
+        2 => (0..4).prop_map(Event::Evict),
+        1 => prop::option::of(0..3).prop_map(Event::Fail),
+    ];
+    let histories = (any::<bool>(), prop::collection::vec(event, 12));
+    let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(setting("SEED", 1)), ..Config::default() });
+    for _ in 0..setting("REAL_HISTORIES", 12) {
+        let (parallel, events) = histories.new_tree(&mut runner).unwrap().current();
+        compare(parallel, &events);
+    }
+}

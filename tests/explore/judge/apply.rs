@@ -1,0 +1,177 @@
+//! Whether a template may be written now.
+
+use rolloutchain::internals::{JobState, Manifest, RolloutChain, RolloutChainStatus, Step, keys};
+
+use super::{Flight, Judge, Write, name, release, template};
+use crate::{
+    cluster::Cluster,
+    rule::{Rule, Verdict, require},
+    stateful_set::Set,
+    template::Template,
+    user::DEADLINE,
+};
+
+/// A write that is about to succeed.
+#[derive(Clone, Copy)]
+struct Case<'a> {
+    cluster: &'a Cluster,
+    chain: &'a RolloutChain,
+    status: &'a RolloutChainStatus,
+    step: &'a Step,
+    position: usize,
+    new: Template,
+}
+
+impl Judge {
+    pub(super) fn apply(&mut self, manifest: &Manifest, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
+        let (set, new, stamp) =
+            (&manifest.target.name, Template::of(&manifest.target.template.spec), &manifest.marks.stamp);
+        let (status, last, live) = (chain.status.as_ref().unwrap(), self.writes.get(set), cluster.sets.get(set));
+        let position = chain.spec.steps.iter().position(|step| name(step) == *set).unwrap();
+        let case = Case { cluster, chain, status, step: &chain.spec.steps[position], position, new };
+        let is_recorded = status.observed_generation == stamp.generation && status.revision == stamp.revision;
+        require!(Rule::RecordedFirst, is_recorded, "revision {} is not in the status", stamp.revision);
+        if let Some(last) = last {
+            require!(Rule::RecordedFirst, last.generation <= stamp.generation, "a later generation is overwritten");
+            require!(Rule::Untouched, last.template != new || last.tampered, "the unchanged {set} is written");
+        }
+        if let Some(live) = live.filter(|_| status.rollback.is_some()) {
+            require!(Rule::NothingLost, manifest.replicas >= Some(live.spec.replicas), "a rollback shrinks {set}");
+        }
+
+        let is_return = live.is_none() && last.is_some_and(|last| last.template == new || last.replaced == Some(new));
+        if !is_return {
+            self.turn(case)?;
+        }
+        // Taking back a field that has the right value leaves the pods as they are.
+        let is_idle = live.is_some_and(|live| live.spec == new && live.child.is_observed());
+        let has_landed = is_idle && last.is_some_and(|last| last.template == new && last.flight >= Flight::Landed);
+        let write = Write {
+            template: new,
+            replaced: last.map(|last| last.template),
+            at: cluster.now,
+            generation: stamp.generation,
+            flight: if has_landed { Flight::Landed } else { Flight::Rolling },
+            tampered: false,
+        };
+        self.writes.insert(set.clone(), write);
+        Ok(())
+    }
+
+    fn turn(&self, case: Case) -> Verdict {
+        let Case { chain, status, step, .. } = case;
+        if status.rollback.is_none() {
+            let is_valid = chain.spec.steps.iter().all(|step| template(step).image != "invalid");
+            require!(Rule::CheckedFirst, is_valid, "{} is written though a step is invalid", step.name);
+        }
+        if status.reverting || status.rollback.is_some() {
+            self.hold(Rule::HoldGoingBack, case)?;
+            self.unwinding(case)
+        } else {
+            self.hold(Rule::Hold, case)?;
+            self.order(case)?;
+            self.entry_gates(case)
+        }
+    }
+
+    fn hold(&self, rule: Rule, case @ Case { cluster, chain, step, .. }: Case) -> Verdict {
+        if chain.spec.hold_while_degraded && self.in_plain_sight(&name(step), cluster).is_some_and(Set::has_rolled_out)
+        {
+            for other in
+                chain.spec.steps.iter().filter(|other| other.name != step.name && !self.is_skipped(other, case))
+            {
+                let is_up = self
+                    .in_plain_sight(&name(other), cluster)
+                    .is_none_or(|set| set.child.status.ready_replicas >= set.spec.replicas);
+                require!(rule, is_up, "{} is written while {} is down", step.name, other.name);
+            }
+        }
+        Ok(())
+    }
+
+    fn unwinding(&self, case @ Case { chain, step, position, new, .. }: Case) -> Verdict {
+        let completed =
+            |step: &Step| self.completed.steps.iter().flatten().find(|old| old.name == step.name).map(template);
+        require!(Rule::Unwinding, completed(step) == Some(new), "{new:?} is not from the last completed revision");
+        for later in chain.spec.steps[position + 1..].iter().filter(|later| completed(later).is_some()) {
+            let is_restored = self.writes.get(&name(later)).map(|write| write.template) == completed(later);
+            require!(
+                Rule::Unwinding,
+                is_restored && !self.is_in_flight(later, case),
+                "{} is not restored first",
+                later.name
+            );
+        }
+        Ok(())
+    }
+
+    fn order(&self, case @ Case { cluster, chain, step, position, new, .. }: Case) -> Verdict {
+        require!(Rule::Order, new == template(step), "{} gets a template that is not its own", step.name);
+        for other in chain.spec.steps.iter().filter(|other| other.name != step.name) {
+            require!(
+                Rule::OneAtATime,
+                !self.is_in_flight(other, case),
+                "{} is written while {} is in flight",
+                step.name,
+                other.name
+            );
+        }
+
+        // Under a hold, a step that is down may go before those that it holds.
+        let may_be_down = self.writes.contains_key(&name(step))
+            && !self.in_plain_sight(&name(step), cluster).is_some_and(Set::has_rolled_out);
+        if chain.spec.hold_while_degraded && may_be_down {
+            return Ok(());
+        }
+        let is_fix = self.writes.get(&name(step)).is_some_and(|last| last.flight < Flight::SeenLanded);
+        for earlier in chain.spec.steps[..position].iter().filter(|earlier| !self.is_skipped(earlier, case)) {
+            let is_unchanged = self.first_ready.contains_key(&release(earlier))
+                && self.writes[&name(earlier)].template == template(earlier);
+            require!(
+                Rule::Order,
+                self.has_landed(earlier) || is_fix && is_unchanged,
+                "{} is written before {} is ready",
+                step.name,
+                earlier.name
+            );
+            self.require_exit_gates(Rule::Gates, earlier, cluster.now)?;
+        }
+        Ok(())
+    }
+
+    fn entry_gates(&self, case @ Case { cluster, status, step, new, .. }: Case) -> Verdict {
+        let is_new = self.writes.get(&name(step)).is_none_or(|last| last.template != new)
+            && !self.first_ready.contains_key(&release(step));
+        if !is_new || self.is_skipped(step, case) || self.forgotten.contains(&name(step)) {
+            return Ok(());
+        }
+        if step.approval.is_some() {
+            require!(
+                Rule::Gates,
+                self.is_overridden(keys::APPROVE, step, status.revision),
+                "{} was not approved",
+                step.name
+            );
+        }
+        if step.before.is_some() {
+            let mut hooks = cluster.jobs.values().filter(|job| job.id.name.contains("-before-"));
+            let has_run = hooks.any(|job| job.revision == status.revision && job.state == JobState::Succeeded);
+            require!(Rule::Gates, has_run, "the before hook of {} has not succeeded", step.name);
+        }
+        Ok(())
+    }
+
+    fn is_skipped(&self, step: &Step, Case { status, .. }: Case) -> bool {
+        status.rollback.is_none() && self.is_overridden(keys::SKIP, step, status.revision)
+    }
+
+    /// Whether a step's last write is still working through its pods, and has time left.
+    fn is_in_flight(&self, step: &Step, case: Case) -> bool {
+        let flying = |write: &Write| {
+            write.flight == Flight::Rolling
+                && !write.tampered
+                && case.cluster.now.duration_since(write.at).as_secs() < DEADLINE
+        };
+        self.writes.get(&name(step)).is_some_and(flying) && !self.is_skipped(step, case)
+    }
+}

@@ -1,0 +1,231 @@
+//! The judge knows what truly happened to the pods, and never reads the operator's ledger.
+//!
+//! This file keeps that history. The others apply the rules to a write of a template, to a status, and to a chain at rest.
+
+mod apply;
+mod rest;
+mod status;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use rolloutchain::internals::{Action, Child, Gate, Hook, Identity, JobState, Question, RolloutChain, Step, Version};
+
+use crate::{
+    cluster::{Cluster, untouched_fields},
+    moves::Answer,
+    rule::{Rule, Verdict, require},
+    stateful_set::Set,
+    template::Template,
+    user::SOAK,
+};
+
+/// The operator's last write to a StatefulSet.
+#[derive(Clone)]
+struct Write {
+    template: Template,
+    /// The template before it, until a status has told of this write. Deleted in that time, it leaves no trace.
+    replaced: Option<Template>,
+    at: Timestamp,
+    generation: i64,
+    flight: Flight,
+    /// Someone has deleted it since, or edited it by hand.
+    tampered: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Flight {
+    Rolling,
+    /// It has rolled out at some time since.
+    Landed,
+    /// It had, in plain sight, when a status was written.
+    SeenLanded,
+}
+
+/// The last completed revision.
+#[derive(Clone, Default)]
+pub struct Completed {
+    pub steps: Option<Vec<Step>>,
+    /// Its StatefulSets, with their pods, when the next revision began.
+    sets: BTreeMap<String, Set>,
+}
+
+/// A StatefulSet and one of its templates.
+type Release = (String, Template);
+
+#[derive(Clone, Default)]
+pub struct Judge {
+    pub completed: Completed,
+    /// Every annotation that the user has set.
+    pub overrides: BTreeSet<(String, String)>,
+    writes: BTreeMap<String, Write>,
+    /// The copies that the operator's present pass began with.
+    cached: BTreeMap<String, Version>,
+    first_ready: BTreeMap<Release, Timestamp>,
+    /// By StatefulSet, the images that ran when its step was reported done.
+    done_with: BTreeMap<String, BTreeSet<String>>,
+    /// StatefulSets whose past the operator has lost, with its status or their step.
+    forgotten: BTreeSet<String>,
+    /// What each `after` hook's Job ran for, by its name.
+    after_hooks: BTreeMap<String, Release>,
+    hooked: BTreeSet<Release>,
+    checked: BTreeSet<Release>,
+    /// Those of a completed revision. Going back to it needs no gates, even if they were skipped.
+    excused: BTreeSet<Release>,
+}
+
+fn name(step: &Step) -> String {
+    step.stateful_set("db")
+}
+
+fn template(step: &Step) -> Template {
+    Template::of(&step.template.spec)
+}
+
+fn release(step: &Step) -> Release {
+    (name(step), template(step))
+}
+
+impl Judge {
+    /// Takes note of the cluster as it is now.
+    pub fn watch(&mut self, cluster: &Cluster) {
+        for job in cluster.jobs.values().filter(|job| job.state == JobState::Succeeded) {
+            self.hooked.extend(self.after_hooks.remove(&job.id.name));
+        }
+        for (name, write) in &mut self.writes {
+            let set = cluster
+                .sets
+                .get(name)
+                .filter(|set| set.child.fields == untouched_fields() && set.child.chain.is_some());
+            write.tampered |= set.is_none();
+            if write.flight == Flight::Rolling && set.is_some_and(Set::has_rolled_out) {
+                write.flight = Flight::Landed;
+                self.first_ready.entry((name.clone(), write.template)).or_insert(cluster.now);
+            }
+        }
+    }
+
+    pub fn note_hand_edit(&mut self, name: &str) {
+        self.writes.entry(name.into()).and_modify(|write| write.tampered = true);
+    }
+
+    pub fn note_pass(&mut self, children: &[Arc<Child>]) {
+        self.cached = children.iter().map(|child| (child.id.name.clone(), child.id.version.clone())).collect();
+    }
+
+    pub fn note_question(&mut self, question: &Question, cluster: &Cluster) {
+        if let (Question::Checks(sets), Answer::Holds) = (question, cluster.prometheus) {
+            let written = sets.iter().filter_map(|set| self.writes.get_key_value(set));
+            let landed = written.filter(|(_, write)| write.flight >= Flight::Landed);
+            self.checked.extend(landed.map(|(set, write)| (set.clone(), write.template)));
+        }
+    }
+
+    /// With the status goes what the operator knew of the past.
+    pub fn note_status_lost(&mut self) {
+        for name in self.writes.keys().cloned().collect::<Vec<_>>() {
+            self.forget(&name);
+        }
+    }
+
+    fn forget(&mut self, name: &str) {
+        self.done_with.remove(name);
+        self.completed.sets.remove(name);
+        self.forgotten.insert(name.into());
+        if let Some(write) = self.writes.get_mut(name).filter(|write| write.flight == Flight::SeenLanded) {
+            write.flight = Flight::Landed;
+        }
+    }
+
+    /// The StatefulSet, if its status tells the truth about its pods and the operator's copy is the newest. What the
+    /// operator cannot know is not held against it.
+    fn in_plain_sight<'a>(&self, name: &str, cluster: &'a Cluster) -> Option<&'a Set> {
+        let set = cluster.sets.get(name).filter(|set| self.cached.get(name) == Some(&set.child.id.version))?;
+        (set.child.status == set.counters() && set.pods.values().all(|pod| !pod.terminating)).then_some(set)
+    }
+
+    /// Judges a write that is about to succeed. `chain` is the copy that it was decided on.
+    pub fn before(&mut self, action: &Action, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
+        if chain.spec.suspend {
+            let touches_workload = matches!(action, Action::Apply(_) | Action::DeletePod { .. } | Action::CreateJob(_));
+            require!(Rule::Suspension, !touches_workload, "a suspended chain writes");
+        }
+        match action {
+            Action::WriteStatus(status, _) => self.status(status, chain, cluster),
+            Action::Apply(manifest) => self.apply(manifest, chain, cluster),
+            Action::DeletePod { child, pod } => self.pod_deletion(&cluster.sets[child], pod),
+            Action::CreateJob(hook) => self.hook(hook, chain, cluster),
+            Action::Delete(child) => deletion(child, chain, cluster),
+            _ => Ok(()),
+        }
+    }
+
+    fn is_overridden(&self, key: &str, step: &Step, revision: i64) -> bool {
+        self.overrides.contains(&(key.into(), format!("{}@{revision}", step.name)))
+    }
+
+    fn has_landed(&self, step: &Step) -> bool {
+        self.writes
+            .get(&name(step))
+            .is_some_and(|write| write.flight >= Flight::Landed && write.template == template(step))
+    }
+
+    fn require_exit_gates(&self, rule: Rule, step: &Step, now: Timestamp) -> Verdict {
+        let release = release(step);
+        if !self.excused.contains(&release) {
+            let has_soaked =
+                self.first_ready.get(&release).is_some_and(|since| now.duration_since(*since).as_secs() >= SOAK);
+            for (gate, passed) in [
+                step.after.as_ref().map(|_| (Gate::After, self.hooked.contains(&release))),
+                step.soak.map(|_| (Gate::Soak, has_soaked)),
+                step.checks.first().map(|_| (Gate::Checks, self.checked.contains(&release))),
+            ]
+            .into_iter()
+            .flatten()
+            {
+                require!(rule, passed, "{} has not passed its {gate} gate", step.name);
+            }
+        }
+        Ok(())
+    }
+
+    fn hook(&mut self, hook: &Hook, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
+        let running = cluster.jobs.values().find(|job| job.state == JobState::Running && job.id.name != hook.name);
+        require!(Rule::HooksApart, running.is_none() || cluster.jobs.contains_key(&hook.name), "two hooks overlap");
+        if hook.gate == Gate::After {
+            let step = chain.spec.steps.iter().find(|step| step.name == hook.step).unwrap();
+            require!(Rule::Gates, self.has_landed(step), "the after hook runs before {} is ready", step.name);
+            self.after_hooks.insert(hook.name.clone(), release(step));
+        }
+        Ok(())
+    }
+
+    fn pod_deletion(&self, set: &Set, pod: &Identity) -> Verdict {
+        let pod = set.pods.values().find(|live| live.id == *pod).unwrap();
+        let was_done = self.done_with.get(&set.child.id.name).is_some_and(|images| images.contains(&pod.revision));
+        // A hand edit can bring the pod's template back between the look and the deletion.
+        let is_superseded = pod.revision != set.spec.image || set.child.fields != untouched_fields();
+        require!(
+            Rule::PodDeletion,
+            !pod.ready && is_superseded && !was_done,
+            "pod {} on {} is deleted",
+            pod.id.name,
+            pod.revision
+        );
+        Ok(())
+    }
+}
+
+fn deletion(child: &Identity, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
+    let position = chain.spec.steps.iter().position(|step| name(step) == child.name);
+    let is_asked_for = if position.is_some() { chain.is_deleting() } else { chain.spec.prune };
+    require!(Rule::NothingLost, is_asked_for, "{} is deleted", child.name);
+    for later in position.map_or(&[][..], |position| &chain.spec.steps[position + 1..]) {
+        let is_gone = cluster.sets.get(&name(later)).is_none_or(|set| set.child.chain.is_none());
+        require!(Rule::Teardown, is_gone, "{} goes before {}", child.name, later.name);
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! What must have happened once nothing lags and nothing moves.
+
+use rolloutchain::internals::{
+    ConditionType, JobState, Outcome, Phase, RolloutChain, RolloutChainStatus, StepStatus, keys, settled_status,
+};
+
+use super::{Judge, name, template};
+use crate::{
+    cluster::Cluster,
+    rule::{Rule, Verdict, require},
+    stateful_set::Set,
+};
+
+/// The chain and its status, if the operator is free to act on them.
+fn at_work(cluster: &Cluster) -> Option<(&RolloutChain, &RolloutChainStatus)> {
+    let chain = cluster
+        .chain
+        .as_deref()
+        .filter(|chain| !chain.spec.suspend && !chain.is_deleting() && cluster.refused.is_none())?;
+    Some((chain, settled_status(chain)?))
+}
+
+fn reason(status: &RolloutChainStatus) -> &str {
+    status.condition(ConditionType::Ready).map_or("", |ready| &ready.reason)
+}
+
+impl Judge {
+    /// After less than a minute.
+    pub fn after_rest(&self, cluster: &Cluster) -> Verdict {
+        let Some((chain, status)) = at_work(cluster) else { return Ok(()) };
+        for (step, reported) in chain.spec.steps.iter().zip(&status.steps) {
+            let Some(write) = self.writes.get(&name(step)).filter(|_| !self.forgotten.contains(&name(step))) else {
+                continue;
+            };
+            let Some(set) = cluster.sets.get(&name(step)) else {
+                require!(Rule::ComesBack, write.replaced.is_some(), "{} has not come back", step.name);
+                continue;
+            };
+            let is_broken = set.pods.values().any(|pod| pod.revision == "crash" && pod.revision == set.spec.image)
+                || set.spec.partition.is_none() && set.is_up() && !set.has_rolled_out();
+            if is_broken && write.template != template(step) && status.rollback.is_none() {
+                let is_waited_for =
+                    status.current_step.as_ref() == Some(&step.name) && reason(status) == "WaitingForPods";
+                require!(
+                    Rule::FixGoesOn,
+                    !is_waited_for,
+                    "a new revision waits for {}, which cannot finish",
+                    step.name
+                );
+            }
+            if !self.is_overridden(keys::SKIP, step, status.revision) {
+                self.gone_back(set, reported, status)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn gone_back(&self, set: &Set, reported: &StepStatus, status: &RolloutChainStatus) -> Verdict {
+        let Some(then) = self.completed.sets.get(&reported.stateful_set) else { return Ok(()) };
+        if status.outcome() != Some(Outcome::RolledBack) || then.child.id.uid != set.child.id.uid {
+            return Ok(());
+        }
+        for pod in set.pods.values().filter(|pod| set.spec.ordinals().contains(&pod.ordinal)) {
+            let ran_it = then.pods.get(&pod.ordinal).is_some_and(|was| was.revision == pod.revision);
+            let is_back = ran_it
+                || pod.revision
+                    == if set.spec.updates(pod.ordinal) { set.spec.image } else { &then.child.status.current_revision };
+            let is_named = reported.message.contains(&format!("{}-", reported.stateful_set));
+            require!(
+                Rule::BackMeansPods,
+                is_back || is_named,
+                "pod {} runs {}, and nothing says so",
+                pod.id.name,
+                pod.revision
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether time alone can change nothing more: the chain is Ready, stalled, or waits for a person.
+    pub fn is_at_an_end(cluster: &Cluster) -> bool {
+        let Some(chain) = cluster.chain.as_deref().filter(|chain| !chain.spec.suspend && !chain.is_deleting()) else {
+            return true;
+        };
+        settled_status(chain).is_some_and(|status| {
+            let needs_a_person =
+                |step: &StepStatus| step.message.contains("OnDelete") || step.message.contains("approval");
+            matches!(status.phase, Some(Phase::Ready | Phase::Stalled)) || status.current().is_some_and(needs_a_person)
+        })
+    }
+
+    /// After several deadlines.
+    pub fn after_long_rest(cluster: &Cluster) -> Verdict {
+        require!(Rule::WaitsEnd, Self::is_at_an_end(cluster), "it neither finishes nor stalls");
+        let Some((_, status)) = at_work(cluster).filter(|(_, status)| status.phase == Some(Phase::Ready)) else {
+            return Ok(());
+        };
+        for job in cluster.jobs.values() {
+            require!(
+                Rule::HooksStop,
+                job.state != JobState::Running,
+                "Job {} outlives revision {}",
+                job.id.name,
+                status.revision
+            );
+        }
+        Ok(())
+    }
+
+    pub fn after_deletion(&self, cluster: &Cluster) -> Verdict {
+        for set in cluster.sets.values().filter(|_| !self.writes.is_empty()) {
+            let is_released = set.child.chain.is_none() && set.child.controller.is_none();
+            require!(Rule::Teardown, is_released, "{} is neither deleted nor released", set.child.id.name);
+        }
+        Ok(())
+    }
+}

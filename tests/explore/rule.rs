@@ -1,0 +1,90 @@
+//! The rules, and how often each has applied. `tests/mutants` breaks each in turn.
+
+use std::sync::{
+    LazyLock,
+    atomic::{AtomicU64, Ordering},
+};
+
+use strum::{EnumString, VariantArray};
+
+pub type Verdict<T = ()> = Result<T, String>;
+
+#[derive(Clone, Copy, Debug, PartialEq, EnumString, VariantArray)]
+pub enum Rule {
+    /// A step is written only after every earlier one has rolled out.
+    Order,
+    /// An unchanged step is not written.
+    Untouched,
+    /// No step is written while another is in flight.
+    OneAtATime,
+    /// A pod is deleted only if it is stuck on a template that never worked.
+    PodDeletion,
+    /// Going back restores the last completed revision, last to first.
+    Unwinding,
+    /// Nothing is written while any step is invalid.
+    CheckedFirst,
+    /// No StatefulSet is deleted or shrunk unasked.
+    NothingLost,
+    /// A deleted chain's StatefulSets go last to first, or are released.
+    Teardown,
+    /// A revision is in the status before anything is written for it.
+    RecordedFirst,
+    /// No status overwrites one that it has not seen.
+    StatusFence,
+    /// Ready comes only after every step has rolled out and passed its gates.
+    HonestReady,
+    /// There is no loop, and no write at rest.
+    Quiet,
+    /// A write needs its step's entry gates, and the exit gates of the steps before it.
+    Gates,
+    /// No two hooks run at once.
+    HooksApart,
+    /// A suspended chain touches no workload.
+    Suspension,
+    /// Under a hold, no step that is up is written while another is down.
+    Hold,
+    /// Once the faults stop, a person who does what the status says gets the chain to Ready.
+    Finishes,
+    /// The hold holds in a revert and a rollback too.
+    HoldGoingBack,
+    /// A chain that has gone back names any pod that still runs an abandoned template.
+    BackMeansPods,
+    /// A deleted StatefulSet returns at once, on the template that it had.
+    ComesBack,
+    /// A new revision does not wait for a step that plainly cannot finish.
+    FixGoesOn,
+    /// Every wait that needs no person ends in a stall.
+    WaitsEnd,
+    /// A hook that nothing waits for is stopped.
+    HooksStop,
+}
+
+/// Rules that the planner is known to break. They are judged only when `RULE` names one.
+const KNOWN_BROKEN: &[Rule] =
+    &[Rule::HoldGoingBack, Rule::BackMeansPods, Rule::ComesBack, Rule::FixGoesOn, Rule::WaitsEnd, Rule::HooksStop];
+
+static APPLIED: [AtomicU64; Rule::VARIANTS.len()] = [const { AtomicU64::new(0) }; Rule::VARIANTS.len()];
+static ONLY: LazyLock<Option<Rule>> =
+    LazyLock::new(|| std::env::var("RULE").ok().map(|name| name.parse().expect("a rule")));
+
+impl Rule {
+    /// Counts one application, and says whether it is judged.
+    pub fn applies(self) -> bool {
+        APPLIED[self as usize].fetch_add(1, Ordering::Relaxed);
+        ONLY.map_or(!KNOWN_BROKEN.contains(&self), |only| only == self)
+    }
+
+    pub fn applications(self) -> u64 {
+        APPLIED[self as usize].load(Ordering::Relaxed)
+    }
+}
+
+/// Call it only where the rule has something to say, so that the count means something.
+macro_rules! require {
+    ($rule:expr, $holds:expr, $($why:tt)+) => {
+        if $rule.applies() && !$holds {
+            return Err(format!("{:?}: {}", $rule, format_args!($($why)+)));
+        }
+    };
+}
+pub(crate) use require;

@@ -1,0 +1,143 @@
+//! The model of one StatefulSet: its controller, and a kubelet for its pods. `conformance.rs` checks it against the real ones.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use rolloutchain::internals::{Child, Controller, Counters, Identity, Marks, Pod, Strategy, Trouble, Version};
+
+use crate::template::{Template, works};
+
+#[derive(Clone)]
+pub struct Set {
+    /// What the operator can see of it.
+    pub child: Child,
+    pub spec: Template,
+    pub pods: BTreeMap<i32, Pod>,
+    /// Its pod with this ordinal is down, whatever it runs.
+    pub failing: Option<i32>,
+}
+
+pub fn identity(name: &str, version: u64) -> Identity {
+    Identity { name: name.into(), uid: format!("{name}@{version}"), version: Version(version.to_string()) }
+}
+
+fn is_healthy(pod: &Pod) -> bool {
+    pod.ready && !pod.terminating
+}
+
+impl Set {
+    pub fn new(id: Identity, spec: Template) -> Self {
+        let mut set = Self { child: Child { id, ..Child::default() }, spec, pods: BTreeMap::new(), failing: None };
+        set.set_spec(spec);
+        set.child.generation = 1;
+        set
+    }
+
+    pub fn set_spec(&mut self, spec: Template) {
+        self.child.generation += i64::from(std::mem::replace(&mut self.spec, spec) != spec);
+        (self.child.replicas, self.child.first_ordinal) = (spec.replicas, spec.first_ordinal);
+        self.child.strategy = spec.partition.map_or(Strategy::OnDelete, Strategy::Partitioned);
+    }
+
+    pub fn mark(&mut self, marks: Option<&Marks>) {
+        let child = &mut self.child;
+        (child.chain, child.step) = marks.map(|marks| (marks.chain.clone(), marks.step.clone())).unzip();
+        child.stamp = marks.map(|marks| marks.stamp.clone());
+        child.controller = marks
+            .filter(|marks| marks.owned)
+            .map(|marks| Controller { title: String::new(), uid: marks.stamp.chain_uid.clone() });
+    }
+
+    /// Whether each ordinal has a ready pod, whatever that runs.
+    pub fn is_up(&self) -> bool {
+        self.spec.ordinals().all(|ordinal| self.pods.get(&ordinal).is_some_and(is_healthy))
+    }
+
+    /// Whether it has rolled out, by its pods and whatever its status says.
+    pub fn has_rolled_out(&self) -> bool {
+        self.is_up() && self.pods.keys().copied().eq(self.spec.ordinals()) && self.outdated().next().is_none()
+    }
+
+    /// The pods that an update has yet to reach.
+    pub fn outdated(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.values().filter(|pod| self.spec.updates(pod.ordinal) && pod.revision != self.spec.image)
+    }
+
+    pub fn delete_pod(&mut self, ordinal: i32) {
+        self.pods.entry(ordinal).and_modify(|pod| pod.terminating = true);
+    }
+
+    /// One sync of the controller. Under OrderedReady it waits on an unready pod, whatever its template.
+    pub fn sync(&mut self, version: u64) {
+        let spec = self.spec;
+        if self.child.deleting {
+            return self.pods.values_mut().for_each(|pod| pod.terminating = true);
+        }
+        for ordinal in spec.ordinals() {
+            let revision = if spec.updates(ordinal) { spec.image } else { self.current_revision() }.to_owned();
+            let pod = self.pods.entry(ordinal).or_insert_with(|| Pod {
+                id: identity(&format!("{}-{ordinal}", self.child.id.name), version),
+                owner: Some(self.child.id.uid.clone()),
+                ordinal,
+                revision,
+                ..Pod::default()
+            });
+            if !spec.parallel && !is_healthy(pod) {
+                return;
+            }
+        }
+        let first_unhealthy = self.pods.values().find(|pod| !is_healthy(pod)).map(|pod| pod.ordinal);
+        for pod in self.pods.values_mut().rev().filter(|pod| !spec.ordinals().contains(&pod.ordinal)) {
+            pod.terminating |= spec.parallel || pod.ready || Some(pod.ordinal) == first_unhealthy;
+            if !spec.parallel {
+                return;
+            }
+        }
+        let reached = |pod: &&mut Pod| {
+            spec.partition.is_some() && spec.ordinals().contains(&pod.ordinal) && spec.updates(pod.ordinal)
+        };
+        let mut pods = self.pods.values_mut().rev().filter(reached);
+        if let Some(pod) = pods.find(|pod| pod.revision != spec.image || !is_healthy(pod)) {
+            pod.terminating |= pod.revision != spec.image;
+        }
+    }
+
+    fn current_revision(&self) -> &str {
+        Some(self.child.status.current_revision.as_str())
+            .filter(|current| !current.is_empty())
+            .unwrap_or(self.spec.image)
+    }
+
+    /// The status that the controller would write now.
+    pub fn counters(&self) -> Counters {
+        let count =
+            |holds: &dyn Fn(&Pod) -> bool| i32::try_from(self.pods.values().filter(|pod| holds(pod)).count()).unwrap();
+        let on = |revision: &str| count(&|pod| !pod.terminating && pod.revision == revision);
+        let (ready, updated) = (count(&|pod| pod.ready), on(self.spec.image));
+        let is_complete = self.spec.partition.is_some() && ready.min(updated) >= self.spec.replicas;
+        let current = if is_complete { self.spec.image } else { self.current_revision() };
+        Counters {
+            observed_generation: self.child.generation,
+            replicas: count(&|_| true),
+            ready_replicas: ready,
+            available_replicas: ready,
+            current_replicas: on(current),
+            updated_replicas: updated,
+            current_revision: current.into(),
+            update_revision: self.spec.image.into(),
+        }
+    }
+
+    pub fn run_kubelet(&mut self, now: Timestamp, version: u64) {
+        self.pods.retain(|_, pod| !pod.terminating);
+        for pod in self.pods.values_mut() {
+            let ready = works(&pod.revision) && self.failing != Some(pod.ordinal);
+            if ready != pod.ready {
+                (pod.ready, pod.since, pod.id.version) = (ready, Some(now), Version(version.to_string()));
+            }
+            if pod.revision == "crash" && pod.trouble.is_none() {
+                pod.trouble = Some(Trouble { reason: "CrashLoopBackOff".into(), message: String::new() });
+            }
+        }
+    }
+}

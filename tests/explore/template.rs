@@ -1,0 +1,88 @@
+//! A StatefulSet's spec, as far as the model tells one from another.
+
+use std::{cell::RefCell, collections::BTreeMap};
+
+use rolloutchain::internals::{Digest, Json};
+use serde_json::{Value, json};
+
+/// `crash` is in a crash loop, `unready` runs and never turns ready, and the API server refuses `invalid`.
+pub type Image = &'static str;
+
+/// The image is the whole pod template, so it also names the StatefulSet's revision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Template {
+    pub image: Image,
+    pub replicas: i32,
+    pub first_ordinal: i32,
+    /// None is OnDelete.
+    pub partition: Option<i32>,
+    pub parallel: bool,
+}
+
+thread_local! {
+    static KNOWN: RefCell<(BTreeMap<Template, Json>, BTreeMap<Digest, Template>)> = RefCell::default();
+}
+
+pub fn works(image: &str) -> bool {
+    image.starts_with('v')
+}
+
+impl Template {
+    pub const FIRST: Self = Self { image: "v1", replicas: 2, first_ordinal: 0, partition: Some(0), parallel: false };
+
+    /// The template that this spec was made from.
+    pub fn of(spec: &Json) -> Self {
+        KNOWN.with_borrow(|(_, templates)| templates[&spec.digest()])
+    }
+
+    pub fn spec(self) -> Json {
+        KNOWN.with_borrow_mut(|(specs, templates)| {
+            let spec = specs.entry(self).or_insert_with(|| serde_json::from_value(self.value()).unwrap());
+            templates.insert(spec.digest(), self);
+            spec.clone()
+        })
+    }
+
+    pub fn value(self) -> Value {
+        let strategy = match self.partition {
+            Some(partition) => json!({"type": "RollingUpdate", "rollingUpdate": {"partition": partition}}),
+            None => json!({"type": "OnDelete"}),
+        };
+        json!({
+            "replicas": self.replicas,
+            "ordinals": {"start": self.first_ordinal},
+            "updateStrategy": strategy,
+            "podManagementPolicy": if self.parallel { "Parallel" } else { "OrderedReady" },
+            "template": {"spec": {"containers": [{"name": "main", "image": self.image}]}},
+        })
+    }
+
+    pub fn ordinals(self) -> std::ops::Range<i32> {
+        self.first_ordinal..self.first_ordinal + self.replicas
+    }
+
+    /// Whether an update reaches this ordinal.
+    pub fn updates(self, ordinal: i32) -> bool {
+        ordinal >= self.first_ordinal + self.partition.unwrap_or(0)
+    }
+}
+
+/// One change to a template.
+#[derive(Clone, Copy, Debug)]
+pub enum Change {
+    Image(Image),
+    Replicas(i32),
+    FirstOrdinal(i32),
+    Partition(Option<i32>),
+}
+
+impl Change {
+    pub fn applied_to(self, template: Template) -> Template {
+        match self {
+            Self::Image(image) => Template { image, ..template },
+            Self::Replicas(replicas) => Template { replicas, ..template },
+            Self::FirstOrdinal(first_ordinal) => Template { first_ordinal, ..template },
+            Self::Partition(partition) => Template { partition, ..template },
+        }
+    }
+}
