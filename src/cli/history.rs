@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{Error, applier::Applier, picture, say, session::Session, steer, warn};
 use crate::{
     client::{Kind, Patch},
-    planner::{Snapshot, plain},
-    resource::{Outcome, RolloutChain, Step},
+    planner::Snapshot,
+    resource::{Outcome, RolloutChain, Step, plain},
 };
 
 pub(super) async fn show(session: &Session, name: &str) -> Result<(), Error> {

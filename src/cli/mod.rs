@@ -24,7 +24,7 @@ use thiserror::Error;
 use self::{arguments::Command, session::Session};
 use crate::{
     client::{self, connect::ConnectError},
-    planner::plain,
+    resource::plain,
     yaml,
 };
 

@@ -4,8 +4,8 @@ use console::{Style, style};
 use jiff::Timestamp;
 
 use crate::{
-    planner::{Child, Pod, plain, settled_status},
-    resource::{ConditionType, Duration, Phase, RolloutChain, RolloutChainStatus, StepPhase, StepStatus},
+    planner::{Child, Pod, settled_status},
+    resource::{ConditionType, Duration, Phase, RolloutChain, RolloutChainStatus, StepPhase, StepStatus, plain},
 };
 
 const MOST_DOTS: usize = 10;

@@ -16,8 +16,8 @@ use super::{
 };
 use crate::{
     client::{Cluster, Kind, Patch},
-    planner::{Cached, Pass, Preview, Receipts, plain, warnings},
-    resource::{RolloutChain, keys},
+    planner::{Cached, Pass, Preview, Receipts, warnings},
+    resource::{RolloutChain, keys, plain},
     yaml,
 };
 

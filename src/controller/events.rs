@@ -10,8 +10,8 @@ use tracing::{info, warn};
 
 use crate::{
     client::{Cluster, Kind},
-    planner::{Event, REPORT_DELAY, plain},
-    resource::{RolloutChain, keys},
+    planner::{Event, REPORT_DELAY},
+    resource::{RolloutChain, keys, plain},
 };
 
 /// Events are a courtesy: past this many waiting, new ones reach only the log.

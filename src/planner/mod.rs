@@ -8,63 +8,29 @@
 //!
 //! [`plan`] gives one action at a time. Reading is an action too: where a decision needs something that is not in
 //! [`Observed`], `?` returns the [`Question`], and the plan is made again with the answer. Start reading at `plan.rs`.
+//!
+//! The folders are layers, and each uses only those before it: `objects`, `render`, `protocol`, `step`, `chain`, `status`.
 
-mod action;
-mod catch_up;
-mod child;
-mod context;
-mod event;
-mod fields;
-mod fight;
-pub mod foreign;
-mod gates;
-mod history;
-mod hook;
-mod identity;
-mod ledger;
-mod lint;
-mod manifest;
-mod observed;
-mod order;
+mod chain;
+mod objects;
 mod pass;
 mod plan;
-mod pod;
-mod pod_probe;
-mod preflight;
 mod preview;
-mod query;
-pub mod readiness;
-mod reason;
-mod record;
-mod refusal;
-mod report;
-mod rollback;
-mod stamp;
+mod protocol;
+mod render;
+mod status;
 mod step;
-mod stuck;
-mod target;
-mod teardown;
-mod upkeep;
-mod wire;
 
-pub use action::{Action, CheckResult, Fact, Question};
-pub use catch_up::settled_status;
-pub use child::{Child, Claim, Controller, Counters, Strategy};
-pub use event::{Event, warnings};
-pub use fields::{Edits, Eviction, Handover, OwnedFields, keep_pull_policies, release_patch};
-pub use history::{Archive, Snapshot};
-pub use hook::{Hook, Job, JobState};
-pub use identity::{Identity, Version};
-pub use lint::{Mistake, check_name, check_size};
-pub use manifest::{Ground, Manifest};
-pub use observed::Observed;
-pub use pass::{Cached, Pass, Receipts};
-pub use plan::{Plan, plan};
-pub use pod::{Pod, Trouble};
-pub use pod_probe::pod_probe;
-pub use preview::{Preview, StepPreview};
-pub use reason::plain;
-pub use record::REPORT_DELAY;
-pub use refusal::Refusal;
-pub use stamp::{Marks, Stamp};
-pub use target::Target;
+pub use self::{
+    chain::settled_status,
+    objects::{
+        Child, Claim, Controller, Counters, Edits, Eviction, Handover, Identity, Job, JobState, Marks, OwnedFields,
+        Pod, Stamp, Strategy, Trouble, Version, foreign, keep_pull_policies, readiness, release_patch,
+    },
+    pass::{Cached, Pass, Receipts},
+    plan::plan,
+    preview::{Preview, StepPreview},
+    protocol::{Action, CheckResult, Fact, Observed, Plan, Question},
+    render::{Archive, Ground, Hook, Manifest, Mistake, Refusal, Snapshot, Target, check_name, check_size, pod_probe},
+    status::{Event, REPORT_DELAY, warnings},
+};

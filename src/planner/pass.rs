@@ -9,14 +9,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 
 use super::{
-    action::{Action, Fact, Question},
-    child::Child,
-    fight::Fight,
-    hook::Job,
-    identity::Version,
-    observed::Observed,
-    plan::{Plan, plan},
+    objects::{Child, Job, Version},
+    plan::plan,
     preview::{Preview, preview},
+    protocol::{Action, Fact, Fight, Observed, Plan, Question},
 };
 use crate::resource::RolloutChain;
 

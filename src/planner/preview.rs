@@ -3,10 +3,12 @@
 use jiff::Timestamp;
 
 use super::{
-    action::Asking, context::Direction, manifest::Manifest, observed::Observed, plan::survey, preflight, reason::plain,
-    teardown,
+    chain::{preflight, survey, teardown},
+    protocol::{Asking, Observed},
+    render::Manifest,
+    step::{Direction, Order},
 };
-use crate::resource::{Gate, RolloutChain, StallReason};
+use crate::resource::{Gate, RolloutChain, StallReason, plain};
 
 /// What a spec would do.
 #[derive(Debug)]
@@ -32,7 +34,7 @@ pub struct StepPreview {
     pub gates: Vec<Gate>,
 }
 
-pub(super) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Preview> {
+pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Preview> {
     let (cx, mut steps, status) = survey(chain, observed, now)?;
     let inspections: Vec<_> = steps.iter().map(|step| preflight::inspect(cx, step, &steps)).collect();
     let mut previews = Vec::new();
@@ -41,7 +43,7 @@ pub(super) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp)
         previews.push(StepPreview {
             name: step.spec.name.clone(),
             change: verdict
-                .map(|()| step.needs_write().then(|| step.manifest()))
+                .map(|()| step.position().needs_write().then(|| step.manifest(Order::OutOfTurn)))
                 .map_err(|stall| (stall.reason(), plain(&stall.to_string()))),
             gates: step.gates_ahead().collect(),
         });

@@ -28,8 +28,9 @@ pub mod rollout {
     pub use crate::planner::{
         Archive, CheckResult, Child, Claim, Controller, Counters, Handover, Hook, Identity, JobState, Manifest, Marks,
         Mistake, Observed, OwnedFields, Pod, Preview, REPORT_DELAY, Receipts, Refusal, Snapshot, Stamp, StepPreview,
-        Strategy, Target, Trouble, Version, check_name, plain, release_patch, settled_status,
+        Strategy, Target, Trouble, Version, check_name, release_patch, settled_status,
     };
+    pub use crate::resource::plain;
 
     /// The labels and annotations by which Helm, Argo CD and Flux claim an object, or spare it.
     pub mod foreign {

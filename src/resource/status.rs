@@ -235,6 +235,13 @@ pub enum ConditionStatus {
     False,
 }
 
+impl StepStatus {
+    /// Whether one of its gates has failed or timed out.
+    pub(crate) fn has_failed_at_gate(&self) -> bool {
+        self.ledger.gates.failure.is_some() || self.phase == StepPhase::Stalled && self.gate.is_some()
+    }
+}
+
 impl RolloutChainStatus {
     /// One of the conditions.
     pub fn condition(&self, kind: ConditionType) -> Option<&Condition> {
@@ -258,10 +265,7 @@ impl RolloutChainStatus {
 
     /// Whether a retry has something to run again: a gate that failed or timed out, or a revision that was rolled back.
     pub fn can_retry(&self) -> bool {
-        let failed = |step: &StepStatus| {
-            step.ledger.gates.failure.is_some() || step.phase == StepPhase::Stalled && step.gate.is_some()
-        };
-        self.rollback.is_some() || self.steps.iter().any(failed)
+        self.rollback.is_some() || self.steps.iter().any(StepStatus::has_failed_at_gate)
     }
 
     /// How the present revision ended, if it has.

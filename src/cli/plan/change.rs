@@ -8,8 +8,8 @@ use similar::{ChangeTag, TextDiff};
 use crate::{
     cli::Error,
     client::{Cluster, Kind},
-    planner::{Child, Manifest, Refusal, Strategy, keep_pull_policies, plain},
-    resource::keys,
+    planner::{Child, Manifest, Refusal, Strategy, keep_pull_policies},
+    resource::{keys, plain},
     yaml,
 };
 

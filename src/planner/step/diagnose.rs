@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::StepState;
+use super::{context::Context, state::StepState};
 use crate::{
     planner::{
-        action::Asking,
-        child::Child,
-        context::Context,
-        readiness::{self, Problem, Unready},
-        stuck,
+        objects::{
+            Child,
+            readiness::{self, Problem, Unready},
+            stuck,
+        },
+        protocol::Asking,
     },
     resource::StuckPods,
 };
@@ -22,7 +23,7 @@ impl StepState<'_> {
         // kubectl can miss the deletion of a pod that comes back at once, and would then wait for ever.
         let command = |pod: &str| format!("kubectl -n {} delete pod {pod} --wait=false", chain.namespace());
 
-        let never_worked = blocking.iter().rfind(|pod| !self.record.ledger.good_revisions.contains(&pod.revision));
+        let never_worked = blocking.iter().rfind(|pod| !self.memory.good_revisions.contains(&pod.revision));
         if let Some(pod) = never_worked {
             if chain.spec.stuck_pods == StuckPods::Keep || chain.spec.suspend {
                 let problem = Problem::Stuck(command(&pod.id.name));

@@ -1,0 +1,15 @@
+//! The chain as a whole: its revisions, whose turn it is, the way back, and letting StatefulSets go.
+
+pub(crate) mod history;
+pub(crate) mod housekeeping;
+mod order;
+mod overrides;
+pub(crate) mod preflight;
+mod revision;
+mod rollback;
+mod schedule;
+mod survey;
+pub(crate) mod teardown;
+
+pub use self::overrides::settled_status;
+pub(crate) use self::{schedule::schedule, survey::survey};

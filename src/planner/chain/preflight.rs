@@ -1,0 +1,89 @@
+//! Checked before touched (guarantee 7): every step is judged before the first is written.
+
+use crate::{
+    planner::{
+        objects::Claim,
+        protocol::{Asking, Question, Stall, Turn},
+        render::{Mistake, lint},
+        step::{Context, Order, Role, StepState},
+    },
+    resource::{Digest, Gate},
+};
+
+/// The first step that cannot be written. What passes is remembered, so a hand-off asks nothing again.
+pub(crate) fn check(cx: Context, steps: &mut [StepState]) -> Asking<Option<Turn>> {
+    // One that an earlier release has rolled out may stay as it is.
+    if steps
+        .iter()
+        .any(|step| step.position().needs_write() && !step.was_given_target() && step.role == Role::AsSpecified)
+        && let Err(size) = lint::check_size(cx.chain.spec.steps.iter().map(lint::size).sum())
+    {
+        return Ok(Some(Turn::new(None, Stall::TooLarge(size))));
+    }
+    // What needs no request comes first, for all steps.
+    for step in steps.iter().filter(|step| step.role != Role::LeftAlone) {
+        if let Err(stall) = inspect(cx, step, steps) {
+            return Ok(Some(step.turn(stall)));
+        }
+    }
+    for step in steps.iter_mut().filter(|step| step.role != Role::LeftAlone) {
+        if let Err(stall) = dry_run(cx, step)? {
+            return Ok(Some(step.turn(stall)));
+        }
+    }
+    Ok(None)
+}
+
+pub(crate) fn inspect(cx: Context, step: &StepState, all: &[StepState]) -> Result<(), Stall> {
+    let name = &step.target.name;
+    lint::check_name(name)?;
+    if let Some(twin) = all.iter().take(step.index).find(|other| other.target.name == *name) {
+        return Err(Mistake::NameTaken { name: name.clone(), step: twin.spec.name.clone() }.into());
+    }
+    if step.checked().is_none() {
+        lint::spec("template.spec", &step.target.template.spec)?;
+    }
+    match &step.obstacle {
+        Some(Claim::Other(owner)) => return Err(Stall::Taken { name: name.clone(), owner: owner.clone() }),
+        Some(_) => return Err(Stall::NotAdopted(name.clone())),
+        None => {}
+    }
+    if !cx.observed.has_prometheus && step.gates_ahead().any(|gate| gate == Gate::Checks) {
+        return Err(Mistake::NoPrometheus.into());
+    }
+    Ok(())
+}
+
+pub(crate) fn dry_run(cx: Context, step: &mut StepState) -> Asking<Result<(), Stall>> {
+    // A dry run also tells which fields we should own, by which hand edits are found.
+    let lacks_fields = step.was_given_target() && step.memory.checked.is_some_and(|checked| checked.fields.is_none());
+    if step.checked().is_none() || lacks_fields {
+        match cx.observed.verdict(&step.target.name, step.target.digest) {
+            None => return Err(Question::DryRun(step.manifest(Order::OutOfTurn))),
+            Some(Err(refusal)) => return Ok(Err(Stall::Refused(refusal.clone()))),
+            Some(Ok(_)) => {}
+        }
+    }
+
+    let mut accepted = Vec::new();
+    let verdict = dry_run_hooks(cx, step, &mut accepted)?;
+    step.memory.note_checked_hooks(accepted);
+    Ok(verdict)
+}
+
+fn dry_run_hooks(cx: Context, step: &StepState, accepted: &mut Vec<Digest>) -> Asking<Result<(), Stall>> {
+    for hook in step.gates_ahead().filter_map(|gate| step.hook(gate)) {
+        let (gate, digest) = (hook.gate, hook.spec.digest());
+        match cx.observed.hook_verdict(digest) {
+            Some(Err(refusal)) => return Ok(Err(Stall::HookRefused(gate, refusal.clone()))),
+            None if !step.memory.checked_hooks.contains(&digest) => {
+                return match lint::spec(&gate.to_string(), &hook.spec) {
+                    Ok(()) => Err(Question::DryRunJob(Box::new(hook))),
+                    Err(mistake) => Ok(Err(mistake.into())),
+                };
+            }
+            _ => accepted.push(digest),
+        }
+    }
+    Ok(Ok(()))
+}

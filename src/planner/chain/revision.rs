@@ -1,0 +1,83 @@
+//! Bringing the stored status up to the present spec and annotations, before any step is looked at.
+
+use jiff::Timestamp;
+
+use super::overrides::{self, named};
+use crate::{
+    planner::{
+        objects::Stamp,
+        protocol::{Asking, Observed},
+        render::{Archive, Target},
+        step::Memory,
+    },
+    resource::{Outcome, Revision, RolloutChain, RolloutChainStatus, keys},
+};
+
+/// The status to build on, and apart from it the memories of the steps that it had.
+pub(super) fn catch_up(
+    chain: &RolloutChain,
+    observed: &Observed,
+    targets: &[Target],
+    now: Timestamp,
+) -> Asking<(RolloutChainStatus, Vec<Memory>)> {
+    let mut status = chain.status.clone().unwrap_or_default();
+    let mut memories: Vec<_> = std::mem::take(&mut status.steps).into_iter().map(Memory::from).collect();
+    infer_hand_off(chain, observed, status.observed_generation, &mut memories);
+    status.observed_generation = chain.generation();
+    if status.history.is_empty() {
+        status.revision = status.revision.max(last_lost_revision(chain, observed)?);
+    }
+    let digest = Target::digest_of_set(targets);
+    if status.history.last().is_none_or(|present| present.digest != digest) {
+        let completed = (status.outcome() == Some(Outcome::Completed)).then_some(status.revision);
+        for memory in &mut memories {
+            memory.begin_revision(completed);
+        }
+        let written = observed.ours(chain).filter_map(|child| Some(child.stamp.as_ref()?.revision));
+        let revision = written.fold(status.revision, i64::max).saturating_add(1);
+        status.reverting = status.last_completed().is_some_and(|completed| completed.digest == digest);
+        let controller_revision = Archive::name(chain, revision, digest);
+        status.history.push(Revision {
+            revision,
+            digest,
+            started_at: now,
+            outcome: None,
+            controller_revision,
+            archived: false,
+        });
+        (status.revision, status.rollback, status.retries) = (revision, None, 0);
+    }
+    overrides::retry(chain, &mut status, &mut memories);
+    Ok((status, memories))
+}
+
+/// A lost status may have had revisions that no child shows. Were a number used again, its Job, approval or skip would
+/// pass the gates of other templates.
+fn last_lost_revision(chain: &RolloutChain, observed: &Observed) -> Asking<i64> {
+    if chain.spec.steps.iter().any(|step| step.before.is_some() || step.after.is_some()) {
+        observed.confirm_jobs()?;
+    }
+    // A chain with no past may come with its first revision approved.
+    let has_past = observed.ours(chain).next().is_some();
+    let overrides = [keys::SKIP, keys::APPROVE].into_iter().filter_map(|key| named(chain, key)).filter(|_| has_past);
+    let revisions = observed.jobs.values().map(|job| job.revision).chain(overrides.map(|(_, revision)| revision));
+    Ok(revisions.max().unwrap_or(0))
+}
+
+/// A hand-off comes before the status that reports it. If that status was lost, the write itself shows that the
+/// steps ahead of it were done, whatever has become of their pods since.
+fn infer_hand_off(chain: &RolloutChain, observed: &Observed, generation: i64, memories: &mut [Memory]) {
+    let stamped = |memory: &Memory| {
+        let child = observed.children.get(&memory.status().stateful_set)?;
+        Some((child, child.stamp.as_ref()?))
+    };
+    let started = memories.iter().rposition(|memory| {
+        let is_news = |stamp: &Stamp| stamp.writes > memory.writes && stamp.generation == generation;
+        stamped(memory).is_some_and(|(_, stamp)| is_news(stamp) && stamp.in_turn && stamp.chain_uid == chain.uid())
+    });
+    for memory in memories.iter_mut().take(started.unwrap_or(0)) {
+        if let Some((child, stamp)) = stamped(memory) {
+            memory.infer_done(child, stamp);
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! `onFailure: Rollback`: when to go back to the last completed revision, to what, and how that has ended.
+
+use crate::{
+    planner::{
+        protocol::{Asking, Schedule, Stall, Turn, Wait, Why},
+        render::{Snapshot, Target},
+        step::{Context, Direction, Role, StepState},
+    },
+    resource::{OnFailure, Rollback, RolloutChainStatus, plain},
+};
+
+/// Each step's target: the spec's, or in a rollback that of the last completed revision.
+pub(crate) fn targets(cx: Context, specified: Vec<Target>, status: &RolloutChainStatus) -> Asking<Vec<(Target, Role)>> {
+    if cx.direction != Direction::Rollback {
+        return Ok(specified.into_iter().map(|target| (target, Role::AsSpecified)).collect());
+    }
+    let snapshot = last_completed(cx, status)?;
+    let restore = |target: Target| match snapshot.and_then(|snapshot| snapshot.target(cx.chain, &target.name)) {
+        Some(old) if old.digest == target.digest => (target, Role::AsSpecified),
+        Some(old) => (old, Role::Restored),
+        None => (target, Role::LeftAlone),
+    };
+    Ok(specified.into_iter().map(restore).collect())
+}
+
+/// Turns a failure into a rollback if the chain asks for that, and the end of a rollback into a stall.
+pub(super) fn consider(
+    cx: Context,
+    steps: &[StepState],
+    schedule: Schedule,
+    status: &mut RolloutChainStatus,
+) -> Asking<Schedule> {
+    Ok(match (status.rollback.clone(), status.outcome()) {
+        (None, None) => {
+            let failed = schedule.turns().find_map(|turn| begin(cx, steps, turn, status).transpose()).transpose()?;
+            let Some((step, rollback)) = failed else { return Ok(schedule) };
+            let why = Wait::RollbackBegins(rollback.cause.clone());
+            status.rollback = Some(rollback);
+            schedule.explained(Some(step), why)
+        }
+        (Some(rollback), Some(_)) => {
+            let step = steps.iter().position(|step| step.spec.name == rollback.step);
+            schedule.explained(step, ending(rollback, steps, last_completed(cx, status)?))
+        }
+        _ => schedule,
+    })
+}
+
+/// The rollback that this turn calls for, if any, with its step's index.
+fn begin(
+    cx: Context,
+    steps: &[StepState],
+    turn: &Turn,
+    status: &RolloutChainStatus,
+) -> Asking<Option<(usize, Rollback)>> {
+    if cx.chain.spec.on_failure == OnFailure::Rollback
+        && cx.direction == Direction::Forward
+        && let Why::Stall(cause @ (Stall::Deadline(_) | Stall::Failed(_))) = &turn.why
+        && let Some(step) = turn.step.and_then(|index| steps.get(index))
+        && let Some(to) = status.last_completed().map(|completed| completed.revision)
+        && let Some(completed) = last_completed(cx, status)?
+        && !has_other_cause(cx, step, cause, completed)
+    {
+        return Ok(Some((step.index, Rollback { to, step: step.spec.name.clone(), cause: plain(&cause.to_string()) })));
+    }
+    Ok(None)
+}
+
+/// Whether a stall says nothing against the present revision, so that going back would disturb steps for nothing.
+fn has_other_cause(cx: Context, step: &StepState, cause: &Stall, completed: &Snapshot) -> bool {
+    let ledger = &step.memory;
+    match (cause, ledger.outage) {
+        (Stall::Deadline(Wait::EarlierHook(_) | Wait::Prometheus { .. }), _) => true,
+        (Stall::Deadline(Wait::Pods(_) | Wait::Degraded { .. }), Some(outage)) => {
+            let old = completed.target(cx.chain, &step.target.name);
+            let began_on_old = old.is_some_and(|old| old.digest == outage.template);
+            let came_first = outage.revision < cx.revision && ledger.written == Some(outage.template);
+            // Under a hold the doubt goes to the quorum: unwinding would take a second zone down.
+            began_on_old && (came_first || cx.chain.spec.hold_while_degraded)
+        }
+        _ => false,
+    }
+}
+
+fn ending(Rollback { to, cause, .. }: Rollback, steps: &[StepState], completed: Option<&Snapshot>) -> Stall {
+    let mut restored = steps.iter().filter(|step| step.role == Role::Restored);
+    let unready = restored.find_map(|step| Some((step.spec.name.clone(), step.readiness.clone().err()?)));
+    match (completed, unready) {
+        (None, _) => Stall::HistoryLost { cause, to },
+        (Some(_), None) => Stall::RolledBack { cause, to },
+        (Some(_), Some((step, unready))) => Stall::NotRecovered { cause, to, step, unready: Box::new(unready) },
+    }
+}
+
+fn last_completed<'a>(cx: Context<'a>, status: &RolloutChainStatus) -> Asking<Option<&'a Snapshot>> {
+    status.last_completed().map_or(Ok(None), |completed| cx.observed.snapshot(&completed.controller_revision))
+}

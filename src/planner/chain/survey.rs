@@ -1,0 +1,36 @@
+//! Looking at every step.
+
+use jiff::Timestamp;
+
+use super::{overrides, revision, rollback};
+use crate::{
+    planner::{
+        protocol::{Asking, Observed},
+        render::Target,
+        step::{Context, StepState},
+    },
+    resource::{RolloutChain, RolloutChainStatus},
+};
+
+/// The steps as they stand, with the status to build on.
+pub(crate) fn survey<'a>(
+    chain: &'a RolloutChain,
+    observed: &'a Observed,
+    now: Timestamp,
+) -> Asking<(Context<'a>, Vec<StepState<'a>>, RolloutChainStatus)> {
+    let targets = Target::all(chain);
+    let (status, mut memories) = revision::catch_up(chain, observed, &targets, now)?;
+    let cx = Context::new(chain, observed, &status, now);
+    let mut steps = Vec::with_capacity(targets.len());
+    for (index, (spec, (target, role))) in
+        chain.spec.steps.iter().zip(rollback::targets(cx, targets, &status)?).enumerate()
+    {
+        // A step goes by its StatefulSet, whatever its own name and place.
+        let found = memories.iter().position(|memory| memory.status().stateful_set == target.name);
+        let mut memory =
+            found.map(|at| memories.swap_remove(at)).unwrap_or_default().named(spec.name.clone(), target.name.clone());
+        overrides::approve_or_skip(chain, cx.revision, spec, &mut memory);
+        steps.push(StepState::survey(cx, index, spec, (target, role), memory, found.is_none())?);
+    }
+    Ok((cx, steps, status))
+}

@@ -1,0 +1,19 @@
+//! Field ownership: reading `managedFields`, and editing it where server-side apply alone would do harm.
+//!
+//! A template cannot be compared with the live object, whose defaults and quantities differ. But whoever changes
+//! a field takes it from us, so a change in the set of fields that we own is exactly a hand edit.
+
+mod edits;
+mod eviction;
+mod handover;
+mod managed;
+mod path;
+mod set;
+
+pub use self::{
+    edits::Edits,
+    eviction::Eviction,
+    handover::{Handover, keep_pull_policies},
+    managed::{OwnedFields, release_patch},
+};
+pub(crate) use self::{managed::ManagedFields, path::is_part_of};

@@ -1,0 +1,137 @@
+//! When a StatefulSet is ready, and if not, why.
+//!
+//! `currentRevision == updateRevision` is no part of it: that is true too early after a revert, and never true under
+//! OnDelete or a partition.
+
+use thiserror::Error;
+
+use super::{
+    child::{Child, Strategy},
+    pod::{Pod, Trouble},
+};
+
+/// Why a StatefulSet is not ready.
+#[derive(Clone, Debug, PartialEq, Eq, Error)]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum Unready {
+    #[error("the StatefulSet does not exist")]
+    Missing,
+    #[error("the StatefulSet is being deleted")]
+    Deleting,
+    #[error("the StatefulSet controller has not seen generation {0} yet")]
+    NotObserved(i64),
+    #[error("scaling down from {have} to {want} pods")]
+    ScalingDown { have: i32, want: i32 },
+    #[error("{have} of {want} pods are ready")]
+    NotReady { have: i32, want: i32 },
+    #[error("{have} of {want} pods have been ready for minReadySeconds")]
+    NotAvailable { have: i32, want: i32 },
+    #[error("{have} of {want} pods are updated")]
+    NotUpdated { have: i32, want: i32 },
+    #[error("{have} of {want} pods are updated; the strategy is OnDelete, so delete the others when you are ready")]
+    AwaitingDeletion { have: i32, want: i32 },
+    #[error("pod {pod} {problem}")]
+    Pod { pod: String, problem: Problem },
+}
+
+/// What is wrong with one pod.
+#[derive(Clone, Debug, PartialEq, Eq, Error)]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum Problem {
+    #[error("does not exist")]
+    Missing,
+    #[error("cannot be created ({0})")]
+    Refused(String),
+    #[error("is terminating")]
+    Terminating,
+    #[error("is not ready")]
+    NotReady,
+    #[error("{}", describe(.0))]
+    Troubled(Trouble),
+    #[error("is still on the old template")]
+    Outdated,
+    #[error("is outside the StatefulSet's ordinals, and has yet to go")]
+    Surplus,
+    #[error("is stuck on a superseded template and blocks the update; delete it: {0}")]
+    Stuck(String),
+    #[error("{problem} on an earlier template, and blocks the update; if it will not recover, delete it: {command}")]
+    Blocking { problem: Box<Problem>, command: String },
+}
+
+fn describe(Trouble { reason, message }: &Trouble) -> String {
+    let state = if reason == "Unschedulable" { "is" } else { "is in" };
+    if message.is_empty() { format!("{state} {reason}") } else { format!("{state} {reason} ({message})") }
+}
+
+/// The whole rule. `pods` lists them, and is called only where the counters cannot tell.
+pub fn judge<'a, E>(
+    child: &Child,
+    former_first_ordinal: i32,
+    pods: impl FnOnce() -> Result<&'a [Pod], E>,
+) -> Result<Result<(), Unready>, E> {
+    Ok(match by_counters(child) {
+        Ok(()) if needs_pods(child, former_first_ordinal) => by_pods(child, pods()?),
+        verdict => verdict,
+    })
+}
+
+/// What the StatefulSet's own status says. That is the whole answer unless [`needs_pods`].
+pub fn by_counters(child: &Child) -> Result<(), Unready> {
+    let (status, want) = (&child.status, child.replicas);
+    let to_update = want.saturating_sub(child.partition());
+    if child.deleting {
+        Err(Unready::Deleting)
+    } else if !child.is_observed() {
+        Err(Unready::NotObserved(child.generation))
+    } else if status.replicas > want {
+        Err(Unready::ScalingDown { have: status.replicas, want })
+    } else if status.replicas < want || status.ready_replicas != want {
+        Err(Unready::NotReady { have: status.ready_replicas, want })
+    } else if status.available_replicas != want {
+        Err(Unready::NotAvailable { have: status.available_replicas, want })
+    } else if status.updated_replicas >= to_update {
+        Ok(())
+    } else if child.strategy == Strategy::OnDelete {
+        Err(Unready::AwaitingDeletion { have: status.updated_replicas, want })
+    } else {
+        Err(Unready::NotUpdated { have: status.updated_replicas, want: to_update })
+    }
+}
+
+/// Whether the counters can add up with the wrong pods: under a partition, or when the ordinals have moved from
+/// where they were when it was last ready.
+pub fn needs_pods(child: &Child, former_first_ordinal: i32) -> bool {
+    child.partition() > 0 || child.first_ordinal != former_first_ordinal
+}
+
+/// What the pods say. The pod named is the one most likely to be the cause.
+pub fn by_pods(child: &Child, pods: &[Pod]) -> Result<(), Unready> {
+    let blame = |pod: &Pod, problem| Err(Unready::Pod { pod: pod.id.name.clone(), problem });
+    let unready = pods.iter().filter(|pod| !pod.ready && !pod.terminating);
+    if let Some(pod) = unready.min_by_key(|pod| (pod.trouble.is_none(), pod.ordinal)) {
+        return blame(pod, pod.trouble.clone().map_or(Problem::NotReady, Problem::Troubled));
+    }
+    if let Some(pod) = pods.iter().find(|pod| pod.terminating) {
+        return blame(pod, Problem::Terminating);
+    }
+    if let Some(ordinal) = child.ordinals().find(|ordinal| pods.iter().all(|pod| pod.ordinal != *ordinal)) {
+        return Err(Unready::Pod { pod: format!("{}-{ordinal}", child.id.name), problem: Problem::Missing });
+    }
+    if let Some(pod) = pods.iter().find(|pod| !child.ordinals().contains(&pod.ordinal)) {
+        return blame(pod, Problem::Surplus);
+    }
+    match pods.iter().rfind(|pod| child.updates(pod.ordinal) && pod.revision != child.status.update_revision) {
+        Some(pod) => blame(pod, Problem::Outdated),
+        None => Ok(()),
+    }
+}
+
+/// A number that rises when a pod turns updated and ready, or a scale-down removes one.
+///
+/// The counters do not say which pods are both, so this takes the lower bound.
+pub(crate) fn progress_score(child: &Child) -> i64 {
+    let status = &child.status;
+    let [all, ready, updated, want] =
+        [status.replicas, status.ready_replicas, status.updated_replicas, child.replicas].map(i64::from);
+    updated + ready - all - 2 * (all - want).max(0)
+}

@@ -1,0 +1,145 @@
+//! What a plan can ask for, and what can come back.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    planner::{
+        objects::{Child, Edits, Identity, Job, Marks, Pod, Version},
+        render::{Archive, Hook, Manifest, Refusal, Snapshot},
+    },
+    resource::{Digest, RolloutChain, RolloutChainStatus},
+};
+
+/// What to do next.
+#[derive(Clone, Debug)]
+pub enum Plan {
+    /// Do this, then plan again.
+    Act(Action),
+    /// Nothing but a status that can wait this long. The pass keeps the time.
+    Defer(Duration),
+    /// Nothing, until something changes or this much time has passed.
+    Wait(Option<Duration>),
+}
+
+/// One thing to do. Each is safe to repeat, and to lose halfway.
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Find something out. Changes nothing.
+    Ask(Question),
+    /// Write the chain's status, unless the chain has changed since that version.
+    WriteStatus(Box<RolloutChainStatus>, Version),
+    /// Set the chain's finalizers, unless it has changed since that version.
+    SetFinalizers(Vec<String>, Version),
+    /// Write a template to a StatefulSet.
+    Apply(Box<Manifest>),
+    /// Correct a child's labels, annotations or owner reference.
+    Mark(Identity, Marks),
+    /// Let a child go, running.
+    Release(Identity),
+    /// Delete a child, in the foreground so that it outlasts its pods.
+    Delete(Identity),
+    /// Delete a pod that blocks a fix.
+    DeletePod {
+        /// The StatefulSet's name.
+        child: String,
+        /// The pod.
+        pod: Identity,
+    },
+    /// Create a hook's Job, unless it exists.
+    CreateJob(Box<Hook>),
+    /// Delete a Job, in the foreground so that it outlasts its pods.
+    DeleteJob(Arc<Job>),
+    /// Create a ControllerRevision, unless it exists.
+    CreateArchive(Box<Archive>),
+    /// Delete the ControllerRevision of this name.
+    DeleteArchive(String),
+}
+
+/// Something that a decision needs and the caches do not hold.
+#[derive(Clone, Debug)]
+pub enum Question {
+    /// The chain, straight from the API server.
+    Chain,
+    /// The StatefulSet of this name, straight from the API server, whoever's it is.
+    Child(String),
+    /// A StatefulSet's pods.
+    Pods(Arc<Child>),
+    /// The chain's Jobs, straight from the API server.
+    Jobs,
+    /// The last Event that says why a StatefulSet could not create a pod.
+    CreateFailure(Identity),
+    /// Whether the API server would take this template.
+    DryRun(Box<Manifest>),
+    /// Whether it would take this Job.
+    DryRunJob(Box<Hook>),
+    /// The templates in the ControllerRevision of this name.
+    Snapshot(String),
+    /// The names of the ControllerRevisions that the chain owns.
+    Archives,
+    /// The results of these Prometheus queries.
+    Checks(Vec<String>),
+}
+
+/// A decision, or the question that it depends on.
+pub(crate) type Asking<T> = Result<T, Question>;
+
+/// What came of an action. Children and pods go by the StatefulSet's name.
+#[derive(Clone, Debug)]
+pub enum Fact {
+    /// The chain as it is now.
+    Chain(Arc<RolloutChain>),
+    /// The chain has changed since our copy, so a write of it was turned down.
+    ChainChanged,
+    /// A StatefulSet as it is now, or that there is none.
+    Child(String, Option<Child>),
+    /// A StatefulSet as an apply left it.
+    Applied(Child),
+    /// The same, after an apply that undid these edits.
+    PutBack(Child, Edits),
+    /// A StatefulSet was written to, and has to be read again.
+    Changed(String),
+    /// Whether a template with this digest was accepted, and if so the digest of the fields that we would own.
+    Verdict(String, Digest, Result<Option<Digest>, Refusal>),
+    /// Whether the Job spec with this digest was accepted.
+    HookVerdict(Digest, Result<(), Refusal>),
+    /// The pods that match a StatefulSet's selector.
+    Pods(String, Vec<Pod>),
+    /// The pod with this UID was deleted.
+    PodDeleted(String, String),
+    /// Why a StatefulSet could not create a pod, if it said.
+    CreateFailure(String, Option<String>),
+    /// The Job of this name as it is now, or that it is gone.
+    Job(String, Option<Job>),
+    /// All the chain's Jobs as they are now.
+    Jobs(Vec<Arc<Job>>),
+    /// What the ControllerRevision of this name holds, or that it is gone.
+    Snapshot(String, Option<Snapshot>),
+    /// The names of the ControllerRevisions that the chain owns.
+    Archives(Vec<String>),
+    /// Each query with its result.
+    Checks(Vec<(String, CheckResult)>),
+}
+
+/// What Prometheus made of a query.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CheckResult {
+    /// A vector with something in it.
+    Holds,
+    /// An empty vector.
+    Empty,
+    /// The query is wrong, and why.
+    Invalid(String),
+    /// There was no answer, and why.
+    Unavailable(String),
+}
+
+impl Action {
+    /// The StatefulSet that this action writes to.
+    pub fn written_child(&self) -> Option<&str> {
+        match self {
+            Self::Apply(manifest) => Some(&manifest.target.name),
+            Self::Mark(child, _) | Self::Release(child) | Self::Delete(child) => Some(&child.name),
+            _ => None,
+        }
+    }
+}

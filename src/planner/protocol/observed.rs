@@ -1,0 +1,166 @@
+//! What is known about the cluster in one reconcile.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+
+use super::{
+    action::{Asking, CheckResult, Fact, Question},
+    fight::Fight,
+};
+use crate::{
+    planner::{
+        objects::{Child, Claim, Job, Pod},
+        render::{Refusal, Snapshot},
+    },
+    resource::{Digest, RolloutChain},
+};
+
+/// The caches' view of one chain's objects, and the answers to this reconcile's questions.
+#[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is about another thing")]
+pub struct Observed {
+    /// The operator can run checks.
+    pub(crate) has_prometheus: bool,
+    /// Since when a routine status has been waiting to be written.
+    pub(crate) unreported_since: Option<Timestamp>,
+    /// StatefulSets by name. Those not labelled for the chain are here only once asked for.
+    pub(crate) children: BTreeMap<String, Arc<Child>>,
+    /// The hand edits that were put back of late, by StatefulSet.
+    pub(crate) fights: BTreeMap<String, Fight>,
+    /// Jobs by name.
+    pub(crate) jobs: BTreeMap<String, Arc<Job>>,
+    /// Our copy of the chain may be older than our own write.
+    pub(crate) chain_in_doubt: bool,
+    /// The same, for StatefulSets.
+    pub(crate) children_in_doubt: BTreeSet<String>,
+    /// The chain came from the API server after every StatefulSet here.
+    pub(crate) chain_is_newest: bool,
+    /// StatefulSets that came from the API server, and not before their pods.
+    read_live: BTreeSet<String>,
+    /// The Jobs came from the API server.
+    jobs_are_live: bool,
+    verdicts: BTreeMap<String, (Digest, Result<Option<Digest>, Refusal>)>,
+    hook_verdicts: BTreeMap<Digest, Result<(), Refusal>>,
+    pods: BTreeMap<String, Vec<Pod>>,
+    create_failures: BTreeMap<String, Option<String>>,
+    snapshots: BTreeMap<String, Option<Snapshot>>,
+    archives: Option<Vec<String>>,
+    checks: BTreeMap<String, CheckResult>,
+}
+
+impl Observed {
+    pub(crate) fn learn(&mut self, fact: Fact) {
+        match fact {
+            Fact::Chain(_) => {
+                self.chain_in_doubt = false;
+                self.chain_is_newest = true;
+            }
+            Fact::Child(name, child) => self.learn_child(name, child),
+            Fact::ChainChanged => self.chain_in_doubt = true,
+            Fact::Applied(child) | Fact::PutBack(child, _) => self.learn_applied(child),
+            Fact::Changed(name) => _ = self.children_in_doubt.insert(name),
+            Fact::Verdict(name, template, verdict) => _ = self.verdicts.insert(name, (template, verdict)),
+            Fact::HookVerdict(hook, verdict) => _ = self.hook_verdicts.insert(hook, verdict),
+            Fact::Pods(name, pods) => self.learn_pods(name, pods),
+            Fact::PodDeleted(name, uid) => {
+                let pods = self.pods.get_mut(&name).into_iter().flatten();
+                pods.filter(|pod| pod.id.uid == uid).for_each(|pod| pod.terminating = true);
+            }
+            Fact::CreateFailure(name, failure) => _ = self.create_failures.insert(name, failure),
+            Fact::Job(name, Some(job)) => _ = self.jobs.insert(name, Arc::new(job)),
+            Fact::Job(name, None) => _ = self.jobs.remove(&name),
+            Fact::Jobs(jobs) => {
+                self.jobs = jobs.into_iter().map(|job| (job.id.name.clone(), job)).collect();
+                self.jobs_are_live = true;
+            }
+            Fact::Snapshot(name, snapshot) => _ = self.snapshots.insert(name, snapshot),
+            Fact::Archives(names) => self.archives = Some(names),
+            Fact::Checks(results) => self.checks.extend(results),
+        }
+    }
+
+    /// A write is its own verdict, and outdates the pods that were listed before it.
+    fn learn_applied(&mut self, child: Child) {
+        let name = child.id.name.clone();
+        if let Some(stamp) = &child.stamp {
+            self.verdicts.insert(name.clone(), (stamp.template, Ok(child.fields.digest)));
+        }
+        self.pods.remove(&name);
+        self.learn_child(name, Some(child));
+    }
+
+    /// A selector can match the pods of others too.
+    fn learn_pods(&mut self, name: String, mut pods: Vec<Pod>) {
+        let uid = self.children.get(&name).map(|child| &child.id.uid);
+        pods.retain(|pod| pod.owner.as_ref() == uid);
+        pods.sort_by_key(|pod| pod.ordinal);
+        self.read_live.remove(&name);
+        self.pods.insert(name, pods);
+    }
+
+    fn learn_child(&mut self, name: String, child: Option<Child>) {
+        self.chain_is_newest = false;
+        self.children_in_doubt.remove(&name);
+        self.read_live.insert(name.clone());
+        match child {
+            Some(child) => self.children.insert(name, Arc::new(child)),
+            None => self.children.remove(&name),
+        };
+    }
+
+    /// The StatefulSets that are this chain's, whether or not a step names them.
+    pub(crate) fn ours<'a>(&'a self, chain: &'a RolloutChain) -> impl DoubleEndedIterator<Item = &'a Arc<Child>> {
+        self.children.values().filter(|child| child.claim(chain) == Claim::Ours)
+    }
+
+    /// Asks for a StatefulSet unless the API server itself has told us of it.
+    pub(crate) fn confirm_child(&self, name: &str) -> Asking<()> {
+        if self.read_live.contains(name) { Ok(()) } else { Err(Question::Child(name.into())) }
+    }
+
+    /// Asks for the chain unless our copy is newer than all that we know of its children.
+    pub(crate) fn confirm_chain(&self) -> Asking<()> {
+        if self.chain_is_newest { Ok(()) } else { Err(Question::Chain) }
+    }
+
+    /// Asks for the Jobs unless the API server itself has listed them. The cache may lack the last that we created.
+    pub(crate) fn confirm_jobs(&self) -> Asking<()> {
+        if self.jobs_are_live { Ok(()) } else { Err(Question::Jobs) }
+    }
+
+    pub(crate) fn verdict(&self, name: &str, template: Digest) -> Option<&Result<Option<Digest>, Refusal>> {
+        self.verdicts.get(name).filter(|(judged, _)| *judged == template).map(|(_, verdict)| verdict)
+    }
+
+    pub(crate) fn hook_verdict(&self, hook: Digest) -> Option<&Result<(), Refusal>> {
+        self.hook_verdicts.get(&hook)
+    }
+
+    pub(crate) fn pods(&self, child: &Arc<Child>) -> Asking<&[Pod]> {
+        self.pods.get(&child.id.name).map(Vec::as_slice).ok_or_else(|| Question::Pods(child.clone()))
+    }
+
+    pub(crate) fn create_failure(&self, child: &Child) -> Asking<Option<&str>> {
+        let failure = self.create_failures.get(&child.id.name);
+        failure.map(Option::as_deref).ok_or_else(|| Question::CreateFailure(child.id.clone()))
+    }
+
+    pub(crate) fn snapshot(&self, name: &str) -> Asking<Option<&Snapshot>> {
+        self.snapshots.get(name).map(Option::as_ref).ok_or_else(|| Question::Snapshot(name.into()))
+    }
+
+    /// The names of the chain's ControllerRevisions, less those that this pass has deleted.
+    pub(crate) fn archives(&self) -> Asking<impl Iterator<Item = &String>> {
+        let listed = self.archives.as_ref().ok_or(Question::Archives)?;
+        Ok(listed.iter().filter(|name| !matches!(self.snapshot(name), Ok(None))))
+    }
+
+    pub(crate) fn checks<'a>(&self, queries: impl Iterator<Item = &'a String> + Clone) -> Asking<Vec<&CheckResult>> {
+        let results = queries.clone().map(|query| self.checks.get(query)).collect::<Option<_>>();
+        results.ok_or_else(|| Question::Checks(queries.cloned().collect()))
+    }
+}

@@ -1,0 +1,75 @@
+//! What each step does or waits for, as one plan finds it.
+
+use super::{
+    action::Action,
+    reason::{Wait, Why},
+};
+use crate::resource::Gate;
+
+/// One step's part, or the chain's own.
+pub(crate) struct Turn {
+    /// The step's index.
+    pub step: Option<usize>,
+    pub why: Why,
+    /// The gate that it stands at, and what that waits for.
+    pub gate: Option<(Gate, Wait)>,
+    pub action: Option<Action>,
+}
+
+impl Turn {
+    pub fn new(step: Option<usize>, why: impl Into<Why>) -> Self {
+        Self { step, why: why.into(), gate: None, action: None }
+    }
+
+    pub fn doing(self, action: impl Into<Option<Action>>) -> Self {
+        Self { action: action.into(), ..self }
+    }
+}
+
+/// A turn for each step that is at work. The first speaks for the chain. With none, the chain is Ready.
+#[derive(Default)]
+pub(crate) struct Schedule(Vec<Turn>);
+
+impl Schedule {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn current(&self) -> Option<&Turn> {
+        self.0.first()
+    }
+
+    pub fn of(&self, step: usize) -> Option<&Turn> {
+        self.0.iter().find(|turn| turn.step == Some(step))
+    }
+
+    pub fn turns(&self) -> impl Iterator<Item = &Turn> {
+        self.0.iter()
+    }
+
+    /// The first turn with something to do. A plan has one action, and the others come in the plans after it.
+    pub fn acting(&self) -> Option<&Turn> {
+        self.0.iter().find(|turn| turn.action.is_some())
+    }
+
+    /// The same schedule, with another reason for the chain.
+    pub fn explained(mut self, step: Option<usize>, why: impl Into<Why>) -> Self {
+        match self.0.first_mut() {
+            Some(current) => (current.step, current.why) = (step, why.into()),
+            None => self.0.push(Turn::new(step, why)),
+        }
+        self
+    }
+}
+
+impl From<Turn> for Schedule {
+    fn from(turn: Turn) -> Self {
+        Self(vec![turn])
+    }
+}
+
+impl FromIterator<Turn> for Schedule {
+    fn from_iter<I: IntoIterator<Item = Turn>>(turns: I) -> Self {
+        Self(turns.into_iter().collect())
+    }
+}

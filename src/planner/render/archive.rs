@@ -1,0 +1,74 @@
+//! A revision's templates, as a ControllerRevision.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::target::Target;
+use crate::{
+    planner::objects::owner_reference,
+    resource::{Digest, Revision, RolloutChain, Step, keys},
+};
+
+/// What a ControllerRevision holds: the part of a spec that makes a revision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    /// The steps, as they were when the revision began.
+    pub steps: Vec<Step>,
+    /// The chain's `restartAt`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart_at: Option<String>,
+}
+
+impl Snapshot {
+    /// What the StatefulSet of this name was to carry, if it was a step's.
+    pub(crate) fn target(&self, chain: &RolloutChain, name: &str) -> Option<Target> {
+        let step = self.steps.iter().find(|step| step.stateful_set(chain.name()) == name)?;
+        Some(Target::new(chain.name(), step, self.restart_at.as_deref()))
+    }
+}
+
+/// A ControllerRevision to create.
+#[derive(Clone, Debug)]
+pub struct Archive {
+    /// Its name.
+    pub name: String,
+    /// Its content.
+    pub snapshot: Snapshot,
+    revision: i64,
+    chain: String,
+    chain_uid: String,
+}
+
+impl Archive {
+    /// The chain's present templates.
+    pub(crate) fn new(chain: &RolloutChain, revision: &Revision) -> Self {
+        Self {
+            name: revision.controller_revision.clone(),
+            snapshot: Snapshot { steps: chain.spec.steps.clone(), restart_at: chain.spec.restart_at.clone() },
+            revision: revision.revision,
+            chain: chain.name().into(),
+            chain_uid: chain.uid().into(),
+        }
+    }
+
+    /// The name goes into the status before the object exists, so that no crash can leave one that nothing refers to.
+    pub(crate) fn name(chain: &RolloutChain, revision: i64, digest: Digest) -> String {
+        format!("{}-r{revision}-{}", chain.name(), Digest::of([chain.uid().as_bytes(), &digest.bytes()]).suffix())
+    }
+
+    /// The object.
+    pub fn object(&self) -> Value {
+        json!({
+            "apiVersion": "apps/v1",
+            "kind": "ControllerRevision",
+            "metadata": {
+                "name": self.name,
+                "labels": {keys::CHAIN: self.chain},
+                "ownerReferences": [owner_reference(&self.chain, &self.chain_uid)],
+            },
+            "revision": self.revision,
+            "data": self.snapshot,
+        })
+    }
+}

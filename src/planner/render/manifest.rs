@@ -1,0 +1,152 @@
+//! Rendering a child for server-side apply.
+
+use serde_json::{Map, Value, json};
+
+use super::{refusal::Refusal, target::Target};
+use crate::{
+    planner::objects::{Child, Handover, Identity, Marks, Strategy, owner_reference},
+    resource::keys,
+};
+
+/// One write of a template to a StatefulSet.
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    /// What it should carry.
+    pub target: Target,
+    /// What makes it ours.
+    pub marks: Marks,
+    /// The size to write, which a rollback or a re-creation may set against the template's.
+    pub replicas: Option<i32>,
+    /// The copy that this write was decided on, or none to create it.
+    pub base: Option<Identity>,
+    /// What has to change hands first.
+    pub handover: Handover,
+    /// Whether others' fields may be in the way.
+    pub(crate) ground: Ground,
+    /// The size of `base`.
+    present_size: Option<i32>,
+}
+
+/// What a write finds on its StatefulSet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ground {
+    /// Nothing that we know to be in the way.
+    Clear,
+    /// Someone has changed this very template.
+    Edited,
+    /// The dry run found that others' fields would make the template invalid.
+    Obstructed,
+}
+
+impl Manifest {
+    pub(crate) fn new(
+        target: Target,
+        marks: Marks,
+        replicas: Option<i32>,
+        child: Option<&Child>,
+        ground: Ground,
+    ) -> Self {
+        let handover = child.map_or_else(Handover::default, |child| {
+            // With the template unchanged nothing needs to go, and after a restore the wrong fields might.
+            let changes = child.stamp.as_ref().is_none_or(|stamp| stamp.template != target.digest);
+            Handover {
+                absorb: child.fields.former_author && changes,
+                disown_replicas: child.fields.replicas && replicas.is_none(),
+                disown_restart: child.fields.restart && target.restart_at.is_none(),
+                to_on_delete: matches!(child.strategy, Strategy::Partitioned(_)) && is_on_delete(&target),
+            }
+        });
+        let (base, present_size) = child.map(|child| (child.id.clone(), child.replicas)).unzip();
+        Self { target, marks, replicas, base, handover, ground, present_size }
+    }
+
+    /// The object for a dry run, with no precondition. It names its size, which without a handover might fall to 1.
+    pub fn object(&self) -> Value {
+        let mut spec = self.spec();
+        if let Some(size) = self.present_size {
+            spec.entry("replicas").or_insert(json!(size));
+        }
+        self.render(Map::new(), &spec)
+    }
+
+    /// The object, refused unless the StatefulSet is still exactly `base`.
+    pub fn fenced(&self, base: Option<&Identity>) -> Value {
+        let fence = match base {
+            // Without the UID, an apply would bring a deleted object back.
+            Some(base) => object(json!({"uid": base.uid, "resourceVersion": base.version.0})),
+            // No StatefulSet has version 1, so this creates one and can never take someone else's.
+            None => object(json!({"resourceVersion": "1"})),
+        };
+        self.render(fence, &self.spec())
+    }
+
+    /// Whether the StatefulSet that came of this write counts as written. If not, it would be written for ever.
+    pub fn check_outcome(&self, outcome: &Child) -> Result<(), Refusal> {
+        if let Some(asked) = self.target.replicas.and(self.replicas).filter(|asked| *asked != outcome.replicas) {
+            return Err(Refusal::Resized { asked, admitted: outcome.replicas });
+        }
+        let Marks { chain, step, stamp, .. } = &self.marks;
+        let found = (outcome.chain.as_ref(), outcome.step.as_ref(), outcome.stamp.as_ref());
+        if found == (Some(chain), Some(step), Some(stamp)) { Ok(()) } else { Err(Refusal::Unmarked) }
+    }
+
+    fn render(&self, mut metadata: Map<String, Value>, spec: &Map<String, Value>) -> Value {
+        let given = &self.target.template.metadata;
+        let (mut labels, mut annotations) = (object(json!(given.labels)), object(json!(given.annotations)));
+        labels.extend(object(json!(self.marks.labels())));
+        annotations.extend(object(json!(self.marks.stamp.annotations())));
+        metadata.extend(object(json!({"name": self.target.name, "labels": labels, "annotations": annotations})));
+        if self.marks.owned {
+            let owner = owner_reference(&self.marks.chain, &self.marks.stamp.chain_uid);
+            metadata.insert("ownerReferences".into(), json!([owner]));
+        }
+        json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata, "spec": spec})
+    }
+
+    fn spec(&self) -> Map<String, Value> {
+        let mut spec: Map<String, Value> = self.target.template.spec.parse().unwrap_or_default();
+        // A null would claim the field, and reset it to 1.
+        spec.retain(|name, value| name != "replicas" || !value.is_null());
+        if let Some(replicas) = self.replicas {
+            spec.insert("replicas".into(), json!(replicas));
+        }
+        if let Some(time) = &self.target.restart_at
+            && let Some(annotations) = ["template", "metadata", "annotations"].into_iter().try_fold(&mut spec, inner)
+        {
+            annotations.insert(keys::RESTARTED_AT.into(), json!(time));
+        }
+        if let Some(pod) = spec.get_mut("template").and_then(|template| template.get_mut("spec")?.as_object_mut()) {
+            name_service_account(pod);
+        }
+        spec
+    }
+}
+
+/// The server fills `serviceAccountName` and its old alias from each other, and nobody owns the copy. Left alone, it
+/// would bring back an account that the template has dropped or changed (kubernetes/kubernetes#108208).
+fn name_service_account(pod: &mut Map<String, Value>) {
+    let given = |field| pod.get(field).filter(|name| !name.is_null() && *name != "").cloned();
+    match (given("serviceAccountName"), given("serviceAccount")) {
+        (Some(_), _) => None,
+        (None, Some(alias)) => pod.insert("serviceAccountName".into(), alias),
+        (None, None) => pod.insert("serviceAccount".into(), json!("")),
+    };
+}
+
+fn is_on_delete(target: &Target) -> bool {
+    let spec = target.template.spec.parse::<Value>().unwrap_or_default();
+    spec.pointer("/updateStrategy/type").is_some_and(|kind| kind == "OnDelete")
+}
+
+fn object(value: Value) -> Map<String, Value> {
+    if let Value::Object(fields) = value { fields } else { Map::new() }
+}
+
+/// The object under `name`, made if absent or null. Anything else there is left for the API server to refuse.
+fn inner<'a>(outer: &'a mut Map<String, Value>, name: &str) -> Option<&'a mut Map<String, Value>> {
+    let field = outer.entry(name).or_insert(Value::Null);
+    if field.is_null() {
+        *field = json!({});
+    }
+    field.as_object_mut()
+}

@@ -1,0 +1,20 @@
+//! What we write: manifests, hooks and archives; and what is wrong with them.
+
+mod archive;
+mod hook;
+pub(crate) mod lint;
+mod manifest;
+mod pod_probe;
+pub(crate) mod query;
+mod refusal;
+mod target;
+
+pub use self::{
+    archive::{Archive, Snapshot},
+    hook::Hook,
+    lint::{Mistake, check_name, check_size},
+    manifest::{Ground, Manifest},
+    pod_probe::pod_probe,
+    refusal::Refusal,
+    target::Target,
+};

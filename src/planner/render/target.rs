@@ -1,0 +1,68 @@
+//! What each step is to carry.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::planner::objects::foreign;
+use crate::resource::{Digest, RolloutChain, Step, Template, TemplateMetadata};
+
+/// One StatefulSet as it should be.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// The StatefulSet's name.
+    pub name: String,
+    /// Its template, without the metadata that belongs to other tools.
+    pub template: Template,
+    /// The chain's `restartAt`.
+    pub restart_at: Option<String>,
+    /// The size that the template asks for, if it does.
+    pub replicas: Option<i32>,
+    /// A digest of all that.
+    pub digest: Digest,
+}
+
+impl Target {
+    /// The target of one step of the named chain.
+    pub fn new(chain: &str, step: &Step, restart_at: Option<&str>) -> Self {
+        #[derive(Deserialize)]
+        struct Size {
+            replicas: Option<i32>,
+        }
+        let (mut labels, mut annotations) =
+            (own(&step.template.metadata.labels), own(&step.template.metadata.annotations));
+        let pairs = |map: &BTreeMap<String, String>| Digest::of(map.iter().flat_map(|(key, value)| [key, value]));
+        let spec = step.template.spec.clone();
+        let parts = [spec.digest(), pairs(&labels), pairs(&annotations), Digest::of(restart_at)];
+        for map in [&mut labels, &mut annotations] {
+            map.retain(|key, _| !foreign::is_digested_claim(key));
+        }
+        Self {
+            name: step.stateful_set(chain),
+            replicas: spec.parse::<Size>().ok().and_then(|size| size.replicas),
+            template: Template { metadata: TemplateMetadata { name: None, labels, annotations }, spec },
+            restart_at: restart_at.map(str::to_owned),
+            digest: Digest::of(parts.map(Digest::bytes)),
+        }
+    }
+
+    /// The targets of a chain's spec, in order.
+    pub fn all(chain: &RolloutChain) -> Vec<Self> {
+        chain.spec.steps.iter().map(|step| Self::new(chain.name(), step, chain.spec.restart_at.as_deref())).collect()
+    }
+
+    /// A digest of a set of targets, whatever their order: reordering alone is no new revision.
+    pub fn digest_of_set(targets: &[Self]) -> Digest {
+        let mut pairs: Vec<_> = targets.iter().map(|target| (target.name.as_bytes(), target.digest.bytes())).collect();
+        pairs.sort_unstable();
+        Digest::of(pairs.iter().flat_map(|(name, digest)| [*name, digest.as_slice()]))
+    }
+}
+
+fn own(metadata: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    metadata
+        .iter()
+        .filter(|(key, _)| !foreign::is_claim(key))
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
+}

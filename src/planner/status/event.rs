@@ -1,0 +1,216 @@
+//! What is worth telling: each becomes a Kubernetes Event and a log line, and some are counted in metrics.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use strum::IntoStaticStr;
+use thiserror::Error;
+
+use crate::planner::{
+    objects::Edits,
+    protocol::{Action, Fact},
+    render::{Ground, query},
+};
+use crate::resource::{
+    ConditionType, Gate, Outcome, Phase, Rollback, RolloutChain, RolloutChainStatus, StepPhase, StepStatus,
+};
+
+/// Something that happened to a chain.
+#[derive(Clone, Debug, PartialEq, Eq, Error, IntoStaticStr)]
+pub enum Event {
+    #[error("rolling out revision {0}")]
+    RolloutStarted(i64),
+    #[error("revision {revision} is rolled out")]
+    RolloutCompleted { revision: i64, took: Duration },
+    #[error("revision {0} gave way to a newer one")]
+    RolloutSuperseded(i64),
+    #[error("running revision {0} again")]
+    Retrying(i64),
+    #[error("{step} failed, so the steps go back to revision {to}: {cause}")]
+    RollingBack { step: String, to: i64, cause: String },
+    #[error("{message}")]
+    Stalled { reason: String, message: String },
+    #[error("nothing more is written until spec.suspend is false")]
+    Suspended,
+    #[error("the chain is no longer suspended")]
+    Resumed,
+    #[error("{step}: wrote revision {revision} to StatefulSet {name}")]
+    StepStarted { step: String, name: String, revision: i64 },
+    #[error("{step}: at the {gate} gate: {message}")]
+    GateReached { step: String, gate: Gate, message: String },
+    #[error("{step}: approved for revision {revision}")]
+    StepApproved { step: String, revision: i64 },
+    #[error("{step}: done")]
+    StepDone { step: String, took: Option<Duration> },
+    #[error("{step}: skipped for revision {revision}, ready or not")]
+    StepSkipped { step: String, revision: i64 },
+    #[error("deleted pod {0}, which was stuck on a superseded template")]
+    StuckPodDeleted(String),
+    #[error("deleting Job {0}, an earlier hook that has not finished by its deadline")]
+    HookStopped(String),
+    #[error("released StatefulSet {0}, which keeps running")]
+    Released(String),
+    #[error("deleting StatefulSet {0}")]
+    Deleted(String),
+    #[error("{step}: put back {edits}; {}", edits.advice())]
+    EditReverted { step: String, edits: Edits },
+    #[error(
+        "{step}: check {check} compares with `bool`, which returns 0 in place of nothing, so it can never fail; remove `bool`"
+    )]
+    CheckCannotFail { step: String, check: String },
+    #[error(
+        "the status could not be read, and is built anew from the StatefulSets; there is no earlier revision to go back to"
+    )]
+    StatusLost,
+    #[error("{0}; trying again")]
+    ReconcileFailed(String),
+}
+
+impl Event {
+    /// What happened, given that this action on this copy of the chain came to this.
+    pub fn of_outcome(action: &Action, fact: &Fact, chain: &RolloutChain, now: Timestamp) -> Vec<Self> {
+        match fact {
+            Fact::ChainChanged | Fact::Verdict(.., Err(_)) | Fact::HookVerdict(_, Err(_)) => Vec::new(),
+            Fact::PutBack(child, edits) => {
+                let reverted =
+                    Self::EditReverted { step: child.step.clone().unwrap_or_default(), edits: edits.clone() };
+                [Self::of(action, chain, now), vec![reverted]].concat()
+            }
+            _ => Self::of(action, chain, now),
+        }
+    }
+
+    /// What happened, given that this action succeeded on this copy of the chain.
+    pub fn of(action: &Action, chain: &RolloutChain, now: Timestamp) -> Vec<Self> {
+        match action {
+            Action::WriteStatus(new, _) => {
+                let none = RolloutChainStatus::default();
+                let old = chain.status.as_ref().unwrap_or(&none);
+                // The CRD gives every chain a status, so one that has none had one that we could not read.
+                let lost = chain.status.is_none().then_some(Self::StatusLost);
+                let warnings = warnings(chain).filter(|_| old.observed_generation != new.observed_generation);
+                lost.into_iter().chain(warnings).chain(Transition { old, new, now }.events()).collect()
+            }
+            Action::Apply(manifest) if manifest.ground == Ground::Edited => Vec::new(),
+            Action::Apply(manifest) => vec![Self::StepStarted {
+                step: manifest.marks.step.clone(),
+                name: manifest.target.name.clone(),
+                revision: manifest.marks.stamp.revision,
+            }],
+            Action::DeletePod { pod, .. } => vec![Self::StuckPodDeleted(pod.name.clone())],
+            Action::DeleteJob(job) if job.is_active() => vec![Self::HookStopped(job.id.name.clone())],
+            Action::Release(child) => vec![Self::Released(child.name.clone())],
+            Action::Delete(child) => vec![Self::Deleted(child.name.clone())],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The Event's reason. That of a stall is the Stalled condition's.
+    pub fn reason(&self) -> &str {
+        match self {
+            Self::Stalled { reason, .. } => reason,
+            _ => <&'static str>::from(self),
+        }
+    }
+
+    /// Whether its type is Warning.
+    pub fn is_warning(&self) -> bool {
+        matches!(
+            self,
+            Self::Stalled { .. }
+                | Self::RollingBack { .. }
+                | Self::StepSkipped { .. }
+                | Self::StuckPodDeleted(_)
+                | Self::HookStopped(_)
+                | Self::EditReverted { .. }
+                | Self::CheckCannotFail { .. }
+                | Self::StatusLost
+                | Self::ReconcileFailed(_)
+        )
+    }
+}
+
+/// What is allowed in a spec, and is unlikely to be meant.
+pub fn warnings(chain: &RolloutChain) -> impl Iterator<Item = Event> {
+    chain.spec.steps.iter().flat_map(|step| {
+        let toothless = step.checks.iter().filter(|check| query::cannot_fail(&check.query));
+        toothless.map(|check| Event::CheckCannotFail { step: step.name.clone(), check: check.name.clone() })
+    })
+}
+
+/// Two statuses in a row.
+struct Transition<'a> {
+    old: &'a RolloutChainStatus,
+    new: &'a RolloutChainStatus,
+    now: Timestamp,
+}
+
+impl Transition<'_> {
+    fn events(&self) -> Vec<Event> {
+        let steps = self.new.steps.iter().flat_map(|step| self.of_step(step));
+        self.beginnings().into_iter().chain(steps).chain(self.endings()).flatten().collect()
+    }
+
+    fn is_new_revision(&self) -> bool {
+        self.new.revision != self.old.revision
+    }
+
+    fn since(&self, start: Timestamp) -> Duration {
+        self.now.duration_since(start).try_into().unwrap_or_default()
+    }
+
+    fn beginnings(&self) -> [Option<Event>; 4] {
+        let Self { old, new, .. } = self;
+        let superseded = old.history.last().filter(|last| self.is_new_revision() && last.outcome.is_none());
+        [
+            superseded.map(|last| Event::RolloutSuperseded(last.revision)),
+            self.is_new_revision().then_some(Event::RolloutStarted(new.revision)),
+            match (old.phase == Some(Phase::Suspended), new.phase) {
+                (false, Some(Phase::Suspended)) => Some(Event::Suspended),
+                (true, Some(Phase::Progressing | Phase::Ready | Phase::Stalled)) => Some(Event::Resumed),
+                _ => None,
+            },
+            (new.retries > old.retries).then_some(Event::Retrying(new.revision)),
+        ]
+    }
+
+    fn of_step(&self, step: &StepStatus) -> [Option<Event>; 4] {
+        let unknown = StepStatus::default();
+        let was = self.old.steps.iter().find(|was| was.stateful_set == step.stateful_set).unwrap_or(&unknown);
+        let newly = |holds: fn(&StepStatus) -> bool| holds(step) && (self.is_new_revision() || !holds(was));
+        let approved = newly(|step| step.ledger.gates.passed.contains(&Gate::Approval));
+        let skipped = newly(|step| step.ledger.gates.skipped);
+        let reached = step.gate.filter(|gate| self.is_new_revision() || was.gate != Some(*gate));
+        let done = step.phase == StepPhase::Done && step.finished_at != was.finished_at;
+
+        let (name, revision) = (|| step.name.clone(), self.new.revision);
+        [
+            approved.then(|| Event::StepApproved { step: name(), revision }),
+            skipped.then(|| Event::StepSkipped { step: name(), revision }),
+            reached.map(|gate| Event::GateReached { step: name(), gate, message: step.message.clone() }),
+            done.then(|| Event::StepDone { step: name(), took: step.started_at.map(|start| self.since(start)) }),
+        ]
+    }
+
+    fn endings(&self) -> [Option<Event>; 3] {
+        let Self { old, new, .. } = self;
+        let rollback = new.rollback.clone().filter(|_| old.rollback.is_none());
+        let completed = new.history.last().filter(|present| {
+            present.outcome == Some(Outcome::Completed) && (self.is_new_revision() || old.outcome().is_none())
+        });
+        // A stall is told once, however its message changes.
+        let stall = |status: &RolloutChainStatus| {
+            let reason = status.holding(ConditionType::Stalled)?.reason.clone();
+            Some((reason, status.current_step.clone(), status.revision, status.retries))
+        };
+        let stalled = new.holding(ConditionType::Stalled).filter(|_| stall(new) != stall(old));
+        [
+            rollback.map(|Rollback { step, to, cause }| Event::RollingBack { step, to, cause }),
+            completed.map(|present| Event::RolloutCompleted {
+                revision: new.revision,
+                took: self.since(present.started_at),
+            }),
+            stalled.map(|stalled| Event::Stalled { reason: stalled.reason.clone(), message: stalled.message.clone() }),
+        ]
+    }
+}

@@ -1,0 +1,10 @@
+//! Telling of it all: the status, Events, and when they are written.
+
+mod event;
+pub(crate) mod report;
+pub(crate) mod timing;
+
+pub use self::{
+    event::{Event, warnings},
+    timing::REPORT_DELAY,
+};

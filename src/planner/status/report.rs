@@ -1,0 +1,182 @@
+//! Putting a plan's findings into the status (guarantee 11).
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::{
+    planner::{
+        objects::{Child, Strategy},
+        protocol::{Observed, Schedule, Stall, Turn, Why},
+        step::{Context, Position, Role, StepState},
+    },
+    resource::{
+        Condition, ConditionStatus, ConditionType, Ledger, Phase, RolloutChain, RolloutChainStatus, StallReason,
+        StepPhase, StepStatus, plain,
+    },
+};
+
+pub(crate) fn fill(cx: Context, steps: &[StepState], schedule: &Schedule, status: &mut RolloutChainStatus) {
+    let turn = schedule.current();
+    let current = turn.and_then(|turn| steps.get(turn.step?));
+    status.steps = steps.iter().map(|step| describe(cx, step, schedule.of(step.index), current)).collect();
+    status.current_step = current.map(|step| step.spec.name.clone());
+    status.progress = format!("{}/{}", status.steps_done(), steps.len());
+    if matches!(turn, Some(Turn { why: Why::Stall(Stall::TooLarge(_)), .. })) {
+        // There may be no room for steps of which there is nothing to remember.
+        status.steps.retain(|step| step.ledger != Ledger::default());
+    }
+
+    let message = match (turn, current) {
+        (Some(turn), Some(step)) => format!("{}: {}", step.spec.name, turn.why),
+        (Some(turn), None) => turn.why.to_string(),
+        (None, _) => format!("revision {} is rolled out", status.revision),
+    };
+    let skipped: Vec<_> =
+        status.steps.iter().filter(|step| step.phase == StepPhase::Skipped).map(|step| &*step.name).collect();
+    let (phase, reason, message) = match (turn.map(|turn| &turn.why), &status.rollback) {
+        (None, _) if skipped.is_empty() => (Phase::Ready, "RolledOut", message),
+        (None, _) => (Phase::Ready, "StepsSkipped", format!("{message}, skipping {}", skipped.join(", "))),
+        (Some(Why::Stall(stall)), Some(rollback)) if status.outcome().is_none() => {
+            (Phase::Stalled, stall.reason().into(), format!("cannot roll back to revision {}: {message}", rollback.to))
+        }
+        (Some(Why::Stall(stall)), _) => (Phase::Stalled, stall.reason().into(), message),
+        (Some(Why::Wait(_)), Some(rollback)) if !cx.chain.spec.suspend => {
+            (Phase::Progressing, "RollingBack", format!("{message} (rolling back to revision {})", rollback.to))
+        }
+        (Some(Why::Wait(wait)), _) => (Phase::Progressing, wait.reason(), message),
+    };
+    status.phase = Some(if cx.chain.spec.suspend { Phase::Suspended } else { phase });
+    let holding = match phase {
+        Phase::Ready => Some(ConditionType::Ready),
+        Phase::Stalled => Some(ConditionType::Stalled),
+        _ => (!cx.chain.spec.suspend).then_some(ConditionType::Reconciling),
+    };
+    set_conditions(status, holding, reason, &message, cx.now);
+}
+
+/// The status of a deleted chain, while `going` and its pods are deleted.
+pub(crate) fn terminating(
+    chain: &RolloutChain,
+    observed: &Observed,
+    going: &Child,
+    now: Timestamp,
+) -> RolloutChainStatus {
+    let mut status = chain.status.clone().unwrap_or_default();
+    status.observed_generation = chain.generation();
+    status.phase = Some(Phase::Terminating);
+    status.current_step.clone_from(&going.step);
+    let message = format!("deleting StatefulSet {} and waiting for its pods to go", going.id.name);
+    for step in &mut status.steps {
+        let child = observed.ours(chain).find(|child| child.id.name == step.stateful_set);
+        (step.phase, step.gate) = (StepPhase::Terminating, None);
+        step.ready_replicas = child.map_or(0, |child| child.status.ready_replicas);
+        step.message = match child {
+            Some(child) if child.id == going.id => message.clone(),
+            Some(_) => format!("waits for StatefulSet {} to go", going.id.name),
+            None => "deleted or released".into(),
+        };
+    }
+    set_conditions(&mut status, Some(ConditionType::Reconciling), "Terminating", &message, now);
+    status
+}
+
+/// When to try again what the API server refused. The cause may be something that we do not watch.
+pub(crate) fn recheck(status: &RolloutChainStatus, now: Timestamp) -> Option<Duration> {
+    let clears_unseen = [StallReason::InvalidTemplate, StallReason::ImmutableField, StallReason::NotOwned];
+    let stalled = status.condition(ConditionType::Stalled)?;
+    clears_unseen.into_iter().any(|reason| stalled.reason == <&str>::from(reason)).then(|| {
+        let age = now.duration_since(stalled.last_transition_time).unsigned_abs();
+        (age / 2).clamp(Duration::from_secs(5), Duration::from_mins(1))
+    })
+}
+
+/// A step's phase and message: from its turn if it has one, and otherwise from its position.
+fn phase_of(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<&StepState>) -> (StepPhase, String) {
+    if let Some(Turn { why, .. }) = turn {
+        let phase = match why {
+            Why::Stall(_) => StepPhase::Stalled,
+            Why::Wait(_) if cx.chain.spec.suspend && step.position().needs_write() => StepPhase::Waiting,
+            Why::Wait(_) => StepPhase::Progressing,
+        };
+        return (phase, why.to_string());
+    }
+    let unready = step.readiness.as_ref().err().filter(|_| step.child.is_some());
+    match (step.position(), unready) {
+        (Position::LeftAlone, _) => (StepPhase::Waiting, "left as it is by the rollback".into()),
+        (Position::Skipped, _) => {
+            (StepPhase::Skipped, unready.map(|unready| format!("skipped while {unready}")).unwrap_or_default())
+        }
+        (Position::Done, _) if step.role == Role::Restored => (StepPhase::RolledBack, String::new()),
+        (Position::Done, _) => (StepPhase::Done, step.child.and_then(|child| caveat(child)).unwrap_or_default()),
+        (_, Some(unready)) if step.is_overdue() => (StepPhase::Stalled, unready.to_string()),
+        (Position::Superseded | Position::Rolling | Position::Degraded, Some(unready)) => {
+            (StepPhase::Progressing, unready.to_string())
+        }
+        _ => (StepPhase::Waiting, current.map(|other| format!("waits for {}", other.spec.name)).unwrap_or_default()),
+    }
+}
+
+fn describe(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<&StepState>) -> StepStatus {
+    let (phase, message) = phase_of(cx, step, turn, current);
+    let stored = step.memory.status();
+    let (started_at, finished_at) = match (phase, step.position()) {
+        (StepPhase::Waiting, Position::Waiting | Position::Superseded) => (None, None),
+        (StepPhase::Done | StepPhase::Skipped | StepPhase::RolledBack, _) => {
+            (stored.started_at.or(Some(cx.now)), stored.finished_at.or(Some(cx.now)))
+        }
+        // A pod lost at rest is no new start.
+        _ if step.carries_target() && step.was_done_with_target() && !step.memory.in_flight => {
+            (stored.started_at, stored.finished_at)
+        }
+        _ => (stored.started_at.filter(|_| stored.finished_at.is_none()).or(Some(cx.now)), None),
+    };
+    let counters = step.child.map(|child| (&child.status, step.was_given_target() && child.is_observed()));
+    let failed_gate =
+        step.memory.gates.failure.as_ref().filter(|_| phase == StepPhase::Stalled).map(|failure| failure.gate);
+    StepStatus {
+        phase,
+        message: plain(&message),
+        ready_replicas: counters.map_or(0, |(counters, _)| counters.ready_replicas),
+        updated_replicas: counters.filter(|(_, current)| *current).map_or(0, |(counters, _)| counters.updated_replicas),
+        gate: turn.and_then(|turn| turn.gate.as_ref()).map(|(gate, _)| *gate).or(failed_gate),
+        started_at,
+        finished_at,
+        ..stored.clone()
+    }
+}
+
+/// What "done" does not mean for this StatefulSet.
+fn caveat(child: &Child) -> Option<String> {
+    let Strategy::Partitioned(partition @ 1..) = child.strategy else { return None };
+    Some(if partition >= child.replicas {
+        format!("partition {partition} covers all {} pods, so none is updated", child.replicas)
+    } else {
+        format!("partition {partition} leaves that many pods as they are")
+    })
+}
+
+/// Sets all three conditions, of which at most one holds.
+fn set_conditions(
+    status: &mut RolloutChainStatus,
+    holding: Option<ConditionType>,
+    reason: &str,
+    message: &str,
+    now: Timestamp,
+) {
+    let second = Timestamp::from_second(now.as_second()).unwrap_or(now);
+    let conditions = [ConditionType::Ready, ConditionType::Reconciling, ConditionType::Stalled].map(|kind| {
+        let holds = holding == Some(kind);
+        let value = if holds { ConditionStatus::True } else { ConditionStatus::False };
+        let unchanged = status.condition(kind).filter(|old| old.status == value);
+        Condition {
+            r#type: kind,
+            status: value,
+            reason: reason.into(),
+            message: if holds || kind == ConditionType::Ready { plain(message) } else { String::new() },
+            observed_generation: status.observed_generation,
+            last_transition_time: unchanged.map_or(second, |old| old.last_transition_time),
+        }
+    });
+    status.conditions = conditions.into();
+}

@@ -1,0 +1,81 @@
+//! When the status is written (guarantees 10 and 11).
+//!
+//! What could not be worked out again after a crash is stored before anything is done on the strength of it. The rest
+//! is stored afterwards, so that it does not delay a hand-off.
+
+use std::time::Duration;
+
+use crate::{
+    planner::{
+        objects::Version,
+        protocol::{Action, Plan, Schedule, Turn, Wait, Why},
+        step::Context,
+    },
+    resource::{ConditionType, RolloutChain, RolloutChainStatus},
+};
+
+/// How long a routine status waits. One write then covers several pods, and none competes with a hand-off.
+pub const REPORT_DELAY: Duration = Duration::from_millis(250);
+/// How long a status waits that only quotes a server in other words. Storing it makes us ask again, and a reply with a
+/// request's id in it is never the same twice.
+const REWORDING_DELAY: Duration = Duration::from_secs(10);
+
+/// Whether this status has to be stored before the next action. That write also proves that our copy of the chain is
+/// the newest.
+pub(crate) fn comes_first(chain: &RolloutChain, new: &RolloutChainStatus, schedule: &Schedule) -> bool {
+    let Some(old) = &chain.status else { return true };
+    has_new_decision(new, old) || schedule.acting().is_some_and(|turn| hides_a_write(turn, new, old))
+}
+
+pub(crate) fn now(chain: &RolloutChain, status: RolloutChainStatus) -> Plan {
+    Plan::Act(Action::WriteStatus(Box::new(status), Version::of(chain)))
+}
+
+/// Now, unless the status can wait and has not waited its time. `wake` is when the chain needs a look anyway.
+pub(crate) fn soon(cx: Context, status: RolloutChainStatus, why: Option<&Why>, wake: Option<Duration>) -> Plan {
+    let delay = match &cx.chain.status {
+        Some(old) if is_routine(&status, old) => REPORT_DELAY,
+        Some(old) if why.is_some_and(Why::quotes_a_reply) && wordless(&status) == wordless(old) => REWORDING_DELAY,
+        _ => Duration::ZERO,
+    };
+    let waited = cx.observed.unreported_since.map(|since| cx.now.duration_since(since).unsigned_abs());
+    let left = delay.saturating_sub(waited.unwrap_or_default());
+    if left.is_zero() { now(cx.chain, status) } else { Plan::Defer(left.min(wake.unwrap_or(left))) }
+}
+
+/// Whether it holds something that could not be worked out again.
+fn has_new_decision(new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool {
+    let whole = |status: &RolloutChainStatus| {
+        (status.observed_generation, status.revision, status.retries, status.rollback.is_some(), status.outcome())
+    };
+    whole(new) != whole(old)
+        || new.steps.iter().zip(&old.steps).any(|(new, old)| {
+            let deleted = old.ledger.uid.is_some() && new.ledger.uid.is_none();
+            let (new, old) = (&new.ledger.gates, &old.ledger.gates);
+            deleted || (new.skipped, &new.passed, &new.failure) != (old.skipped, &old.passed, &old.failure)
+        })
+}
+
+/// Writes that the status has not caught up with can be retraced only if they went down the list.
+fn hides_a_write(turn: &Turn, new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool {
+    let (Some(index), Some(Action::Apply(_))) = (turn.step, &turn.action) else { return false };
+    new.steps.iter().zip(&old.steps).skip(index).any(|(new, old)| new.ledger.writes != old.ledger.writes)
+}
+
+/// Whether a status only says how pods are coming along, as the stored one does, so that nobody waits for it.
+fn is_routine(new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool {
+    let awaits_pods = |status: &RolloutChainStatus| {
+        status.condition(ConditionType::Ready).is_some_and(|ready| ready.reason == Wait::Writing.reason())
+    };
+    // Left unstored, these would be asked for again in every pass.
+    let same_answers = new.history == old.history
+        && new.steps.iter().zip(&old.steps).all(|(new, old)| new.ledger.checked == old.ledger.checked);
+    awaits_pods(new) && awaits_pods(old) && same_answers
+}
+
+fn wordless(status: &RolloutChainStatus) -> RolloutChainStatus {
+    let mut status = status.clone();
+    status.steps.iter_mut().for_each(|step| step.message.clear());
+    status.conditions.iter_mut().for_each(|condition| condition.message.clear());
+    status
+}

@@ -1,0 +1,38 @@
+//! What every decision in one plan shares.
+
+use jiff::Timestamp;
+
+use crate::planner::protocol::Observed;
+use crate::resource::{RolloutChain, RolloutChainStatus};
+
+/// Which way the steps are going.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    /// To the spec, first to last, through the gates.
+    Forward,
+    /// To the spec, which went back to the last completed revision: last to first, without gates.
+    Revert,
+    /// The same, but away from the spec, which failed.
+    Rollback,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub chain: &'a RolloutChain,
+    pub observed: &'a Observed,
+    pub now: Timestamp,
+    pub revision: i64,
+    pub retries: i32,
+    pub direction: Direction,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(chain: &'a RolloutChain, observed: &'a Observed, status: &RolloutChainStatus, now: Timestamp) -> Self {
+        let direction = match (&status.rollback, status.reverting) {
+            (Some(_), _) => Direction::Rollback,
+            (None, true) => Direction::Revert,
+            (None, false) => Direction::Forward,
+        };
+        Self { chain, observed, now, revision: status.revision, retries: status.retries, direction }
+    }
+}

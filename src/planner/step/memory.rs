@@ -1,0 +1,262 @@
+//! What we remember of a step. It is stored in the status, and changes only through the transitions in this file.
+
+use std::ops::Deref;
+
+use jiff::Timestamp;
+
+use crate::{
+    planner::objects::{Child, Stamp, readiness},
+    resource::{Checked, Digest, Failure, Gate, GateLedger, Ledger, Outage, Soak, StepStatus, Stopwatch},
+};
+
+/// More than any StatefulSet has pods on at once.
+const GOOD_REVISIONS_KEPT: usize = 10;
+
+/// Reads as its [`Ledger`].
+#[derive(Default)]
+pub(crate) struct Memory(StepStatus);
+
+impl Deref for Memory {
+    type Target = Ledger;
+
+    fn deref(&self) -> &Ledger {
+        &self.0.ledger
+    }
+}
+
+impl From<StepStatus> for Memory {
+    fn from(stored: StepStatus) -> Self {
+        Self(stored)
+    }
+}
+
+/// Which of a step's clocks run.
+#[derive(Clone, Copy)]
+pub(super) struct Running {
+    pub pods: bool,
+    pub gate: bool,
+    pub soak: bool,
+}
+
+// The chain's revisions, and what its user says.
+impl Memory {
+    /// The step's status: its ledger as it is now, and the rest as it was last reported.
+    pub fn status(&self) -> &StepStatus {
+        &self.0
+    }
+
+    pub fn named(self, step: String, stateful_set: String) -> Self {
+        Self(StepStatus { name: step, stateful_set, ..self.0 })
+    }
+
+    /// `completed` is the revision before, if it completed.
+    pub fn begin_revision(&mut self, completed: Option<i64>) {
+        let ledger = &mut self.0.ledger;
+        ledger.gates = GateLedger::default();
+        // It may have completed by skipping this step. Then going back to the old template needs its gates again, and
+        // pods that are still unready are no fault of the new revision.
+        if let Some(revision) = completed {
+            ledger.done_with.take_if(|done| ledger.written != Some(*done));
+            if ledger.in_flight {
+                ledger.outage = ledger.written.map(|template| Outage { template, revision });
+            }
+        }
+    }
+
+    pub fn retry(&mut self, was_rolled_back: bool) {
+        let gates = &mut self.0.ledger.gates;
+        let mut passed = std::mem::take(&mut gates.passed);
+        // Checks hold throughout a soak, so the two start again together. After a rollback only an approval stands.
+        passed.retain(|gate| *gate == Gate::Approval || !was_rolled_back && *gate != Gate::Soak);
+        *gates = GateLedger { skipped: gates.skipped, passed, ..GateLedger::default() };
+        self.renew_deadline();
+    }
+
+    pub fn skip(&mut self) {
+        self.0.ledger.gates.skipped = true;
+    }
+
+    pub fn approve(&mut self) {
+        if !self.gates.passed.contains(&Gate::Approval) {
+            self.0.ledger.gates.passed.push(Gate::Approval);
+            self.0.started_at = None;
+        }
+    }
+
+    /// A later step was written in its turn, so this one was done, whatever has become of its pods since.
+    pub fn infer_done(&mut self, child: &Child, stamp: &Stamp) {
+        if !self.gates.skipped && (self.in_flight || self.writes != stamp.writes) {
+            self.note_write(child, stamp);
+            self.finish(stamp);
+            // After a hand edit, its revision is not the one that was ready.
+            if self.checked.is_some_and(|checked| checked.fields == child.fields.digest) {
+                self.note_proven(child);
+            }
+        }
+    }
+
+    pub fn note_checked(&mut self, checked: Option<Checked>) {
+        self.0.ledger.checked = checked;
+    }
+
+    pub fn note_checked_hooks(&mut self, hooks: Vec<Digest>) {
+        self.0.ledger.checked_hooks = hooks;
+    }
+}
+
+// The StatefulSet and its pods.
+impl Memory {
+    pub(super) fn note_missing(&mut self) {
+        (self.0.ledger.uid, self.0.ledger.in_flight) = (None, false);
+    }
+
+    /// Another's StatefulSet has the name, so nothing that we knew of ours holds.
+    pub(super) fn note_foreign(&mut self) {
+        self.0.ledger = Ledger { gates: std::mem::take(&mut self.0.ledger.gates), ..Ledger::default() };
+    }
+
+    /// Whether we have written to this very StatefulSet, even if `kubectl replace` has taken all our marks off it.
+    pub(super) fn has_written_to(&self, child: &Child) -> bool {
+        self.uid.as_ref() == Some(&child.id.uid) && self.writes > 0
+    }
+
+    /// `stamp` is the StatefulSet's, if that is the chain's already.
+    pub(super) fn note_child(&mut self, child: &Child, stamp: Option<&Stamp>, now: Timestamp) {
+        let (is_known, is_another) = (self.has_written_to(child), self.uid.as_ref() != Some(&child.id.uid));
+        if self.0.replicas.replace(child.replicas) > Some(child.replicas) {
+            // A smaller StatefulSet may never reach the old score.
+            self.restart_deadline(None);
+        }
+        let ledger = &mut self.0.ledger;
+        ledger.adopted = stamp.map_or(!is_known || ledger.adopted, |stamp| stamp.adopted);
+        match stamp {
+            Some(stamp) if is_another || ledger.writes != stamp.writes => {
+                self.note_write(child, stamp);
+                (self.0.started_at, self.0.finished_at) = (Some(now), None);
+            }
+            Some(_) => {}
+            None => {
+                ledger.uid = Some(child.id.uid.clone());
+                ledger.writes = if is_known { ledger.writes } else { 0 };
+                (ledger.written, ledger.in_flight) = (None, false);
+            }
+        }
+    }
+
+    /// Starts from a StatefulSet whose past we do not know: it was adopted, or our status was lost.
+    pub(super) fn inherit(&mut self, child: &Child, vouched_for: impl Iterator<Item = Gate>) {
+        (self.0.ledger.checked, self.0.ledger.done_with) = (None, None);
+        self.0.ledger.gates.passed.extend(vouched_for);
+        self.note_good(&child.status.current_revision);
+        if readiness::by_counters(child).is_ok() {
+            self.note_proven(child);
+        }
+    }
+
+    /// Only a new high restarts the clock, so a flapping pod adds up to the deadline.
+    pub(super) fn note_progress(&mut self, child: &Child) {
+        let score = Some(readiness::progress_score(child));
+        if child.is_observed() && score > self.best_score {
+            self.restart_deadline(score);
+        }
+        if let Some(soak) = &mut self.0.ledger.gates.soak {
+            soak.replicas = soak.replicas.min(child.replicas);
+        }
+    }
+
+    pub(super) fn note_ready(&mut self, child: &Child) {
+        let ledger = &mut self.0.ledger;
+        (ledger.in_flight, ledger.outage, ledger.first_ordinal) = (false, None, child.first_ordinal);
+    }
+
+    pub(super) fn note_unready(&mut self, child: &Child, revision: i64) {
+        let ledger = &mut self.0.ledger;
+        if !ledger.in_flight && ledger.outage.is_none() {
+            ledger.outage = ledger.written.map(|template| Outage { template, revision });
+        }
+        // With more pods than the soak began with, the unready one may be new: `gates` looks once all are ready.
+        if child.status.ready_replicas < child.replicas {
+            ledger.gates.soak.take_if(|soak| soak.replicas >= child.replicas);
+        }
+    }
+
+    pub(super) fn note_done(&mut self, child: &Child, stamp: &Stamp) {
+        self.finish(stamp);
+        self.note_proven(child);
+    }
+
+    /// A write of ours has landed, so the step is in flight.
+    fn note_write(&mut self, child: &Child, stamp: &Stamp) {
+        let ledger = &mut self.0.ledger;
+        (ledger.uid, ledger.writes) = (Some(child.id.uid.clone()), stamp.writes);
+        (ledger.written, ledger.in_flight) = (Some(stamp.template), true);
+        self.restart_deadline(None);
+    }
+
+    fn finish(&mut self, stamp: &Stamp) {
+        let ledger = &mut self.0.ledger;
+        (ledger.done_with, ledger.in_flight) = (Some(stamp.template), false);
+        (ledger.outage, ledger.gates.soak) = (None, None);
+        self.restart_deadline(None);
+    }
+
+    /// With no pods, or a partition over all of them, a step is done with a revision that has never run.
+    fn note_proven(&mut self, child: &Child) {
+        if child.status.updated_replicas > 0 {
+            self.note_good(&child.status.update_revision);
+        }
+    }
+
+    fn note_good(&mut self, revision: &String) {
+        let good = &mut self.0.ledger.good_revisions;
+        if !revision.is_empty() && good.last() != Some(revision) {
+            good.retain(|known| known != revision);
+            good.push(revision.clone());
+            good.drain(..good.len().saturating_sub(GOOD_REVISIONS_KEPT));
+        }
+    }
+}
+
+// Gates and clocks.
+impl Memory {
+    pub(super) fn pass_gate(&mut self, gate: Gate) {
+        let gates = &mut self.0.ledger.gates;
+        gates.passed.push(gate);
+        gates.waited = Stopwatch::default();
+    }
+
+    pub(super) fn fail_gate(&mut self, failure: Failure) {
+        self.0.ledger.gates.failure = Some(failure);
+    }
+
+    /// Each Job gets a whole deadline, however long the one before it took.
+    pub(super) fn wait_at_gate(&mut self, job: Option<String>, has_deadline: bool) {
+        let gates = &mut self.0.ledger.gates;
+        if !has_deadline || gates.job != job {
+            (gates.job, gates.waited) = (job, Stopwatch::default());
+        }
+    }
+
+    pub(super) fn begin_soak(&mut self, replicas: i32, ready_since: Option<Timestamp>) {
+        self.0.ledger.gates.soak = Some(Soak { replicas, ready_since, clock: Stopwatch::default() });
+    }
+
+    pub(super) fn set_clocks(&mut self, running: Running, now: Timestamp) {
+        let ledger = &mut self.0.ledger;
+        ledger.idle.set_running(running.pods, now);
+        ledger.gates.waited.set_running(running.gate, now);
+        if let Some(soak) = &mut ledger.gates.soak {
+            soak.clock.set_running(running.soak, now);
+        }
+    }
+
+    /// A whole deadline again, to beat the same score.
+    pub fn renew_deadline(&mut self) {
+        self.0.ledger.idle = Stopwatch::default();
+    }
+
+    fn restart_deadline(&mut self, score: Option<i64>) {
+        self.0.ledger.best_score = score;
+        self.renew_deadline();
+    }
+}

@@ -1,0 +1,181 @@
+//! One step as it stands, and its position.
+
+use std::sync::Arc;
+
+use strum::VariantArray;
+
+use super::{
+    context::{Context, Direction},
+    memory::Memory,
+};
+use crate::{
+    planner::{
+        objects::{Child, Claim, Identity, readiness::Unready},
+        protocol::{Turn, Why},
+        render::Target,
+    },
+    resource::{Checked, Gate, Step},
+};
+
+/// Where a step stands on its way to its target. The schedule and the status both go by this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Position {
+    /// It needs a write, and perhaps its entry gates first.
+    Waiting,
+    /// It needs a write, and an earlier one is still in flight.
+    Superseded,
+    /// It carries its target, and has not been ready since that was written.
+    Rolling,
+    /// It carries its target and is ready, with exit gates to pass.
+    AtGate,
+    /// It carries its target and has been ready on it, and is not now.
+    Degraded,
+    Done,
+    /// It carries its target, and the chain was told to go past it.
+    Skipped,
+    /// It is newer than the revision that a rollback goes to, and a rollback deletes nothing.
+    LeftAlone,
+}
+
+/// Where a step's target comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    AsSpecified,
+    /// From the revision that a rollback goes to.
+    Restored,
+    /// That revision has no such step.
+    LeftAlone,
+}
+
+/// Which side of the write a gate is on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Side {
+    Entry,
+    Exit,
+}
+
+pub(crate) struct StepState<'a> {
+    pub(super) cx: Context<'a>,
+    pub index: usize,
+    pub spec: &'a Step,
+    pub target: Target,
+    pub role: Role,
+    /// Its StatefulSet, if there is one that we may write to.
+    pub child: Option<&'a Arc<Child>>,
+    /// The claim on a StatefulSet of its name that we may not write to.
+    pub obstacle: Option<Claim>,
+    pub readiness: Result<(), Unready>,
+    /// A pod that blocks a fix, and that we may delete.
+    pub stuck_pod: Option<Identity>,
+    pub memory: Memory,
+}
+
+impl Position {
+    pub fn needs_write(self) -> bool {
+        matches!(self, Self::Waiting | Self::Superseded)
+    }
+
+    /// Whether the chain has nothing more to do or wait for here.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Done | Self::Skipped | Self::LeftAlone)
+    }
+}
+
+impl StepState<'_> {
+    pub fn position(&self) -> Position {
+        match (self.readiness.is_ok(), self.memory.in_flight) {
+            _ if self.role == Role::LeftAlone => Position::LeftAlone,
+            (_, true) if !self.carries_target() => Position::Superseded,
+            (_, false) if !self.carries_target() => Position::Waiting,
+            _ if self.is_skipped() => Position::Skipped,
+            (true, _) if self.was_done_with_target() => Position::Done,
+            (true, _) => Position::AtGate,
+            (false, true) => Position::Rolling,
+            (false, false) => Position::Degraded,
+        }
+    }
+
+    /// Ignore `skip` during a rollback: it could take two steps down at once.
+    pub fn is_skipped(&self) -> bool {
+        self.memory.gates.skipped && self.cx.direction != Direction::Rollback
+    }
+
+    /// Whether its target is what we last wrote to it, whatever others have done to it since.
+    pub fn was_given_target(&self) -> bool {
+        self.memory.written == Some(self.target.digest)
+    }
+
+    pub fn was_done_with_target(&self) -> bool {
+        self.memory.done_with == Some(self.target.digest)
+    }
+
+    /// What the API server said when it accepted the target, if it has.
+    pub fn checked(&self) -> Option<Checked> {
+        self.memory.checked.filter(|checked| checked.template == self.target.digest)
+    }
+
+    /// Whether its StatefulSet has its target now.
+    pub fn carries_target(&self) -> bool {
+        let Some(child) = self.child.filter(|_| self.was_given_target()) else { return false };
+        // Over the fields that we last wrote, our template is valid. So a dry run that finds it obstructed has found an edit.
+        let is_obstructed = matches!(self.cx.observed.verdict(&self.target.name, self.target.digest), Some(Ok(None)));
+        let is_edited =
+            self.checked().and_then(|checked| checked.fields).is_some_and(|fields| child.fields.digest != Some(fields));
+        !is_obstructed && !is_edited && self.size().is_none_or(|size| size == child.replicas)
+    }
+
+    /// The size that it should have. None leaves it to an autoscaler.
+    pub(super) fn size(&self) -> Option<i32> {
+        let last = self.memory.status().replicas;
+        match self.target.replicas {
+            asked @ Some(_) if self.cx.direction == Direction::Rollback => asked.max(last),
+            asked @ Some(_) => asked,
+            None => last.filter(|_| self.child.is_none()),
+        }
+    }
+
+    /// The gates that it has on one side, in the order they run.
+    pub(super) fn gates(&self, side: Side) -> impl Iterator<Item = Gate> + use<> {
+        let step = self.spec;
+        let has = |gate: &Gate| match gate {
+            Gate::Approval => side == Side::Entry && step.approval.is_some(),
+            Gate::Before => side == Side::Entry && step.before.is_some(),
+            Gate::After => side == Side::Exit && step.after.is_some(),
+            Gate::Soak => side == Side::Exit && step.soak.is_some(),
+            Gate::Checks => side == Side::Exit && !step.checks.is_empty(),
+        };
+        Gate::VARIANTS.iter().copied().filter(has).collect::<Vec<_>>().into_iter()
+    }
+
+    /// Those of them that it has yet to pass.
+    pub(super) fn gates_owed(&self, side: Side) -> impl Iterator<Item = Gate> {
+        let is_repair = side == Side::Entry && self.was_given_target();
+        let owes = self.cx.direction == Direction::Forward && !self.was_done_with_target() && !is_repair;
+        self.gates(side).filter(move |gate| owes && !self.memory.gates.passed.contains(gate))
+    }
+
+    /// The gates that it will be taken through, on both sides.
+    pub fn gates_ahead(&self) -> impl Iterator<Item = Gate> {
+        self.gates_owed(Side::Entry).chain(self.gates_owed(Side::Exit)).filter(|_| !self.is_skipped())
+    }
+
+    /// Notes that a ready step is done with what it carries, unless that has gates to pass.
+    pub(super) fn finish_unless_gated(&mut self) {
+        let Some(child) = self.child else { return };
+        let Some(stamp) = child.stamp.as_ref().filter(|stamp| self.memory.written == Some(stamp.template)) else {
+            return;
+        };
+        let is_done = if self.was_given_target() && self.role != Role::LeftAlone {
+            self.carries_target() && self.gates_owed(Side::Exit).next().is_none()
+        } else {
+            !stamp.gated
+        };
+        if is_done {
+            self.memory.note_done(child, stamp);
+        }
+    }
+
+    pub fn turn(&self, why: impl Into<Why>) -> Turn {
+        Turn::new(Some(self.index), why)
+    }
+}
