@@ -4,15 +4,16 @@ ARG BUILDER=rust:1.95-bookworm
 FROM ${BUILDER} AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
-COPY tests/testbed tests/testbed
 COPY src src
+# The testbed and xtask stay out. Cargo then drops their crates from the lock file, and keeps the others' versions.
+RUN sed -i '/"tests\/testbed"/d' Cargo.toml
 # The two caches keep the dependencies, downloaded and compiled, from one build to the next.
 # Naming the target keeps crt-static away from build scripts and macros, which cannot be static.
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,id=rolloutchain-target,target=/source/target \
     target="$(rustc --print host-tuple)" \
     && RUSTFLAGS="-C target-feature=+crt-static" \
-       cargo build --release --locked --target "$target" --bin rolloutchain-operator \
+       cargo build --release --target "$target" --bin rolloutchain-operator \
     && mkdir -p /image/etc/ssl/certs \
     && cp "target/$target/release/rolloutchain-operator" /image/ \
     && cp /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/

@@ -2,6 +2,7 @@
 //!
 //! kubectl speaks YAML 1.1, where `0644` is 420 and `yes` is true. `serde_yaml` speaks 1.2 and does not tell whether a
 //! scalar was quoted, so reading and writing work on libyaml's events, and `serde_yaml` only prints for people.
+//! `serde-saphyr` comes closer, but differs from kubectl on keys such as `on`, on a merge after a key, and on `tRUE`.
 
 mod read;
 mod scalar;

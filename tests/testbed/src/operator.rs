@@ -13,13 +13,17 @@ use serde_json::{Value, json};
 
 use crate::{Cluster, Process, eventually, load};
 
-/// One of the crate's binaries, as built along with the running test, benchmark or example, or in `TESTBED_BINARIES`.
+/// One of the crate's binaries, as built along with the running test, benchmark or task, or in `TESTBED_BINARIES`.
 pub fn binary(name: &str) -> PathBuf {
     if let Some(installed) = env::var_os("TESTBED_BINARIES") {
         return Path::new(&installed).join(name);
     }
     env::var_os(format!("CARGO_BIN_EXE_{name}")).map_or_else(
-        || env::current_exe().expect("our own path").ancestors().nth(2).expect("the profile's directory").join(name),
+        || {
+            let own = env::current_exe().expect("our own path");
+            let mut nearby = own.ancestors().skip(1).take(2).map(|directory| directory.join(name));
+            nearby.find(|file| file.is_file()).unwrap_or_else(|| panic!("{name} is not built"))
+        },
         PathBuf::from,
     )
 }

@@ -1,24 +1,16 @@
 //! Starts a local cluster and the operator, rolls out `examples/redis.yaml`, and upgrades it.
-//!
-//! With `--stay`, the cluster then stays up until Ctrl-C.
 
 use std::{fs, process::Command, time::Duration};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use testbed::{Cluster, Operator, Subject, binary, programs::Program, repository, run};
 
 const SETS: [&str; 2] = ["redis-primary", "redis-replicas"];
 
-fn main() -> Result<()> {
-    let stay = match std::env::args().skip(1).collect::<Vec<_>>().as_slice() {
-        [] => false,
-        [flag] if flag == "--stay" => true,
-        _ => bail!("usage: cargo demo [--stay]"),
-    };
-    // With the examples, so that the dependencies keep their features and are not built again.
+pub fn run_demo(stay: bool) -> Result<()> {
     let mut build = Command::new(env!("CARGO"));
     ensure!(
-        build.args(["build", "--quiet", "--bins", "--examples"]).current_dir(repository("")).status()?.success(),
+        build.args(["build", "--quiet", "--bins"]).current_dir(repository("")).status()?.success(),
         "the build failed"
     );
 

@@ -1,0 +1,36 @@
+//! `cargo demo`, `cargo manifests` and `cargo programs`.
+
+mod demo;
+mod manifests;
+mod programs;
+
+use std::path::PathBuf;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo")]
+enum Task {
+    /// Start a local cluster and the operator, roll out examples/redis.yaml, and upgrade it
+    Demo {
+        /// Leave the cluster up until Ctrl-C
+        #[arg(long)]
+        stay: bool,
+    },
+    /// Write crds/, deploy/ and the chart's CRD
+    Manifests {
+        /// Fail if they are out of date, and write nothing
+        #[arg(long)]
+        check: bool,
+    },
+    /// Install the programs that the testbed uses, and link them into one directory
+    Programs { directory: PathBuf },
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Demo { stay } => demo::run_demo(stay),
+        Task::Manifests { check } => manifests::write(check),
+        Task::Programs { directory } => programs::link(&directory),
+    }
+}
