@@ -1,8 +1,8 @@
 //! Readiness, on states recorded from the real StatefulSet controller. Each has a model-labelled `ready`.
 
-use rolloutchain::rollout::{
+use rolloutchain::internals::{
     Child, Pod,
-    readiness::{Unready, by_counters, by_pods, needs_pods},
+    readiness::{self, Unready, by_pods},
 };
 use serde::Deserialize;
 
@@ -18,10 +18,10 @@ fn load(name: &str) -> State {
     serde_json::from_str(&text).unwrap()
 }
 
-/// As the operator does it, with the pods only where the counters cannot tell. Every recording starts at ordinal 0.
+/// Every recording starts at ordinal 0.
 fn judge(State { statefulset, pods, .. }: &State) -> Result<(), Unready> {
-    by_counters(statefulset)?;
-    if needs_pods(statefulset, 0) { by_pods(statefulset, pods) } else { Ok(()) }
+    let Ok(verdict) = readiness::judge(statefulset, 0, || Ok::<_, std::convert::Infallible>(pods));
+    verdict
 }
 
 #[test]
