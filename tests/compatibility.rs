@@ -1,31 +1,102 @@
-//! What a release has stored must open whole in every later one, and give the planner nothing to do.
+//! What a release has stored must open whole in every later one, and give the planner nothing to write.
 //!
-//! Each fixture is `kubectl get chain,statefulsets --show-managed-fields -o json` of a chain at rest. Add one for each
-//! release, and never regenerate an old one.
+//! Each fixture is a list of a chain and its objects, as the API server held them. Those in `releases` are at rest, and
+//! `tests/upgrade.rs` records those in `in-flight`. Add some for each release, and never record an old one again.
 
 use std::{fs, sync::Arc};
 
-use rolloutchain::{
-    api::RolloutChain,
-    rollout::{Cached, Pass, Plan, Receipts},
+use jiff::Timestamp;
+use rolloutchain::internals::{
+    Action, Cached, CheckResult, Fact, Pass, Plan, Question, Receipts, RolloutChain, Snapshot,
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-#[test]
-fn chains_stored_by_each_release_open_whole_and_stay_at_rest() {
-    let files: Vec<_> = fs::read_dir(testbed::repository("tests/fixtures/releases")).unwrap().collect();
-    assert!(!files.is_empty());
-    for file in files {
-        let stored: Value = fs::read_to_string(file.unwrap().path()).unwrap().parse().unwrap();
-        let (stored, children) = stored["items"].as_array().unwrap().split_first().unwrap();
-        let chain = RolloutChain::deserialize(stored).unwrap();
+struct Fixture(Value);
+
+impl Fixture {
+    fn all(directory: &str) -> Vec<(String, Self)> {
+        let files =
+            fs::read_dir(testbed::repository(&format!("tests/fixtures/{directory}"))).unwrap().map(Result::unwrap);
+        files
+            .map(|file| {
+                (
+                    file.file_name().into_string().unwrap(),
+                    Self(fs::read_to_string(file.path()).unwrap().parse().unwrap()),
+                )
+            })
+            .collect()
+    }
+
+    fn of_kind<T: DeserializeOwned>(&self, kind: &str) -> Vec<T> {
+        let objects = self.0["items"].as_array().unwrap().iter().filter(|object| object["kind"] == kind);
+        objects.map(|object| T::deserialize(object).unwrap()).collect()
+    }
+
+    /// Plans up to the first write or wait, with the fixture for a cluster.
+    fn plan(&self, now: Timestamp) -> Plan {
+        let stored: Value = self.of_kind("RolloutChain").remove(0);
+        let chain = RolloutChain::deserialize(&stored).unwrap();
         assert_eq!((json!(chain.spec), json!(chain.status)), (stored["spec"].clone(), stored["status"].clone()));
 
-        let children = children.iter().map(|child| Arc::deserialize(child).unwrap()).collect();
-        let mut pass =
-            Pass::new(Cached { chain: Arc::new(chain), children, jobs: Vec::new() }, Receipts::default(), true);
-        let plan = pass.next(jiff::Timestamp::now());
-        assert!(matches!(plan, Plan::Wait(None)), "{plan:?}");
+        let cached =
+            Cached { chain: Arc::new(chain), children: self.of_kind("StatefulSet"), jobs: self.of_kind("Job") };
+        let mut pass = Pass::new(cached, Receipts::default(), true);
+        loop {
+            let fact = match pass.next(now) {
+                Plan::Act(Action::Ask(question)) => self.answer(question),
+                // Its wording may differ.
+                Plan::Act(Action::WriteStatus(status, _)) => {
+                    let (old, new) = (&stored["status"], json!(status));
+                    assert_eq!(
+                        (&old["revision"], &old["conditions"][0]["reason"]),
+                        (&new["revision"], &new["conditions"][0]["reason"])
+                    );
+                    assert_ne!(old["phase"], "Ready", "a chain at rest is written");
+                    Fact::Chain(Arc::new(RolloutChain { status: Some(*status), ..RolloutChain::clone(pass.chain()) }))
+                }
+                plan => return plan,
+            };
+            pass.learn(fact);
+        }
+    }
+
+    fn answer(&self, question: Question) -> Fact {
+        match question {
+            Question::Pods(child) => Fact::Pods(child.id.name.clone(), self.of_kind("Pod")),
+            Question::Jobs => Fact::Jobs(self.of_kind("Job")),
+            Question::Snapshot(name) => {
+                let archive = self
+                    .of_kind::<Value>("ControllerRevision")
+                    .into_iter()
+                    .find(|archive| archive["metadata"]["name"] == name);
+                Fact::Snapshot(name, archive.map(|archive| Snapshot::deserialize(&archive["data"]).unwrap()))
+            }
+            Question::Checks(queries) => Fact::Checks(
+                queries.into_iter().map(|query| (query, CheckResult::Unavailable("down".into()))).collect(),
+            ),
+            other => panic!("it asks for {other:?}"),
+        }
+    }
+}
+
+#[test]
+fn a_chain_at_rest_stays_at_rest() {
+    let fixtures = Fixture::all("releases");
+    assert!(!fixtures.is_empty());
+    for (name, fixture) in fixtures {
+        let plan = fixture.plan(Timestamp::now());
+        assert!(matches!(plan, Plan::Wait(None)), "{name}: {plan:?}");
+    }
+}
+
+/// A hook whose Job had another name today would be created again.
+#[test]
+fn a_chain_in_flight_goes_on_waiting_for_the_same_pods_and_jobs() {
+    let fixtures = Fixture::all("in-flight");
+    assert!(fixtures.len() >= 8);
+    for (name, fixture) in fixtures {
+        let plan = fixture.plan(Timestamp::deserialize(&fixture.0["recordedAt"]).unwrap());
+        assert!(matches!(plan, Plan::Wait(_) | Plan::Defer(_)), "{name}: {plan:?}");
     }
 }

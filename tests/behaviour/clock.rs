@@ -2,7 +2,7 @@
 
 use std::{fs::File, process::Command};
 
-use testbed::{repository, run};
+use testbed::{binary, repository, run};
 
 use crate::prelude::*;
 
@@ -16,8 +16,12 @@ fn a_jump_of_the_wall_clock_changes_nothing() {
         "",
     )
     .succeeds();
-    scene.operator =
-        Some(Operator::spawn_with(&scene.account, &scene.flags, &[("LD_PRELOAD", &library), ("CLOCK_SHIFT", &shift)]));
+    scene.operator = Some(Operator::spawn_program(
+        &binary("rolloutchain-operator"),
+        &scene.account,
+        &scene.flags,
+        &[("LD_PRELOAD", &library), ("CLOCK_SHIFT", &shift)],
+    ));
     scene.roll_out(&abc(&["v1", "v1"]));
     let jump = |hours: u64| {
         File::create(&shift).unwrap().set_len(hours * 3600).unwrap();

@@ -49,8 +49,12 @@ fn assert_connects(scene: &Scene, variables: &[(&str, &str)]) {
     run(scene.aim(&mut Program::Kubectl.command()).envs(variables.iter().copied()).args(["get", "chain", "db"]), "")
         .succeeds();
     plugin(scene, variables, "status db", "").succeeds();
-    let mut operator =
-        Operator::spawn_with(&scene.account, &scene.flags, &[variables, &[("PATH", "/usr/bin:/bin")]].concat());
+    let mut operator = Operator::spawn_program(
+        &binary("rolloutchain-operator"),
+        &scene.account,
+        &scene.flags,
+        &[variables, &[("PATH", "/usr/bin:/bin")]].concat(),
+    );
     eventually("the operator is ready", || {
         assert!(operator.process.ended().is_none(), "{}", operator.process.log());
         operator.http("/readyz").is_some_and(|(code, _)| code == 200)

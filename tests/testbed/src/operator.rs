@@ -65,14 +65,19 @@ impl Operator {
 
     /// Starts it without waiting. Its log goes beside its kubeconfig.
     pub fn spawn(kubeconfig: &Path, flags: &[impl AsRef<str>]) -> Self {
-        Self::spawn_with(kubeconfig, flags, &[])
+        Self::spawn_program(&binary("rolloutchain-operator"), kubeconfig, flags, &[])
     }
 
-    /// The same, with these environment variables.
-    pub fn spawn_with(kubeconfig: &Path, flags: &[impl AsRef<str>], variables: &[(&str, &str)]) -> Self {
+    /// The same for any build of it, with these environment variables.
+    pub fn spawn_program(
+        program: &Path,
+        kubeconfig: &Path,
+        flags: &[impl AsRef<str>],
+        variables: &[(&str, &str)],
+    ) -> Self {
         static STARTED: AtomicU32 = AtomicU32::new(0);
         let log = kubeconfig.with_extension(format!("{}.log", STARTED.fetch_add(1, Ordering::Relaxed)));
-        let mut command = Command::new(binary("rolloutchain-operator"));
+        let mut command = Command::new(program);
         command
             .env_clear()
             .env("KUBECONFIG", kubeconfig)
