@@ -1,8 +1,9 @@
-//! Speed and size on the local cluster: `cargo bench [hand-off] [memory] [growth] [failover]`.
+//! Speed and size on the local cluster: `cargo bench [hand-off] [memory] [growth] [failover] [containment]`.
 //!
 //! docs/figures.md has the method and the results. With `CHART_MANIFESTS` set, some figures are also taken with the
 //! largest StatefulSet in that directory as the template.
 
+mod containment;
 mod failover;
 mod hand_off;
 mod scale;
@@ -70,6 +71,11 @@ fn main() {
         for shape in &shapes {
             scale::measure(shape, 1000, 1);
         }
+    }
+    if wanted("containment") {
+        containment::large_replies();
+        containment::large_chains();
+        containment::slow_webhook();
     }
     if wanted("growth") {
         for chains in [100, 1000, 5000] {

@@ -18,7 +18,7 @@ const NO_FLAGS: [&str; 0] = [];
 const SCRAPE_EVERY: Duration = Duration::from_secs(15);
 
 /// A line of `/proc/PID/status`, in MiB.
-fn memory(operator: &Operator, line: &str) -> f64 {
+pub fn memory(operator: &Operator, line: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{}/status", operator.process.id())).unwrap();
     let kibibytes = status.lines().find_map(|text| text.strip_prefix(line)).unwrap().split_whitespace().next();
     kibibytes.unwrap().parse::<f64>().unwrap() / 1024.0
@@ -32,7 +32,7 @@ fn cpu(operator: &Operator) -> Duration {
 }
 
 /// Returns once it has done nothing for a second, which asks nothing of it.
-fn await_rest(operator: &Operator) {
+pub fn await_rest(operator: &Operator) {
     testbed::eventually("the operator rests", || {
         let before = cpu(operator);
         sleep(Duration::from_secs(1));
