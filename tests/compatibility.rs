@@ -64,6 +64,7 @@ impl Fixture {
     fn answer(&self, question: Question) -> Fact {
         match question {
             Question::Pods(child) => Fact::Pods(child.id.name.clone(), self.of_kind("Pod")),
+            Question::HookPods(job) => Fact::HookPods(job.name, Vec::new()),
             Question::Jobs => Fact::Jobs(self.of_kind("Job")),
             Question::Snapshot(name) => {
                 let archive = self

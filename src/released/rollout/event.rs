@@ -9,12 +9,14 @@ use thiserror::Error;
 use super::protocol::Action;
 use crate::{
     planner::Event as Living,
-    resource::{Gate, RolloutChain},
+    released::{
+        api::{Gate, RolloutChain},
+        twin::{Twin, convert},
+    },
 };
 
 /// Something that happened to a chain.
 #[derive(Clone, Debug, PartialEq, Eq, Error, IntoStaticStr)]
-#[expect(missing_docs, reason = "the messages say it")]
 pub enum Event {
     #[error("rolling out revision {0}")]
     RolloutStarted(i64),
@@ -57,7 +59,7 @@ pub enum Event {
 impl Event {
     /// What happened, given that this action succeeded on this copy of the chain.
     pub fn of(action: &Action, chain: &RolloutChain, now: Timestamp) -> Vec<Self> {
-        Living::of(&action.clone().thaw(chain), chain, now).into_iter().filter_map(Self::freeze).collect()
+        Living::of(&action.clone().thaw(), &chain.clone().thaw(), now).into_iter().filter_map(Self::freeze).collect()
     }
 
     /// The Event's reason. That of a stall is the Stalled condition's.
@@ -82,25 +84,14 @@ impl Event {
     }
 
     fn freeze(event: Living) -> Option<Self> {
-        Some(match event {
-            Living::RolloutStarted(revision) => Self::RolloutStarted(revision),
-            Living::RolloutCompleted { revision, took } => Self::RolloutCompleted { revision, took },
-            Living::RolloutSuperseded(revision) => Self::RolloutSuperseded(revision),
-            Living::Retrying(revision) => Self::Retrying(revision),
-            Living::RollingBack { step, to, cause } => Self::RollingBack { step, to, cause },
-            Living::Stalled { reason, message } => Self::Stalled { reason, message },
-            Living::Suspended => Self::Suspended,
-            Living::Resumed => Self::Resumed,
-            Living::StepStarted { step, name, revision } => Self::StepStarted { step, name, revision },
-            Living::GateReached { step, gate, message } => Self::GateReached { step, gate, message },
-            Living::StepApproved { step, revision } => Self::StepApproved { step, revision },
-            Living::StepDone { step, took } => Self::StepDone { step, took },
-            Living::StepSkipped { step, revision } => Self::StepSkipped { step, revision },
-            Living::StuckPodDeleted(pod) => Self::StuckPodDeleted(pod),
-            Living::HookStopped(job) => Self::HookStopped(job),
-            Living::Released(name) => Self::Released(name),
-            Living::Deleted(name) => Self::Deleted(name),
+        Some(convert!(event, Living => Self, [
+            RolloutStarted(revision), RolloutCompleted { revision, took }, RolloutSuperseded(revision), Retrying(revision),
+            RollingBack { step, to, cause }, Stalled { reason, message }, Suspended {}, Resumed {},
+            StepStarted { step, name, revision }, StepApproved { step, revision }, StepDone { step, took },
+            StepSkipped { step, revision }, StuckPodDeleted(pod), HookStopped(job), Released(name), Deleted(name)
+        ],
+            Living::GateReached { step, gate, message } => Self::GateReached { step, gate: Gate::freeze(gate), message },
             _ => return None,
-        })
+        ))
     }
 }
