@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Value, value::RawValue};
+use serde_json::{Map, Value, value::RawValue};
 
 use super::Digest;
 
@@ -19,6 +19,15 @@ impl Json {
     /// Reads the object, or the part of it that `T` names.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
         serde_json::from_str(self.text.get())
+    }
+
+    /// A changed copy. One that cannot be read stays as it is.
+    pub(crate) fn edited(&self, edit: impl FnOnce(&mut Map<String, Value>)) -> Self {
+        let edited = self.parse().and_then(|mut fields| {
+            edit(&mut fields);
+            serde_json::from_value(Value::Object(fields))
+        });
+        edited.unwrap_or_else(|_| self.clone())
     }
 
     /// Its length in bytes, as the API server sent it.

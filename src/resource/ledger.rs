@@ -32,7 +32,7 @@ pub struct Ledger {
     /// The StatefulSet's own revisions with which the step was done. Their pods are never deleted.
     #[serde(skip_serializing_if = "is_default")]
     pub good_revisions: Vec<String>,
-    /// `ordinals.start` when it was last ready.
+    /// `ordinals.start` when it was last ready, or -1 if it has moved since.
     #[serde(skip_serializing_if = "is_default")]
     pub first_ordinal: i32,
     /// The last template that the API server accepted.
@@ -44,12 +44,24 @@ pub struct Ledger {
     /// The highest progress score since the step was last written or done.
     #[serde(skip_serializing_if = "is_default")]
     pub best_score: Option<i64>,
-    /// Time spent unready since that score.
+    /// The same by its pods, which are listed only where the counters may not tell.
+    #[serde(skip_serializing_if = "is_default")]
+    pub best_pods: Option<i64>,
+    /// Time spent unready since the last of those highs.
     #[serde(skip_serializing_if = "is_default")]
     pub idle: Stopwatch,
     /// It is unready through no write of the rollout under way, and has not been ready since.
     #[serde(skip_serializing_if = "is_default")]
     pub outage: Option<Outage>,
+    /// What its pods ran in the last completed revision, if that had a partition.
+    #[serde(skip_serializing_if = "is_default")]
+    pub baseline: Option<Baseline>,
+    /// We have set its partition against its template's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub partition: Option<Partition>,
+    /// A `before` hook that no `after` hook has followed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unfinished: Option<Unfinished>,
     /// What holds for the present revision only.
     #[serde(skip_serializing_if = "is_default")]
     pub gates: GateLedger,
@@ -67,6 +79,42 @@ pub struct Checked {
     pub fields: Option<Digest>,
 }
 
+/// The StatefulSet's own revisions that the pods below its partition ran.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    /// Its `currentRevision`, on which such a pod would have come back.
+    pub current: String,
+    /// Each revision, with the first ordinal of a run of pods on it.
+    pub runs: Vec<(i32, String)>,
+}
+
+/// A partition that is ours for the moment.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Partition {
+    /// So that the pods from this index up go back.
+    Lowered(i32),
+    /// The template's has yet to be written again.
+    Raising,
+}
+
+/// A run of a `before` hook.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Unfinished {
+    /// The revision that it ran for.
+    pub revision: i64,
+    /// The count of retries, which with the revision names the Job of `onAbort`.
+    pub retries: i32,
+    /// Its Job, until that has been seen to exist.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unconfirmed: Option<String>,
+    /// The template with which the step had last been done.
+    #[serde(skip_serializing_if = "is_default")]
+    pub from: Option<Digest>,
+    /// An `after` hook was to follow.
+    pub has_after: bool,
+}
+
 /// How things stood when a step lost its readiness.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outage {
@@ -78,11 +126,20 @@ pub struct Outage {
 
 /// A step's way through its gates, in one revision.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct GateLedger {
     /// The chain was told to go past this step.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped: bool,
+    /// It was told so once a rollback had begun.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped_back: bool,
+    /// The `skip` annotation when the rollback began, if the step had been skipped by then.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spent_skip: Option<String>,
+    /// Under `gatesOn: PodChange`, whether its write replaces running pods.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replaces_pods: Option<bool>,
     /// The gates behind it.
     #[serde(skip_serializing_if = "is_default")]
     pub passed: Vec<Gate>,
@@ -144,6 +201,19 @@ impl Stopwatch {
     /// Whether it is counting.
     pub fn is_running(&self) -> bool {
         self.running_since.is_some()
+    }
+
+    /// Takes back what it has counted since `from`, and counts again from `until`.
+    pub(crate) fn excuse(&mut self, from: Timestamp, until: Timestamp, now: Timestamp) {
+        if self.running_since.is_none_or(|since| since <= now) {
+            self.counted_millis = self.elapsed(from.min(now)).as_millis().try_into().unwrap_or(u64::MAX);
+        }
+        self.running_since = Some(until);
+    }
+
+    /// Until when it does not count, if that is still ahead.
+    pub(crate) fn excused_until(&self, now: Timestamp) -> Option<Timestamp> {
+        self.running_since.filter(|since| *since > now)
     }
 
     /// Starts or stops it, unless it is so already.

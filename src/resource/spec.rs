@@ -11,7 +11,7 @@ use super::{Duration, Json, RolloutChainStatus};
 
 /// How many steps a chain may have.
 pub const MOST_STEPS: usize = 64;
-const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 
 /// The StatefulSets to roll out, their order, and what to do when that goes wrong.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -74,6 +74,7 @@ pub struct RolloutChainSpec {
 /// One StatefulSet, and the gates around its update.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "!has(self.onAbort) || has(self.before)", "message": "onAbort undoes the before hook, so the step needs one"}]))]
 pub struct Step {
     /// The step's name: lower-case letters, digits and dashes, unique in the chain.
     #[schemars(length(min = 1, max = 63), regex(pattern = DNS_LABEL))]
@@ -102,6 +103,13 @@ pub struct Step {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub checks: Vec<Check>,
+    /// A Job spec that undoes `before`. It runs once the step is back on its old template, if `before` had started and `after` will now not run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = without_ttl)]
+    pub on_abort: Option<Json>,
+    /// When the step has to pass its gates: on `AnyChange` of its template, which is the default, or only on a `PodChange` that replaces running pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gates_on: Option<GatesOn>,
 }
 
 /// A StatefulSet's metadata and spec.
@@ -145,6 +153,15 @@ pub struct Check {
 pub enum Approval {
     /// A person, once for each revision.
     Manual,
+}
+
+/// Which changes of a step have to pass its gates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum GatesOn {
+    /// All, including creation and adoption.
+    AnyChange,
+    /// Those that replace running pods.
+    PodChange,
 }
 
 /// What to do with a pod that blocks a fix.
@@ -240,19 +257,19 @@ impl RolloutChain {
     }
 }
 
-fn default_progress_deadline() -> Duration {
+pub(crate) fn default_progress_deadline() -> Duration {
     Duration(std::time::Duration::from_mins(10))
 }
 
-fn default_revision_history_limit() -> u32 {
+pub(crate) fn default_revision_history_limit() -> u32 {
     10
 }
 
-fn not_zero(schema: &mut Schema) {
+pub(crate) fn not_zero(schema: &mut Schema) {
     schema.insert("pattern".into(), json!("[1-9]"));
 }
 
-fn without_ttl(schema: &mut Schema) {
+pub(crate) fn without_ttl(schema: &mut Schema) {
     let ttl = json!({"type": "integer", "description": "Not allowed in a hook."});
     schema.insert("properties".into(), json!({"ttlSecondsAfterFinished": ttl}));
     schema.insert(

@@ -185,6 +185,9 @@ pub enum Gate {
     Soak,
     /// Prometheus queries.
     Checks,
+    /// A Job on the way back, in place of `After`.
+    #[strum(to_string = "onAbort")]
+    Abort,
 }
 
 /// Why a chain is Stalled.
@@ -204,6 +207,8 @@ pub enum StallReason {
     CheckFailed,
     /// The revision failed, and the steps are back on the last completed one.
     RolledBack,
+    /// A revert has left pods on an abandoned template, and Kubernetes cannot give them their old one.
+    NotRestored,
 }
 
 /// How a revision ended.
@@ -236,6 +241,12 @@ pub enum ConditionStatus {
 }
 
 impl StepStatus {
+    /// Whether it is `onAbort` that has failed or timed out.
+    pub(crate) fn has_failed_at_abort(&self) -> bool {
+        let failed = self.ledger.gates.failure.as_ref().map(|failure| failure.gate);
+        failed == Some(Gate::Abort) || self.phase == StepPhase::Stalled && self.gate == Some(Gate::Abort)
+    }
+
     /// Whether one of its gates has failed or timed out.
     pub(crate) fn has_failed_at_gate(&self) -> bool {
         self.ledger.gates.failure.is_some() || self.phase == StepPhase::Stalled && self.gate.is_some()
@@ -279,10 +290,10 @@ impl RolloutChainStatus {
     }
 }
 
-fn unseen() -> i64 {
+pub(crate) fn unseen() -> i64 {
     -1
 }
 
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

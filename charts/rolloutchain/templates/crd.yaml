@@ -161,12 +161,31 @@ spec:
                       x-kubernetes-list-map-keys:
                       - name
                       x-kubernetes-list-type: map
+                    gatesOn:
+                      description: Which changes of a step have to pass its gates.
+                      enum:
+                      - AnyChange
+                      - PodChange
+                      nullable: true
+                      type: string
                     name:
                       description: 'The step''s name: lower-case letters, digits and dashes, unique in the chain.'
                       maxLength: 63
                       minLength: 1
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
+                    onAbort:
+                      description: A Job spec that undoes `before`. It runs once the step is back on its old template, if `before` had started and `after` will now not run.
+                      nullable: true
+                      properties:
+                        ttlSecondsAfterFinished:
+                          description: Not allowed in a hook.
+                          type: integer
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
+                        rule: '!has(self.ttlSecondsAfterFinished)'
                     progressDeadline:
                       description: Overrides the chain's progressDeadline for this step.
                       maxLength: 32
@@ -262,6 +281,9 @@ spec:
                   - name
                   - template
                   type: object
+                  x-kubernetes-validations:
+                  - message: onAbort undoes the before hook, so the step needs one
+                    rule: '!has(self.onAbort) || has(self.before)'
                 maxItems: 64
                 minItems: 1
                 type: array
@@ -442,6 +464,7 @@ spec:
                       - After
                       - Soak
                       - Checks
+                      - Abort
                       nullable: true
                       type: string
                     ledger:
