@@ -95,7 +95,7 @@ pub enum Claim {
 
 impl Child {
     /// Whose it is. Our marks without an owner count, as after a restore from backup.
-    pub fn claim(&self, chain: &RolloutChain) -> Claim {
+    pub(crate) fn claim_for(&self, chain: &RolloutChain) -> Claim {
         match (&self.controller, &self.chain) {
             (Some(controller), _) if controller.uid == chain.uid() => Claim::Ours,
             (Some(controller), _) => Claim::Other(controller.title.clone()),

@@ -12,7 +12,7 @@ pub struct Version(pub String);
 
 impl Version {
     /// The version of this copy of a chain.
-    pub fn of(chain: &RolloutChain) -> Self {
+    pub(crate) fn of_chain(chain: &RolloutChain) -> Self {
         Self(chain.metadata.resource_version.clone().unwrap_or_default())
     }
 }

@@ -5,6 +5,7 @@ mod fields;
 pub mod foreign;
 mod identity;
 mod job;
+mod orphaned;
 mod pod;
 pub mod readiness;
 mod stamp;
@@ -13,13 +14,14 @@ mod wire;
 
 pub use self::{
     child::{Child, Claim, Controller, Counters, Strategy},
-    fields::{Edits, Eviction, Handover, OwnedFields, keep_pull_policies, release_patch},
+    fields::{Edits, Eviction, Handover, OwnedFields, release_patch, without_manager},
     identity::{Identity, Version},
     job::{Job, JobState},
+    orphaned::orphaned_template,
     pod::{Pod, Trouble},
     stamp::{Marks, Stamp},
 };
 pub(crate) use self::{
-    fields::is_part_of,
+    fields::{is_part_of, keep_pull_policies},
     stamp::{goes_with, owner_reference},
 };

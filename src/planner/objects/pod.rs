@@ -1,14 +1,13 @@
 //! A StatefulSet's pod, cut down to what decisions need.
 
-use std::collections::BTreeMap;
-
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::{
     identity::Identity,
     wire::{Metadata, State},
 };
+use crate::resource::abridged;
 
 /// A pod, as one listing showed it.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -28,6 +27,10 @@ pub struct Pod {
     pub since: Option<Timestamp>,
     /// It has a deletion timestamp.
     pub terminating: bool,
+    /// From when to when it may take to stop, once it is deleted.
+    pub grace: Option<(Timestamp, Timestamp)>,
+    /// Its containers' images.
+    pub image: String,
     /// What the scheduler or kubelet says is wrong.
     pub trouble: Option<Trouble>,
 }
@@ -41,11 +44,40 @@ pub struct Trouble {
     pub message: String,
 }
 
+impl Pod {
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.ready && !self.terminating
+    }
+
+    /// Whether it is in a crash loop, or cannot be pulled or configured. Waiting will not help that.
+    pub(crate) fn is_broken(&self) -> bool {
+        const REASONS: [&str; 8] = [
+            "CrashLoopBackOff",
+            "CreateContainerConfigError",
+            "CreateContainerError",
+            "ErrImageNeverPull",
+            "ErrImagePull",
+            "ImagePullBackOff",
+            "InvalidImageName",
+            "RunContainerError",
+        ];
+        self.trouble.as_ref().is_some_and(|trouble| REASONS.contains(&trouble.reason.as_str()))
+    }
+}
+
 #[derive(Deserialize)]
 struct Wire {
     metadata: Metadata,
     #[serde(default)]
+    spec: WireSpec,
+    #[serde(default)]
     status: WireStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireSpec {
+    containers: Vec<WireContainer>,
 }
 
 #[derive(Default, Deserialize)]
@@ -57,31 +89,71 @@ struct WireStatus {
     container_statuses: Vec<WireContainer>,
 }
 
+/// A container, or its status.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct WireContainer {
+    name: String,
+    image: String,
+    restart_count: i32,
+    state: WireStates,
+    last_state: WireStates,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct WireContainer {
-    state: BTreeMap<String, State>,
+struct WireStates {
+    waiting: Option<State>,
+    terminated: Option<State>,
+}
+
+impl WireContainer {
+    /// A crash is told by its exit code and its log. The kubelet's own words are a UID and a time that keeps changing.
+    fn trouble(&self, pod: &Metadata) -> Option<Trouble> {
+        let waiting =
+            self.state.waiting.as_ref().filter(|waiting| !matches!(waiting.reason.as_str(), "" | "PodInitializing"));
+        let failed = self.state.terminated.as_ref().filter(|ended| ended.exit_code != 0);
+        let (reason, ended, which) = match (waiting, failed) {
+            (Some(waiting), _) if waiting.reason != "CrashLoopBackOff" => return Some(Trouble::from(waiting)),
+            (Some(_), _) => ("CrashLoopBackOff", self.last_state.terminated.as_ref(), " --previous"),
+            (None, Some(failed)) if self.restart_count > 0 => ("CrashLoopBackOff", Some(failed), " --previous"),
+            (None, failed) => ("Error", Some(failed?), ""),
+        };
+        let how = ended.map(|ended| {
+            let memory = if ended.reason == "OOMKilled" { ", out of memory" } else { "" };
+            format!("exit code {}{memory}; ", ended.exit_code)
+        });
+        let logs = format!("kubectl -n {} logs {} -c {}{which}", pod.namespace, pod.identity().name, self.name);
+        Some(Trouble { reason: reason.into(), message: format!("{}see {logs}", how.unwrap_or_default()) })
+    }
+}
+
+impl From<&State> for Trouble {
+    fn from(state: &State) -> Self {
+        Self { reason: state.reason.clone(), message: abridged(&state.message) }
+    }
 }
 
 impl From<Wire> for Pod {
-    fn from(Wire { mut metadata, status }: Wire) -> Self {
+    fn from(Wire { mut metadata, spec, status }: Wire) -> Self {
         let ready = status.conditions.iter().find(|condition| condition.is("Ready", "True"));
         let unscheduled = status.conditions.iter().find(|condition| condition.is("PodScheduled", "False"));
-        let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
-        let waiting = containers
-            .filter_map(|container| container.state.get("waiting"))
-            .find(|waiting| !matches!(waiting.reason.as_str(), "" | "PodInitializing"));
+        let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses);
         let id = metadata.identity();
+        let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds);
         Self {
             owner: metadata.controller().map(|owner| owner.uid.clone()),
             ordinal: id.name.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok()).unwrap_or(-1),
-            revision: metadata.labels.remove("controller-revision-hash").unwrap_or_default(),
             ready: ready.is_some() && status.phase == "Running",
             since: ready.and_then(|ready| ready.last_transition_time),
             terminating: metadata.deletion_timestamp.is_some(),
+            // The deletion timestamp is when the grace period ends.
+            grace: metadata.deletion_timestamp.and_then(|end| Some((end.checked_sub(grace).ok()?, end))),
+            image: spec.containers.iter().map(|container| container.image.as_str()).collect::<Vec<_>>().join(","),
             trouble: unscheduled
-                .or(waiting)
-                .map(|state| Trouble { reason: state.reason.clone(), message: state.message.clone() }),
+                .map(Trouble::from)
+                .or_else(|| containers.find_map(|container| container.trouble(&metadata))),
+            revision: metadata.labels.remove("controller-revision-hash").unwrap_or_default(),
             id,
         }
     }

@@ -42,6 +42,8 @@ pub enum Problem {
     Missing,
     #[error("cannot be created ({0})")]
     Refused(String),
+    #[error("cannot be replaced ({0})")]
+    NotReplaced(String),
     #[error("is terminating")]
     Terminating,
     #[error("is not ready")]
@@ -52,13 +54,26 @@ pub enum Problem {
     Outdated,
     #[error("is outside the StatefulSet's ordinals, and has yet to go")]
     Surplus,
+    #[error("runs the abandoned {0} below the partition, and is to be replaced")]
+    Abandoned(String),
+    #[error("runs the abandoned {image}, and the strategy is OnDelete; delete it: {command}")]
+    AwaitsDeletion { image: String, command: String },
     #[error("is stuck on a superseded template and blocks the update; delete it: {0}")]
     Stuck(String),
     #[error("{problem} on an earlier template, and blocks the update; if it will not recover, delete it: {command}")]
     Blocking { problem: Box<Problem>, command: String },
 }
 
-fn describe(Trouble { reason, message }: &Trouble) -> String {
+impl Problem {
+    pub(crate) fn of_unready(pod: &Pod) -> Self {
+        pod.trouble.clone().map_or(Self::NotReady, Self::Troubled)
+    }
+}
+
+pub(crate) fn describe(Trouble { reason, message }: &Trouble) -> String {
+    if reason == "Error" {
+        return format!("has failed ({message})");
+    }
     let state = if reason == "Unschedulable" { "is" } else { "is in" };
     if message.is_empty() { format!("{state} {reason}") } else { format!("{state} {reason} ({message})") }
 }
@@ -98,8 +113,8 @@ pub fn by_counters(child: &Child) -> Result<(), Unready> {
     }
 }
 
-/// Whether the counters can add up with the wrong pods: under a partition, or when the ordinals have moved from
-/// where they were when it was last ready.
+/// Whether the counters can add up with the wrong pods: under a partition, or when the ordinals have moved at any
+/// time since it was last ready.
 pub fn needs_pods(child: &Child, former_first_ordinal: i32) -> bool {
     child.partition() > 0 || child.first_ordinal != former_first_ordinal
 }
@@ -108,8 +123,10 @@ pub fn needs_pods(child: &Child, former_first_ordinal: i32) -> bool {
 pub fn by_pods(child: &Child, pods: &[Pod]) -> Result<(), Unready> {
     let blame = |pod: &Pod, problem| Err(Unready::Pod { pod: pod.id.name.clone(), problem });
     let unready = pods.iter().filter(|pod| !pod.ready && !pod.terminating);
-    if let Some(pod) = unready.min_by_key(|pod| (pod.trouble.is_none(), pod.ordinal)) {
-        return blame(pod, pod.trouble.clone().map_or(Problem::NotReady, Problem::Troubled));
+    if let Some(pod) =
+        unready.min_by_key(|pod| (!child.ordinals().contains(&pod.ordinal), pod.trouble.is_none(), pod.ordinal))
+    {
+        return blame(pod, Problem::of_unready(pod));
     }
     if let Some(pod) = pods.iter().find(|pod| pod.terminating) {
         return blame(pod, Problem::Terminating);
@@ -134,4 +151,17 @@ pub(crate) fn progress_score(child: &Child) -> i64 {
     let [all, ready, updated, want] =
         [status.replicas, status.ready_replicas, status.updated_replicas, child.replicas].map(i64::from);
     updated + ready - all - 2 * (all - want).max(0)
+}
+
+/// The same by the pods: one for each that is ready where it should be, less one for each that is yet to go.
+pub(crate) fn pod_score(child: &Child, pods: &[Pod], is_abandoned: impl Fn(&Pod) -> bool) -> i64 {
+    let score = |pod: &Pod| {
+        let is_outdated = child.updates(pod.ordinal) && pod.revision != child.status.update_revision;
+        if child.ordinals().contains(&pod.ordinal) {
+            i64::from(pod.is_healthy() && !is_outdated && !is_abandoned(pod))
+        } else {
+            -1
+        }
+    };
+    pods.iter().map(score).sum()
 }

@@ -1,4 +1,4 @@
-//! Pods that block a fix (guarantee 5).
+//! Pods that block a fix (guarantee 5), or that the way back would leave behind.
 //!
 //! A StatefulSet does not replace a broken pod even once its template is fixed (kubernetes/kubernetes#67250).
 
@@ -6,6 +6,7 @@ use super::{
     child::{Child, Strategy},
     pod::Pod,
 };
+use crate::resource::Baseline;
 
 /// The unready pods on superseded templates whose deletion would help, lowest first.
 pub(crate) fn blocking<'a>(child: &Child, pods: &'a [Pod]) -> Vec<&'a Pod> {
@@ -20,12 +21,35 @@ pub(crate) fn blocking<'a>(child: &Child, pods: &'a [Pod]) -> Vec<&'a Pod> {
 fn would_come_back_different(child: &Child, pod: &Pod) -> bool {
     let status = &child.status;
     match child.strategy {
-        Strategy::OnDelete => false,
+        _ if !child.ordinals().contains(&pod.ordinal) => true,
+        Strategy::OnDelete => true,
         Strategy::Partitioned(_) => child.updates(pod.ordinal) || pod.revision != status.current_revision,
         Strategy::Rolling => {
             let others_on_current = status.current_replicas.saturating_sub(1);
             pod.revision != status.current_revision
                 || pod.ordinal >= child.first_ordinal.saturating_add(others_on_current)
         }
+    }
+}
+
+impl Baseline {
+    pub(crate) fn of(child: &Child, pods: &[Pod]) -> Self {
+        let below = pods.iter().filter(|pod| !child.updates(pod.ordinal));
+        let mut runs: Vec<_> = below.map(|pod| (pod.ordinal, pod.revision.clone())).collect();
+        runs.dedup_by(|(_, later), (_, earlier)| later == earlier);
+        Self { current: child.status.current_revision.clone(), runs }
+    }
+
+    /// Whether the pod with this ordinal ran a revision, or would have after an eviction.
+    pub(crate) fn allows(&self, ordinal: i32, revision: &str) -> bool {
+        let ran = self.runs.iter().rfind(|(first, _)| *first <= ordinal);
+        revision == self.current || ran.is_some_and(|(_, ran)| ran == revision)
+    }
+
+    /// Whether a pod is below the partition, where putting the template back does not reach it, and on a newer revision.
+    pub(crate) fn is_abandoned(&self, child: &Child, pod: &Pod) -> bool {
+        child.ordinals().contains(&pod.ordinal)
+            && !child.updates(pod.ordinal)
+            && !self.allows(pod.ordinal, &pod.revision)
     }
 }

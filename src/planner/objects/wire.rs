@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
 use super::identity::{Identity, Version};
 
@@ -16,9 +16,12 @@ pub(crate) struct Metadata<F: Default = IgnoredAny> {
     uid: String,
     resource_version: Version,
     owner_references: Vec<OwnerReference>,
+    pub namespace: String,
     pub generation: i64,
     pub creation_timestamp: Timestamp,
-    pub deletion_timestamp: Option<String>,
+    #[serde(deserialize_with = "time_or_never")]
+    pub deletion_timestamp: Option<Timestamp>,
+    pub deletion_grace_period_seconds: i64,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub managed_fields: F,
@@ -34,6 +37,11 @@ impl<F: Default> Metadata<F> {
     }
 }
 
+/// A grace period can be long enough to end past the year 9999.
+fn time_or_never<'de, D: Deserializer<'de>>(time: D) -> Result<Option<Timestamp>, D::Error> {
+    Ok(Option::<String>::deserialize(time)?.map(|text| text.parse().unwrap_or(Timestamp::MAX)))
+}
+
 /// A pod's or Job's condition, or a container's state.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -42,6 +50,7 @@ pub(crate) struct State {
     status: String,
     pub reason: String,
     pub message: String,
+    pub exit_code: i32,
     pub last_transition_time: Option<Timestamp>,
 }
 

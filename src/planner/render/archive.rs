@@ -21,10 +21,26 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// The same templates, none of which asks for fewer pods than `size` gives for its StatefulSet's name.
+    pub(crate) fn at_least(mut self, chain: &RolloutChain, size: impl Fn(&str) -> Option<i32>) -> Self {
+        for step in &mut self.steps {
+            let target = Target::of_step(chain.name(), step, None);
+            if let Some(size) = size(&target.name).filter(|size| target.replicas.is_some_and(|asked| asked < *size)) {
+                step.template.spec = step.template.spec.edited(|spec| _ = spec.insert("replicas".into(), size.into()));
+            }
+        }
+        self
+    }
+
+    pub(crate) fn digest(&self, chain: &RolloutChain) -> Digest {
+        let targets = self.steps.iter().map(|step| Target::of_step(chain.name(), step, self.restart_at.as_deref()));
+        Target::digest_of_set(&targets.collect::<Vec<_>>())
+    }
+
     /// What the StatefulSet of this name was to carry, if it was a step's.
     pub(crate) fn target(&self, chain: &RolloutChain, name: &str) -> Option<Target> {
         let step = self.steps.iter().find(|step| step.stateful_set(chain.name()) == name)?;
-        Some(Target::new(chain.name(), step, self.restart_at.as_deref()))
+        Some(Target::of_step(chain.name(), step, self.restart_at.as_deref()))
     }
 }
 

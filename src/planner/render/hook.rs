@@ -13,7 +13,7 @@ use crate::{
 pub struct Hook {
     /// The Job's name. It is fixed by the chain, step, gate, revision and retry, so a crash cannot start a second.
     pub name: String,
-    /// Before or After.
+    /// Before, After or Abort.
     pub gate: Gate,
     /// The Job's spec.
     pub spec: Json,
@@ -30,11 +30,12 @@ impl Hook {
         let spec = match gate {
             Gate::Before => step.before.clone()?,
             Gate::After => step.after.clone()?,
+            Gate::Abort => step.on_abort.clone()?,
             _ => return None,
         };
         let child = step.stateful_set(chain.name());
         let unique = Digest::of([chain.uid(), &child, &retries.to_string()]).suffix();
-        let suffix = format!("-{gate}-r{revision}-{unique}");
+        let suffix = format!("-{gate}-r{revision}-{unique}").replace("onAbort", "abort");
         // A Job's name becomes a label on its pods, and with an index after it their host name.
         let prefix: String = child.chars().take(63_usize.saturating_sub(suffix.len() + longest_index(&spec))).collect();
         let (chain, chain_uid) = (chain.name().into(), chain.uid().into());

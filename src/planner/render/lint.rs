@@ -63,7 +63,9 @@ pub fn check_size(bytes: usize) -> Result<(), TooLarge> {
 
 /// A step's size as JSON, less its few short fields.
 pub(crate) fn size(step: &Step) -> usize {
-    let specs = [Some(&step.template.spec), step.before.as_ref(), step.after.as_ref()].into_iter().flatten();
+    let specs = [Some(&step.template.spec), step.before.as_ref(), step.after.as_ref(), step.on_abort.as_ref()]
+        .into_iter()
+        .flatten();
     let metadata = step.template.metadata.labels.iter().chain(&step.template.metadata.annotations);
     let texts = metadata.flat_map(|(key, value)| [key, value]).chain(step.checks.iter().map(|check| &check.query));
     specs.map(Json::size).chain(texts.map(String::len)).sum()

@@ -21,6 +21,8 @@ pub struct Manifest {
     pub base: Option<Identity>,
     /// What has to change hands first.
     pub handover: Handover,
+    /// The partition to write against the template's.
+    pub(crate) partition: Option<i32>,
     /// Whether others' fields may be in the way.
     pub(crate) ground: Ground,
     /// The size of `base`.
@@ -36,6 +38,8 @@ pub enum Ground {
     Edited,
     /// The dry run found that others' fields would make the template invalid.
     Obstructed,
+    /// It was deleted, and its pods may still run.
+    Deleted,
 }
 
 impl Manifest {
@@ -57,7 +61,12 @@ impl Manifest {
             }
         });
         let (base, present_size) = child.map(|child| (child.id.clone(), child.replicas)).unzip();
-        Self { target, marks, replicas, base, handover, ground, present_size }
+        Self { target, marks, replicas, base, handover, partition: None, ground, present_size }
+    }
+
+    #[cfg(feature = "internals")]
+    pub fn partition(&self) -> Option<i32> {
+        self.partition
     }
 
     /// The object for a dry run, with no precondition. It names its size, which without a handover might fall to 1.
@@ -109,6 +118,11 @@ impl Manifest {
         spec.retain(|name, value| name != "replicas" || !value.is_null());
         if let Some(replicas) = self.replicas {
             spec.insert("replicas".into(), json!(replicas));
+        }
+        if let Some(partition) = self.partition
+            && let Some(rolling) = ["updateStrategy", "rollingUpdate"].into_iter().try_fold(&mut spec, inner)
+        {
+            rolling.insert("partition".into(), json!(partition));
         }
         if let Some(time) = &self.target.restart_at
             && let Some(annotations) = ["template", "metadata", "annotations"].into_iter().try_fold(&mut spec, inner)

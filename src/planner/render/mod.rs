@@ -1,6 +1,7 @@
 //! What we write: manifests, hooks and archives; and what is wrong with them.
 
 mod archive;
+mod effect;
 mod hook;
 pub(crate) mod lint;
 mod manifest;
@@ -11,6 +12,7 @@ mod target;
 
 pub use self::{
     archive::{Archive, Snapshot},
+    effect::{after_handover, replaced_pods},
     hook::Hook,
     lint::{Mistake, check_name, check_size},
     manifest::{Ground, Manifest},

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::planner::objects::foreign;
 use crate::resource::{Digest, RolloutChain, Step, Template, TemplateMetadata};
@@ -24,7 +25,7 @@ pub struct Target {
 
 impl Target {
     /// The target of one step of the named chain.
-    pub fn new(chain: &str, step: &Step, restart_at: Option<&str>) -> Self {
+    pub(crate) fn of_step(chain: &str, step: &Step, restart_at: Option<&str>) -> Self {
         #[derive(Deserialize)]
         struct Size {
             replicas: Option<i32>,
@@ -47,8 +48,40 @@ impl Target {
     }
 
     /// The targets of a chain's spec, in order.
-    pub fn all(chain: &RolloutChain) -> Vec<Self> {
-        chain.spec.steps.iter().map(|step| Self::new(chain.name(), step, chain.spec.restart_at.as_deref())).collect()
+    pub(crate) fn of_chain(chain: &RolloutChain) -> Vec<Self> {
+        chain
+            .spec
+            .steps
+            .iter()
+            .map(|step| Self::of_step(chain.name(), step, chain.spec.restart_at.as_deref()))
+            .collect()
+    }
+
+    pub(crate) fn partition(&self) -> i32 {
+        self.number("/updateStrategy/rollingUpdate/partition")
+    }
+
+    pub(crate) fn min_ready_seconds(&self) -> i32 {
+        self.number("/minReadySeconds")
+    }
+
+    fn number(&self, pointer: &str) -> i32 {
+        let spec: Value = self.template.spec.parse().unwrap_or_default();
+        spec.pointer(pointer).and_then(|number| i32::deserialize(number).ok()).unwrap_or_default()
+    }
+
+    /// The same target, with another's values for what only a new StatefulSet can change.
+    pub(crate) fn with_immutable_fields_of(mut self, other: &Self) -> Self {
+        let mut theirs: Map<String, Value> = other.template.spec.parse().unwrap_or_default();
+        self.template.spec = self.template.spec.edited(|spec| {
+            for field in
+                ["selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates", "revisionHistoryLimit"]
+            {
+                spec.remove(field);
+                spec.extend(theirs.remove_entry(field));
+            }
+        });
+        self
     }
 
     /// A digest of a set of targets, whatever their order: reordering alone is no new revision.

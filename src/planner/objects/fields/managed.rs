@@ -122,6 +122,13 @@ pub fn release_patch(live: &Value, chain_uid: &str) -> Value {
     }})
 }
 
+/// The merge patch that leaves a manager's fields to nobody.
+pub fn without_manager(live: &Value, manager: &str) -> Value {
+    let mut entries = managed_fields(live);
+    entries.retain(|entry| entry.manager != manager);
+    json!({"metadata": {"resourceVersion": live.pointer("/metadata/resourceVersion"), "managedFields": entries}})
+}
+
 pub(super) fn has_author(entries: &[ManagedFields]) -> bool {
     entries.iter().any(|entry| entry.fields_v1.pointer(SELECTOR).is_some())
 }

@@ -14,6 +14,6 @@ pub use self::{
     edits::Edits,
     eviction::Eviction,
     handover::{Handover, keep_pull_policies},
-    managed::{OwnedFields, release_patch},
+    managed::{OwnedFields, release_patch, without_manager},
 };
 pub(crate) use self::{managed::ManagedFields, path::is_part_of};
