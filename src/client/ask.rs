@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Cluster, Error, Kind, LeanChain};
 use crate::{
-    planner::{CheckResult, Child, Fact, Identity, Pod, Question, Snapshot},
+    planner::{CheckResult, Child, Fact, Identity, Pod, Question, Snapshot, replaced_pods},
     resource::{RolloutChain, keys},
 };
 
@@ -19,17 +19,24 @@ impl Cluster {
                 return Ok(reply.and_then(|reply| reply.into_fact(chain)));
             }
             Question::Child(name) => Fact::Child(name.clone(), self.get(Kind::STATEFUL_SET, name).await?),
-            Question::Pods(child) => Fact::Pods(child.id.name.clone(), self.pods(child).await?),
-            Question::Jobs => Fact::Jobs(self.labelled(Kind::JOB, chain).await?),
-            Question::CreateFailure(child) => {
-                Fact::CreateFailure(child.name.clone(), self.create_failure(child).await?)
-            }
+            Question::Pods(child) => Fact::Pods(child.id.name.clone(), self.pods_of(child).await?),
+            Question::Jobs => Fact::Jobs(self.labelled_for(Kind::JOB, chain.name()).await?),
+            Question::PodFailure(child) => Fact::PodFailure(child.name.clone(), self.pod_failure(child).await?),
             Question::DryRun(manifest) => {
                 let verdict = self.try_manifest(manifest).await?.map(|trial| trial.fields);
                 Fact::Verdict(manifest.target.name.clone(), manifest.target.digest, verdict)
             }
             Question::DryRunJob(hook) => Fact::HookVerdict(hook.spec.digest(), self.try_hook(hook).await?),
-            Question::Snapshot(name) => Fact::Snapshot(name.clone(), self.snapshot(name).await?),
+            Question::Snapshot(name) => Fact::Snapshot(name.clone(), self.read_archive(name).await?),
+            Question::HookPods(job) => {
+                let selector = format!("batch.kubernetes.io/controller-uid={}", job.uid);
+                Fact::HookPods(job.name.clone(), self.list(Kind::POD, &[("labelSelector", &selector)]).await?)
+            }
+            Question::ReplacesPods(manifest) => {
+                let effect =
+                    self.effect(manifest).await?.ok().and_then(|(live, outcome)| Some(replaced_pods(&live?, &outcome)));
+                Fact::ReplacesPods(manifest.target.name.clone(), effect != Some(0))
+            }
             Question::Archives => Fact::Archives(self.archives(chain).await?),
             Question::Checks(queries) => {
                 let result = CheckResult::Unavailable("the operator has no --prometheus-url".into());
@@ -39,31 +46,31 @@ impl Cluster {
     }
 
     /// The objects that have a chain's label.
-    pub async fn labelled<T: DeserializeOwned>(&self, kind: Kind, chain: &RolloutChain) -> Result<Vec<T>, Error> {
-        self.list(kind, &[("labelSelector", &format!("{}={}", keys::CHAIN, chain.name()))]).await
+    pub(crate) async fn labelled_for<T: DeserializeOwned>(&self, kind: Kind, chain: &str) -> Result<Vec<T>, Error> {
+        self.list(kind, &[("labelSelector", &format!("{}={chain}", keys::CHAIN))]).await
     }
 
     /// The pods that a StatefulSet's selector matches.
-    pub async fn pods(&self, child: &Child) -> Result<Vec<Pod>, Error> {
+    pub(crate) async fn pods_of(&self, child: &Child) -> Result<Vec<Pod>, Error> {
         self.list(Kind::POD, &[("labelSelector", &child.selector)]).await
     }
 
-    /// Why a StatefulSet last failed to create a pod. Only an Event says so.
-    async fn create_failure(&self, child: &Identity) -> Result<Option<String>, Error> {
+    /// Why a StatefulSet has failed to create, update or delete a pod. Only an Event says so.
+    async fn pod_failure(&self, child: &Identity) -> Result<Option<String>, Error> {
         #[derive(Default, Deserialize)]
         #[serde(rename_all = "camelCase", default)]
         struct Event {
             message: String,
             last_timestamp: Option<String>,
         }
-        let selector = format!("involvedObject.uid={},reason=FailedCreate", child.uid);
+        let selector = format!("involvedObject.uid={},type=Warning", child.uid);
         let events: Vec<Event> = self.list(Kind::EVENT, &[("fieldSelector", &selector)]).await?;
         let last = events.iter().max_by_key(|event| &event.last_timestamp).map(|event| event.message.as_str());
         Ok(last.map(|message| message.split_once("failed error: ").map_or(message, |(_, cause)| cause).into()))
     }
 
     /// The templates in a ControllerRevision. One that holds something else is as good as gone.
-    pub async fn snapshot(&self, name: &str) -> Result<Option<Snapshot>, Error> {
+    pub(crate) async fn read_archive(&self, name: &str) -> Result<Option<Snapshot>, Error> {
         let revision: Option<Value> = self.get(Kind::CONTROLLER_REVISION, name).await?;
         Ok(revision.and_then(|revision| Snapshot::deserialize(revision.get("data")?).ok()))
     }
@@ -74,7 +81,7 @@ impl Cluster {
         struct Archive {
             metadata: ObjectMeta,
         }
-        let listed: Vec<Archive> = match self.labelled(Kind::CONTROLLER_REVISION, chain).await {
+        let listed: Vec<Archive> = match self.labelled_for(Kind::CONTROLLER_REVISION, chain.name()).await {
             Err(error) if error.code() == Some(403) => {
                 let history = chain.status.iter().flat_map(|status| &status.history);
                 return Ok(history.map(|revision| revision.controller_revision.clone()).collect());

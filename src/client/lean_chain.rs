@@ -19,7 +19,17 @@ pub struct LeanChain(pub RolloutChain);
 impl LeanChain {
     /// This copy as a fact about `chain`, unless it is another chain of the same name.
     pub(crate) fn into_fact(self, chain: &RolloutChain) -> Option<Fact> {
-        (self.0.uid() == chain.uid()).then(|| Fact::Chain(Arc::new(self.0)))
+        (self.0.uid() == chain.uid()).then(|| Fact::Chain(Arc::new(self.sharing_with(Some(chain)))))
+    }
+
+    /// Most new copies differ only in their status. With the older copy's templates, the two take the memory of one.
+    pub(crate) fn sharing_with(self, older: Option<&RolloutChain>) -> RolloutChain {
+        match older.filter(|older| {
+            (older.uid(), older.generation()) == (self.0.uid(), self.0.generation()) && older.spec == self.0.spec
+        }) {
+            Some(older) => RolloutChain { spec: older.spec.clone(), ..self.0 },
+            None => self.0,
+        }
     }
 }
 

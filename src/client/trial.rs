@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Cluster, Error, Kind, Patch, call::Call};
 use crate::{
-    planner::{Child, Hook, Manifest, Refusal, pod_probe},
+    planner::{Child, Hook, Manifest, Refusal, after_handover, pod_probe},
     resource::Digest,
 };
 
@@ -39,6 +39,15 @@ impl Cluster {
             Ok(object) => Ok(Ok(Trial { object, fields: outcome.and_then(|outcome| outcome.fields.digest) })),
             Err(error) => self.explain(manifest, error).await.map(Err),
         }
+    }
+
+    /// The StatefulSet before this write, if there is one, and after it.
+    pub(crate) async fn effect(&self, manifest: &Manifest) -> Result<Result<(Option<Value>, Value), Refusal>, Error> {
+        let live: Option<Value> = self.get(Kind::STATEFUL_SET, &manifest.target.name).await?;
+        Ok(self.try_manifest(manifest).await?.map(|Trial { object, .. }| match live {
+            Some(live) => (Some(live.clone()), after_handover(manifest, &live, object)),
+            None => (None, object),
+        }))
     }
 
     /// The template, applied over what others have set.

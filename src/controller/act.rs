@@ -1,6 +1,7 @@
 //! Carrying out one action. Every write for a chain is made here, and none is decided here.
 
 mod apply;
+mod recreate;
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};

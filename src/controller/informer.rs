@@ -75,7 +75,10 @@ pub(super) fn chains(watches: &Watches, mut writer: Writer<RolloutChain>) -> imp
         let mut changed = Vec::new();
         match event {
             Event::Init => writer.apply_watcher_event(&Event::Init),
-            Event::InitApply(Lean { item: Some(chain), .. }) => writer.apply_watcher_event(&Event::InitApply(chain.0)),
+            Event::InitApply(Lean { item: Some(chain), key, .. }) => {
+                writer
+                    .apply_watcher_event(&Event::InitApply(chain.sharing_with(store.get(&reference(&key)).as_deref())));
+            }
             Event::InitApply(_) => {}
             Event::InitDone => {
                 // A relist brings no event for what went in the gap, and the store changes only now.
@@ -83,9 +86,9 @@ pub(super) fn chains(watches: &Watches, mut writer: Writer<RolloutChain>) -> imp
                 writer.apply_watcher_event(&Event::InitDone);
                 changed.extend(everything(&store));
             }
-            Event::Apply(Lean { item: Some(LeanChain(chain)), .. }) => {
-                changed.push(ChainRef::from_obj(&chain));
-                writer.apply_watcher_event(&Event::Apply(chain));
+            Event::Apply(Lean { item: Some(chain), key, .. }) => {
+                changed.push(reference(&key));
+                writer.apply_watcher_event(&Event::Apply(chain.sharing_with(store.get(&reference(&key)).as_deref())));
             }
             // A chain that can no longer be read must not be acted on as it was.
             Event::Apply(gone) | Event::Delete(gone) => {

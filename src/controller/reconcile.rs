@@ -63,6 +63,8 @@ pub(super) struct Memory {
     receipts: Receipts,
     throttle: Throttle,
     failures: u32,
+    /// The present pass has gone on past a request that failed.
+    is_set_back: bool,
 }
 
 #[derive(Debug, Error)]
@@ -126,23 +128,20 @@ impl Reconciler {
             .await
             .unwrap_or(Err(Failure::Panicked));
         let failures = if result.is_ok() { 0 } else { memory.failures.saturating_add(1) };
+        let is_set_back = std::mem::take(&mut memory.is_set_back);
         (memory.receipts, memory.failures) = (pass.finish(), failures);
         if failures > 0 || !memory.receipts.is_empty() || !memory.throttle.is_idle(Instant::now()) {
             self.memories.lock().insert(reference.clone(), memory);
         }
 
         let (label, wake) = match result {
-            Ok(wake) => ("success", wake),
+            Ok(wake) => (if is_set_back { "error" } else { "success" }, wake),
             Err(Failure::Cluster(error)) if error.is_conflict() => {
                 debug!(chain = chain.name(), %error, "looking again");
                 ("conflict", Some(backoff(Duration::from_millis(2), LONGEST_BACKOFF, failures)))
             }
             Err(failure) => {
-                let event = Event::ReconcileFailed(failure.to_string());
-                Events::log(&chain, &event);
-                if failures == FAILURES_WORTH_TELLING {
-                    self.events.publish(&chain, &event);
-                }
+                self.tell(&chain, &failure, failures);
                 let wait = match failure {
                     Failure::Throttled(wait) => wait,
                     Failure::Unsettled => LONGEST_BACKOFF,
@@ -153,6 +152,14 @@ impl Reconciler {
         };
         self.metrics.count_reconcile(label, started.elapsed());
         wake
+    }
+
+    fn tell(&self, chain: &RolloutChain, failure: &Failure, times_in_a_row: u32) {
+        let event = Event::ReconcileFailed(failure.to_string());
+        Events::log(chain, &event);
+        if times_in_a_row == FAILURES_WORTH_TELLING {
+            self.events.publish(chain, &event);
+        }
     }
 
     async fn drive(
@@ -179,7 +186,16 @@ impl Reconciler {
                 slot.step_aside();
             }
             let actor = Actor { cluster: &cluster, chain: &chain, prometheus: self.prometheus.as_deref() };
-            let fact = slot.wait_for(actor.perform(&action)).await.map_err(|error| Failure::of(&action, error))?;
+            let fact = match slot.wait_for(actor.perform(&action)).await {
+                Ok(fact) => fact,
+                Err(error) => {
+                    // Once a request keeps failing, the plan goes on without it, and says when to try it again.
+                    let Some(failures) = pass.fail(error.to_string()) else { return Err(Failure::of(&action, error)) };
+                    self.tell(&chain, &error.into(), failures);
+                    memory.is_set_back = true;
+                    continue;
+                }
+            };
             let Some(fact) = fact else { return Ok(None) };
 
             for event in Event::of_outcome(&action, &fact, &chain, now) {
@@ -197,7 +213,7 @@ impl Reconciler {
                 memory.failures = 0;
             }
             pass.learn(fact);
-            if is_recorded && started.elapsed() > FRESH_FOR {
+            if is_recorded && started.elapsed() > FRESH_FOR && !memory.is_set_back {
                 return Ok(Some(Duration::ZERO));
             }
         }

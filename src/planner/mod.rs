@@ -25,12 +25,15 @@ pub use self::{
     chain::settled_status,
     objects::{
         Child, Claim, Controller, Counters, Edits, Eviction, Handover, Identity, Job, JobState, Marks, OwnedFields,
-        Pod, Stamp, Strategy, Trouble, Version, foreign, keep_pull_policies, readiness, release_patch,
+        Pod, Stamp, Strategy, Trouble, Version, foreign, orphaned_template, readiness, release_patch, without_manager,
     },
     pass::{Cached, Pass, Receipts},
     plan::plan,
     preview::{Preview, StepPreview},
     protocol::{Action, CheckResult, Fact, Observed, Plan, Question},
-    render::{Archive, Ground, Hook, Manifest, Mistake, Refusal, Snapshot, Target, check_name, check_size, pod_probe},
+    render::{
+        Archive, Ground, Hook, Manifest, Mistake, Refusal, Snapshot, Target, after_handover, check_name, check_size,
+        pod_probe, replaced_pods,
+    },
     status::{Event, REPORT_DELAY, warnings},
 };

@@ -12,7 +12,7 @@ use super::{
     objects::{Child, Job, Version},
     plan::plan,
     preview::{Preview, preview},
-    protocol::{Action, Fact, Fight, Observed, Plan, Question},
+    protocol::{Action, Fact, Fight, Observed, Plan, Question, Request, Setback},
 };
 use crate::resource::RolloutChain;
 
@@ -35,12 +35,17 @@ pub struct Receipts {
     /// Since when a routine status has been waiting.
     unreported_since: Option<Timestamp>,
     fights: BTreeMap<String, Fight>,
+    setbacks: BTreeMap<Request, Setback>,
 }
 
 impl Receipts {
     /// Whether there is nothing to keep.
     pub fn is_empty(&self) -> bool {
-        self.chain.is_none() && self.children.is_empty() && self.unreported_since.is_none() && self.fights.is_empty()
+        self.chain.is_none()
+            && self.children.is_empty()
+            && self.unreported_since.is_none()
+            && self.fights.is_empty()
+            && self.setbacks.is_empty()
     }
 }
 
@@ -67,6 +72,8 @@ pub struct Pass {
     observed: Observed,
     receipts: Receipts,
     planned_at: Timestamp,
+    /// The request that the last plan asked for, with the StatefulSet that it writes to.
+    request: Option<(Request, Option<String>)>,
 }
 
 impl Pass {
@@ -77,6 +84,8 @@ impl Pass {
         observed.unreported_since = receipts.unreported_since;
         observed.children = cached.children.into_iter().map(|child| (child.id.name.clone(), child)).collect();
         observed.fights = std::mem::take(&mut receipts.fights);
+        observed.setbacks = std::mem::take(&mut receipts.setbacks);
+        observed.setbacks.values_mut().for_each(|setback| setback.is_fresh = false);
         observed.jobs = cached
             .jobs
             .into_iter()
@@ -86,7 +95,9 @@ impl Pass {
 
         let mut chain = cached.chain;
         match &receipts.chain {
-            Some(ChainReceipt::Copy(newer)) if Version::of(newer) > Version::of(&chain) => chain = newer.clone(),
+            Some(ChainReceipt::Copy(newer)) if Version::of_chain(newer) > Version::of_chain(&chain) => {
+                chain = newer.clone();
+            }
             Some(ChainReceipt::Unknown) => observed.chain_in_doubt = true,
             _ => receipts.chain = None,
         }
@@ -102,7 +113,7 @@ impl Pass {
             // A lagging watch may yet replay an unlisted StatefulSet's past.
             !caught_up || *receipt == Receipt::Unlisted
         });
-        Self { chain, observed, receipts, planned_at: Timestamp::default() }
+        Self { chain, observed, receipts, planned_at: Timestamp::default(), request: None }
     }
 
     /// The newest copy of the chain.
@@ -115,6 +126,12 @@ impl Pass {
         self.planned_at = now;
         self.observed.fights.retain(|_, fight| !fight.is_over(now));
         let plan = plan(&self.chain, &self.observed, now);
+        if let Plan::Act(action) = &plan {
+            self.request = Request::of(action).map(|request| (request, action.written_child().map(Into::into)));
+        } else {
+            // A request that was due and that the plan has not asked for is no longer needed.
+            self.observed.setbacks.retain(|_, setback| setback.pause_left(now).is_some());
+        }
         match &plan {
             Plan::Act(Action::WriteStatus(..) | Action::SetFinalizers(..)) => {
                 self.receipts.chain = Some(ChainReceipt::Unknown);
@@ -138,6 +155,15 @@ impl Pass {
 
     /// Takes in what came of the last action.
     pub fn learn(&mut self, mut fact: Fact) {
+        if let Some((request, written)) = self.request.take() {
+            let before = self.observed.setbacks.remove(&request);
+            if let Fact::Failed(message) = &fact {
+                self.observed
+                    .setbacks
+                    .insert(request, Setback::after_failure(before, message.clone(), self.planned_at));
+                self.observed.children_in_doubt.extend(written);
+            }
+        }
         match &mut fact {
             Fact::Chain(chain) => {
                 self.chain = chain.clone();
@@ -164,9 +190,21 @@ impl Pass {
         self.observed.learn(fact);
     }
 
+    /// Takes in that the last action has failed. Says how often it has in a row, if the pass is to go on without it.
+    pub fn fail(&mut self, message: String) -> Option<u32> {
+        let (request, _) = self.request.clone()?;
+        self.learn(Fact::Failed(message));
+        self.observed.setbacks.get(&request).filter(|setback| setback.is_lasting()).map(|setback| setback.failures)
+    }
+
     /// Ends the pass, at any point.
     pub fn finish(self) -> Receipts {
-        Receipts { unreported_since: self.observed.unreported_since, fights: self.observed.fights, ..self.receipts }
+        Receipts {
+            unreported_since: self.observed.unreported_since,
+            fights: self.observed.fights,
+            setbacks: self.observed.setbacks,
+            ..self.receipts
+        }
     }
 
     fn keep_receipt(&mut self, name: &str, child: Option<&Child>) {

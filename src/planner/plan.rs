@@ -15,7 +15,19 @@ use crate::resource::{RolloutChain, keys};
 
 /// Decides the next action. The same arguments always give the same plan.
 pub fn plan(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Plan {
-    decide(chain, observed, now).unwrap_or_else(|question| Plan::Act(Action::Ask(question)))
+    let mut plan = decide(chain, observed, now).unwrap_or_else(|question| Plan::Act(Action::Ask(question)));
+    if let Plan::Act(action) = &plan
+        && let Some(setback) = observed.setback(action, now)
+    {
+        // Nothing can be decided without this request, but the status can still say so.
+        plan = timing::if_it_differs(chain, report::set_back(chain, setback, now));
+    }
+    let retry = observed.setbacks.values().filter_map(|setback| setback.pause_left(now)).min();
+    match plan {
+        Plan::Wait(wake) => Plan::Wait(wake.into_iter().chain(retry).min()),
+        Plan::Defer(delay) => Plan::Defer(retry.map_or(delay, |retry| retry.min(delay))),
+        act @ Plan::Act(_) => act,
+    }
 }
 
 fn decide(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Plan> {
@@ -25,7 +37,7 @@ fn decide(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<P
         (false, true) => roll_out(chain, observed, now),
         (false, false) => {
             let finalizers = [chain.finalizers(), &[keys::FINALIZER.into()]].concat();
-            Ok(Plan::Act(Action::SetFinalizers(finalizers, Version::of(chain))))
+            Ok(Plan::Act(Action::SetFinalizers(finalizers, Version::of_chain(chain))))
         }
         (true, true) => Ok(tear_down(chain, observed, now)),
         (true, false) => teardown::unblock_orphaning(chain, observed),
@@ -51,14 +63,18 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     let (cx, mut steps, mut status) = chain::survey(chain, observed, now)?;
     let schedule = chain::schedule(cx, &mut steps, &mut status)?;
     let is_revision_stored = chain.status.as_ref().is_some_and(|stored| stored.revision == status.revision);
-    if let Some(archive) = history::archive(cx, &steps, &mut status).filter(|_| is_revision_stored) {
+    let can_try = |action: &Action| observed.setback(action, now).is_none();
+    if let Some(archive) =
+        history::archive(cx, &steps, &mut status).filter(|archive| is_revision_stored && can_try(archive))
+    {
         return Ok(Plan::Act(archive));
     }
     let trim = history::trim(cx, &mut status);
     for step in &mut steps {
         step.set_clocks(schedule.of(step.index));
     }
-    report::fill(cx, &steps, &schedule, &mut status);
+    let failing = housekeeping::failing(cx, &steps, &status, trim.clone())?;
+    report::fill(cx, &steps, &schedule, failing, &mut status);
 
     if timing::comes_first(chain, &status, &schedule) {
         return Ok(timing::now(chain, status));
@@ -66,11 +82,11 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     if let Some(action) = schedule.acting().and_then(|turn| turn.action.clone()) {
         return Ok(Plan::Act(action));
     }
-    if let Some(action) = housekeeping::next(cx, &steps, &status)?.or(trim) {
+    if let Some(action) = housekeeping::due(cx, &steps, &status)?.chain(trim).find(can_try) {
         return Ok(Plan::Act(action));
     }
     let wakes = steps.iter().flat_map(|step| [step.wake(), step.truce_left()]);
-    let wake = wakes.chain([report::recheck(&status, now), housekeeping::wake(cx)]).flatten().min();
+    let wake = wakes.chain([report::recheck(&status, now), housekeeping::wake(cx, &steps)]).flatten().min();
     let is_stored = chain.status.as_ref() == Some(&status);
     Ok(if is_stored {
         Plan::Wait(wake)

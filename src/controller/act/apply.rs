@@ -23,6 +23,11 @@ impl Actor<'_> {
     }
 
     async fn write(&self, manifest: &Manifest) -> Result<(Child, Option<Edits>), Error> {
+        if manifest.ground == Ground::Deleted
+            && let Some(child) = self.recreate_around_pods(manifest).await?
+        {
+            return Ok((child, None));
+        }
         let name = &manifest.target.name;
         let Some(base) =
             manifest.base.as_ref().filter(|_| manifest.handover.is_needed() || manifest.ground != Ground::Clear)
@@ -90,11 +95,11 @@ impl Actor<'_> {
         }
     }
 
-    async fn patch<T: serde::de::DeserializeOwned>(&self, name: &str, patch: Patch<'_>) -> Result<T, Error> {
+    pub(super) async fn patch<T: serde::de::DeserializeOwned>(&self, name: &str, patch: Patch<'_>) -> Result<T, Error> {
         self.cluster.patch(Kind::STATEFUL_SET, name, patch).await
     }
 }
 
-fn child(object: &Value) -> Result<Child, Error> {
+pub(super) fn child(object: &Value) -> Result<Child, Error> {
     Child::deserialize(object).map_err(Error::Unreadable)
 }

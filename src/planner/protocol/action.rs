@@ -66,8 +66,12 @@ pub enum Question {
     Pods(Arc<Child>),
     /// The chain's Jobs, straight from the API server.
     Jobs,
-    /// The last Event that says why a StatefulSet could not create a pod.
-    CreateFailure(Identity),
+    /// The last Event that says why a StatefulSet could not create, update or delete a pod.
+    PodFailure(Identity),
+    /// The pods of a hook's Job.
+    HookPods(Identity),
+    /// Whether this write would replace running pods.
+    ReplacesPods(Box<Manifest>),
     /// Whether the API server would take this template.
     DryRun(Box<Manifest>),
     /// Whether it would take this Job.
@@ -86,6 +90,8 @@ pub(crate) type Asking<T> = Result<T, Question>;
 /// What came of an action. Children and pods go by the StatefulSet's name.
 #[derive(Clone, Debug)]
 pub enum Fact {
+    /// The request failed, with these words.
+    Failed(String),
     /// The chain as it is now.
     Chain(Arc<RolloutChain>),
     /// The chain has changed since our copy, so a write of it was turned down.
@@ -106,8 +112,12 @@ pub enum Fact {
     Pods(String, Vec<Pod>),
     /// The pod with this UID was deleted.
     PodDeleted(String, String),
-    /// Why a StatefulSet could not create a pod, if it said.
-    CreateFailure(String, Option<String>),
+    /// Why a StatefulSet could not create, update or delete a pod, if it said.
+    PodFailure(String, Option<String>),
+    /// The pods of the Job of this name.
+    HookPods(String, Vec<Pod>),
+    /// Whether the write to this StatefulSet would replace running pods.
+    ReplacesPods(String, bool),
     /// The Job of this name as it is now, or that it is gone.
     Job(String, Option<Job>),
     /// All the chain's Jobs as they are now.

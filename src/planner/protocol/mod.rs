@@ -5,12 +5,14 @@ mod fight;
 mod observed;
 mod reason;
 mod schedule;
+mod setback;
 
 pub(crate) use self::{
     action::Asking,
     fight::Fight,
-    reason::{Stall, Wait, Why},
+    reason::{Stall, Stranded, Wait, Why},
     schedule::{Schedule, Turn},
+    setback::{Request, Setback},
 };
 pub use self::{
     action::{Action, CheckResult, Fact, Plan, Question},

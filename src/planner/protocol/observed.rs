@@ -8,13 +8,14 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    action::{Asking, CheckResult, Fact, Question},
+    action::{Action, Asking, CheckResult, Fact, Question},
     fight::Fight,
+    setback::{Request, Setback},
 };
 use crate::{
     planner::{
         objects::{Child, Claim, Job, Pod},
-        render::{Refusal, Snapshot},
+        render::{Manifest, Refusal, Snapshot},
     },
     resource::{Digest, RolloutChain},
 };
@@ -31,6 +32,7 @@ pub struct Observed {
     pub(crate) children: BTreeMap<String, Arc<Child>>,
     /// The hand edits that were put back of late, by StatefulSet.
     pub(crate) fights: BTreeMap<String, Fight>,
+    pub(crate) setbacks: BTreeMap<Request, Setback>,
     /// Jobs by name.
     pub(crate) jobs: BTreeMap<String, Arc<Job>>,
     /// Our copy of the chain may be older than our own write.
@@ -43,10 +45,12 @@ pub struct Observed {
     read_live: BTreeSet<String>,
     /// The Jobs came from the API server.
     jobs_are_live: bool,
-    verdicts: BTreeMap<String, (Digest, Result<Option<Digest>, Refusal>)>,
+    verdicts: BTreeMap<(Digest, String), Result<Option<Digest>, Refusal>>,
+    replacements: BTreeMap<String, bool>,
+    hook_pods: BTreeMap<String, Vec<Pod>>,
     hook_verdicts: BTreeMap<Digest, Result<(), Refusal>>,
     pods: BTreeMap<String, Vec<Pod>>,
-    create_failures: BTreeMap<String, Option<String>>,
+    pod_failures: BTreeMap<String, Option<String>>,
     snapshots: BTreeMap<String, Option<Snapshot>>,
     archives: Option<Vec<String>>,
     checks: BTreeMap<String, CheckResult>,
@@ -60,17 +64,21 @@ impl Observed {
                 self.chain_is_newest = true;
             }
             Fact::Child(name, child) => self.learn_child(name, child),
+            // The pass knows which request it was.
+            Fact::Failed(_) => {}
+            Fact::HookPods(job, pods) => _ = self.hook_pods.insert(job, pods),
+            Fact::ReplacesPods(name, replaces) => _ = self.replacements.insert(name, replaces),
             Fact::ChainChanged => self.chain_in_doubt = true,
             Fact::Applied(child) | Fact::PutBack(child, _) => self.learn_applied(child),
             Fact::Changed(name) => _ = self.children_in_doubt.insert(name),
-            Fact::Verdict(name, template, verdict) => _ = self.verdicts.insert(name, (template, verdict)),
+            Fact::Verdict(name, template, verdict) => _ = self.verdicts.insert((template, name), verdict),
             Fact::HookVerdict(hook, verdict) => _ = self.hook_verdicts.insert(hook, verdict),
             Fact::Pods(name, pods) => self.learn_pods(name, pods),
             Fact::PodDeleted(name, uid) => {
                 let pods = self.pods.get_mut(&name).into_iter().flatten();
                 pods.filter(|pod| pod.id.uid == uid).for_each(|pod| pod.terminating = true);
             }
-            Fact::CreateFailure(name, failure) => _ = self.create_failures.insert(name, failure),
+            Fact::PodFailure(name, failure) => _ = self.pod_failures.insert(name, failure),
             Fact::Job(name, Some(job)) => _ = self.jobs.insert(name, Arc::new(job)),
             Fact::Job(name, None) => _ = self.jobs.remove(&name),
             Fact::Jobs(jobs) => {
@@ -87,7 +95,7 @@ impl Observed {
     fn learn_applied(&mut self, child: Child) {
         let name = child.id.name.clone();
         if let Some(stamp) = &child.stamp {
-            self.verdicts.insert(name.clone(), (stamp.template, Ok(child.fields.digest)));
+            self.verdicts.insert((stamp.template, name.clone()), Ok(child.fields.digest));
         }
         self.pods.remove(&name);
         self.learn_child(name, Some(child));
@@ -114,7 +122,7 @@ impl Observed {
 
     /// The StatefulSets that are this chain's, whether or not a step names them.
     pub(crate) fn ours<'a>(&'a self, chain: &'a RolloutChain) -> impl DoubleEndedIterator<Item = &'a Arc<Child>> {
-        self.children.values().filter(|child| child.claim(chain) == Claim::Ours)
+        self.children.values().filter(|child| child.claim_for(chain) == Claim::Ours)
     }
 
     /// Asks for a StatefulSet unless the API server itself has told us of it.
@@ -133,7 +141,7 @@ impl Observed {
     }
 
     pub(crate) fn verdict(&self, name: &str, template: Digest) -> Option<&Result<Option<Digest>, Refusal>> {
-        self.verdicts.get(name).filter(|(judged, _)| *judged == template).map(|(_, verdict)| verdict)
+        self.verdicts.get(&(template, name.into()))
     }
 
     pub(crate) fn hook_verdict(&self, hook: Digest) -> Option<&Result<(), Refusal>> {
@@ -144,9 +152,33 @@ impl Observed {
         self.pods.get(&child.id.name).map(Vec::as_slice).ok_or_else(|| Question::Pods(child.clone()))
     }
 
-    pub(crate) fn create_failure(&self, child: &Child) -> Asking<Option<&str>> {
-        let failure = self.create_failures.get(&child.id.name);
-        failure.map(Option::as_deref).ok_or_else(|| Question::CreateFailure(child.id.clone()))
+    pub(crate) fn hook_pods(&self, job: &Job) -> Asking<&[Pod]> {
+        self.hook_pods.get(&job.id.name).map(Vec::as_slice).ok_or_else(|| Question::HookPods(job.id.clone()))
+    }
+
+    pub(crate) fn replaces_pods(&self, manifest: Box<Manifest>) -> Asking<bool> {
+        self.replacements.get(&manifest.target.name).copied().ok_or(Question::ReplacesPods(manifest))
+    }
+
+    /// Why this action is not to be tried again yet.
+    pub(crate) fn setback(&self, action: &Action, now: Timestamp) -> Option<&Setback> {
+        if self.setbacks.is_empty() {
+            return None;
+        }
+        self.setbacks.get(&Request::of(action)?).filter(|setback| setback.pause_left(now).is_some())
+    }
+
+    /// Goes on without an answer that cannot be had. A deadline or a rollback must not wait for a nicety.
+    pub(crate) fn if_available<T>(&self, answer: Asking<T>, now: Timestamp) -> Asking<Option<T>> {
+        match answer {
+            Err(question) if self.setback(&Action::Ask(question.clone()), now).is_some() => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    pub(crate) fn pod_failure(&self, child: &Child) -> Asking<Option<&str>> {
+        let failure = self.pod_failures.get(&child.id.name);
+        failure.map(Option::as_deref).ok_or_else(|| Question::PodFailure(child.id.clone()))
     }
 
     pub(crate) fn snapshot(&self, name: &str) -> Asking<Option<&Snapshot>> {

@@ -3,9 +3,13 @@
 use jiff::Timestamp;
 use thiserror::Error;
 
+use super::setback::Setback;
 use crate::{
     planner::{
-        objects::{Edits, readiness::Unready},
+        objects::{
+            Edits, Trouble,
+            readiness::{Problem, Unready},
+        },
         render::{Mistake, Refusal, lint::TooLarge},
     },
     resource::{Duration, Failure, Gate, RolloutChain, StallReason, keys},
@@ -20,12 +24,28 @@ pub(crate) enum Why {
 }
 
 impl Why {
+    /// A request that keeps failing is waited for until the deadline, like anything else. The deadline runs
+    /// from no earlier than when the revision `began`.
+    pub fn of_setback(
+        setback: &Setback,
+        deadline: std::time::Duration,
+        began: Option<Timestamp>,
+        now: Timestamp,
+    ) -> Self {
+        let wait = Wait::Request(setback.message.clone());
+        if setback.age(began, now) >= deadline { Stall::Deadline(wait).into() } else { wait.into() }
+    }
+
     /// Whether its message has words from an admission webhook or Prometheus, which every pass asks anew.
     pub fn quotes_a_reply(&self) -> bool {
         matches!(
             self,
-            Self::Wait(Wait::Prometheus { .. })
-                | Self::Stall(Stall::Refused(_) | Stall::HookRefused(..) | Stall::Deadline(Wait::Prometheus { .. }))
+            Self::Wait(Wait::Prometheus { .. } | Wait::Request(_))
+                | Self::Stall(
+                    Stall::Refused(_)
+                        | Stall::HookRefused(..)
+                        | Stall::Deadline(Wait::Prometheus { .. } | Wait::Request(_))
+                )
         )
     }
 }
@@ -37,12 +57,16 @@ pub(crate) enum Wait {
     Writing,
     #[error(transparent)]
     Pods(Unready),
+    #[error("{unready}; {waiting} waits for it{}. To go on now: {skip}", until.map(|until| format!(" until {until:.0}")).unwrap_or_default())]
+    Queued { unready: Box<Unready>, waiting: String, until: Option<Timestamp>, skip: String },
     #[error("{unready}; holdWhileDegraded keeps {held} waiting until it is ready, fixed or skipped")]
     Degraded { unready: Unready, held: String },
+    #[error("{0}")]
+    Request(String),
     #[error("waiting for approval: {0}")]
     Approval(String),
-    #[error("the {gate} hook's Job {job} has not finished")]
-    Hook { gate: Gate, job: String },
+    #[error("the {gate} hook's Job {job} has not finished{}", cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default())]
+    Hook { gate: Gate, job: String, cause: Option<Box<Unready>>, has_failed: bool },
     #[error("waiting for Job {0}, an earlier hook, to finish")]
     EarlierHook(String),
     #[error("soaking for {length}, until {until:.0}")]
@@ -82,17 +106,35 @@ impl Wait {
     /// The reason in the Ready and Reconciling conditions.
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::Writing | Self::Pods(_) | Self::RollbackBegins(_) => "WaitingForPods",
+            Self::Writing | Self::Pods(_) | Self::Queued { .. } | Self::RollbackBegins(_) => "WaitingForPods",
             Self::Degraded { .. } => "HeldWhileDegraded",
             Self::Approval(_) => "WaitingForApproval",
             Self::Hook { .. } | Self::EarlierHook(_) => "WaitingForHook",
             Self::Soak { .. } => "Soaking",
             Self::Prometheus { .. } => "WaitingForPrometheus",
+            Self::Request(_) => "RequestFailing",
             Self::Contested { .. } => "FieldContested",
             Self::Dropped(_) => "RemovingDroppedStep",
             Self::Marking(_) => "UpdatingMetadata",
             Self::Suspended => "Suspended",
         }
+    }
+}
+
+/// Pods on an abandoned template, to which Kubernetes cannot give their old one: each one's name and images.
+#[derive(Clone, Debug, Error)]
+#[error("Kubernetes can no longer give the pods below the partition their old template: {}", Self::list(.0))]
+pub(crate) struct Stranded(pub Vec<(String, String)>);
+
+impl Stranded {
+    fn list(pods: &[(String, String)]) -> String {
+        let runs = pods.chunk_by(|(_, one), (_, next)| one == next).filter_map(|run| {
+            let names: Vec<_> = run.iter().take(8).map(|(name, _)| name.as_str()).collect();
+            let more =
+                if run.len() > names.len() { format!(" and {} more", run.len() - names.len()) } else { String::new() };
+            Some(format!("{}{more} still on {}", names.join(", "), run.first()?.1))
+        });
+        runs.collect::<Vec<_>>().join("; ")
     }
 }
 
@@ -117,6 +159,10 @@ pub(crate) enum Stall {
     Deadline(Wait),
     #[error("{}. To go on, apply a new revision or set the annotation {} to a new value", .0.message, keys::RETRY)]
     Failed(Failure),
+    #[error("{0}. Lower the partition to move them, or accept this with `kubectl rolloutchain skip`")]
+    NotRestored(Stranded),
+    #[error("went back to revision {to}, but on {step}, {pods}. The rollback began because {cause}")]
+    NotAllBack { cause: String, to: i64, step: String, pods: Stranded },
     #[error("rolled back to revision {to} because {cause}")]
     RolledBack { cause: String, to: i64 },
     #[error("went back to revision {to}, on which {step} is not ready: {unready}. The rollback began because {cause}")]
@@ -128,6 +174,21 @@ pub(crate) enum Stall {
 }
 
 impl Stall {
+    /// The cause alone, for when a rollback has made the advice, and the pod's log, a thing of the past.
+    pub fn cause(&self) -> String {
+        match self {
+            Self::Failed(failure) => failure.message.clone(),
+            Self::Deadline(Wait::Pods(Unready::Pod { pod, problem: Problem::Troubled(trouble) })) => {
+                let message = trouble
+                    .message
+                    .split_once("see kubectl")
+                    .map_or(&*trouble.message, |(how, _)| how.trim_end_matches("; "));
+                format!("pod {pod} {}", Problem::Troubled(Trouble { message: message.into(), ..trouble.clone() }))
+            }
+            other => other.to_string(),
+        }
+    }
+
     pub fn reason(&self) -> StallReason {
         match self {
             Self::Refused(Refusal::Immutable { .. }) => StallReason::ImmutableField,
@@ -135,9 +196,14 @@ impl Stall {
                 StallReason::InvalidTemplate
             }
             Self::NotAdopted(_) | Self::Taken { .. } => StallReason::NotOwned,
+            Self::Deadline(Wait::Hook { has_failed: true, .. }) => StallReason::HookFailed,
             Self::Deadline(_) => StallReason::ProgressDeadlineExceeded,
             Self::Failed(failure) => failure.reason,
-            Self::RolledBack { .. } | Self::NotRecovered { .. } | Self::HistoryLost { .. } => StallReason::RolledBack,
+            Self::NotRestored(_) => StallReason::NotRestored,
+            Self::RolledBack { .. }
+            | Self::NotAllBack { .. }
+            | Self::NotRecovered { .. }
+            | Self::HistoryLost { .. } => StallReason::RolledBack,
         }
     }
 }

@@ -47,6 +47,10 @@ impl Schedule {
         self.0.iter()
     }
 
+    pub fn map(self, change: impl FnMut(Turn) -> Turn) -> Self {
+        self.0.into_iter().map(change).collect()
+    }
+
     /// The first turn with something to do. A plan has one action, and the others come in the plans after it.
     pub fn acting(&self) -> Option<&Turn> {
         self.0.iter().find(|turn| turn.action.is_some())

@@ -1,0 +1,58 @@
+//! Creating a StatefulSet again around the pods that its deletion has left.
+//!
+//! They restart unless its pod template is the very same, with all that others had added. So it is created with that
+//! template, under a manager of its own. We then apply ours over it, and leave the rest to nobody.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Actor, apply::child};
+use crate::{
+    client::{Error, Kind, Patch},
+    planner::{Child, Manifest, orphaned_template, without_manager},
+};
+
+const MANAGER: &str = "rolloutchain-recreate";
+/// The StatefulSet controller writes a new StatefulSet's status a few times.
+const MOST_CONFLICTS: usize = 8;
+
+impl Actor<'_> {
+    /// None if it has left nothing behind that can be used.
+    pub(super) async fn recreate_around_pods(&self, manifest: &Manifest) -> Result<Option<Child>, Error> {
+        let (name, mut ours) = (&manifest.target.name, manifest.object());
+        let Some(template) = self.orphaned_template(name, &ours).await? else { return Ok(None) };
+        let mut whole = ours.clone();
+        whole.get_mut("spec").and_then(Value::as_object_mut).map(|spec| spec.insert("template".into(), template));
+        let created = match self.cluster.clone().managed_by(MANAGER).create(Kind::STATEFUL_SET, &whole).await {
+            Err(error) if error.is_invalid() => return Ok(None),
+            created => child(&created?)?,
+        };
+
+        ours.get_mut("metadata")
+            .and_then(Value::as_object_mut)
+            .map(|metadata| metadata.insert("uid".into(), json!(created.id.uid)));
+        let mut live: Value = self.patch(name, Patch::Apply(&ours)).await?;
+        for _ in 0..MOST_CONFLICTS {
+            match self.patch(name, Patch::Merge(&without_manager(&live, MANAGER))).await {
+                Err(error) if error.is_conflict() => {
+                    live = self.cluster.get(Kind::STATEFUL_SET, name).await?.ok_or(error)?;
+                }
+                done => return done.map(Some),
+            }
+        }
+        // The manager then counts as a former author, whose fields the next template takes over.
+        child(&live).map(Some)
+    }
+
+    async fn orphaned_template(&self, name: &str, object: &Value) -> Result<Option<Value>, Error> {
+        let selector = object.pointer("/spec/selector").and_then(|selector| LabelSelector::deserialize(selector).ok());
+        let Some(selector) = selector.and_then(|selector| Selector::try_from(selector).ok()) else { return Ok(None) };
+        match self.cluster.list(Kind::CONTROLLER_REVISION, &[("labelSelector", &selector.to_string())]).await {
+            // A role from 0.1.0 does not allow this, and a selector may be invalid.
+            Err(error) if matches!(error.code(), Some(400 | 403)) => Ok(None),
+            revisions => Ok(orphaned_template(name, revisions?)),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Requests that keep failing. The planner waits with them and says so, in place of asking again and getting no further.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::action::{Action, Question};
+use crate::resource::Digest;
+
+/// A conflict or two is routine.
+const FAILURES_FORGIVEN: u32 = 2;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// What makes two actions the same request: its kind, its object, and any template that it sends.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Request(&'static str, String, Option<Digest>);
+
+impl Request {
+    /// None for the status, which could not tell of its own failure.
+    pub fn of(action: &Action) -> Option<Self> {
+        let (kind, name, template) = match action {
+            Action::Ask(question) => return Some(Self::asking(question)),
+            Action::WriteStatus(..) => return None,
+            Action::SetFinalizers(..) => ("finalize", "", None),
+            Action::Apply(manifest) => ("apply", &*manifest.target.name, Some(manifest.target.digest)),
+            Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => ("change", &*child.name, None),
+            Action::DeletePod { pod, .. } => ("delete pod", &*pod.name, None),
+            Action::CreateJob(hook) => ("create job", &*hook.name, Some(hook.spec.digest())),
+            Action::DeleteJob(job) => ("delete job", &*job.id.name, None),
+            Action::CreateArchive(archive) => ("create archive", &*archive.name, None),
+            // What denies one denies all, and there may be a hundred.
+            Action::DeleteArchive(_) => ("delete archive", "", None),
+        };
+        Some(Self(kind, name.into(), template))
+    }
+
+    pub fn asking(question: &Question) -> Self {
+        let (kind, name, template) = match question {
+            Question::Chain => ("chain", "", None),
+            Question::Child(name) => ("child", &**name, None),
+            Question::Pods(child) => ("pods", &*child.id.name, None),
+            Question::Jobs => ("jobs", "", None),
+            Question::PodFailure(child) => ("events", &*child.name, None),
+            Question::HookPods(job) => ("hook pods", &*job.name, None),
+            Question::DryRun(manifest) | Question::ReplacesPods(manifest) => {
+                ("dry run", &*manifest.target.name, Some(manifest.target.digest))
+            }
+            Question::DryRunJob(hook) => ("dry run job", &*hook.name, Some(hook.spec.digest())),
+            Question::Snapshot(name) => ("archive", &**name, None),
+            Question::Archives => ("archives", "", None),
+            Question::Checks(_) => ("checks", "", None),
+        };
+        Self(kind, name.into(), template)
+    }
+}
+
+/// Failures of one request in a row. A restart of the operator forgets them, and their deadline starts again.
+#[derive(Clone, Debug)]
+pub(crate) struct Setback {
+    pub message: String,
+    pub failures: u32,
+    since: Timestamp,
+    last: Timestamp,
+    /// It has failed in this very pass, which has to get to its end however slow the request was.
+    pub is_fresh: bool,
+}
+
+impl Setback {
+    pub fn after_failure(before: Option<Self>, message: String, now: Timestamp) -> Self {
+        let (failures, since) = before.map_or((1, now), |before| (before.failures.saturating_add(1), before.since));
+        Self { message, failures, since, last: now, is_fresh: true }
+    }
+
+    pub fn is_lasting(&self) -> bool {
+        self.failures > FAILURES_FORGIVEN
+    }
+
+    /// Whether an earlier failure has already put it into the status.
+    pub fn was_told(&self) -> bool {
+        self.failures > FAILURES_FORGIVEN + 1
+    }
+
+    /// How long until the next try, if that is not now.
+    pub fn pause_left(&self, now: Timestamp) -> Option<Duration> {
+        let pause = FIRST_PAUSE * 2_u32.pow(self.failures.checked_sub(FAILURES_FORGIVEN + 1)?.min(8));
+        let left = pause.min(LONGEST_PAUSE).saturating_sub(elapsed(self.last, now));
+        (self.is_fresh || !left.is_zero()).then_some(left)
+    }
+
+    pub fn age(&self, not_before: Option<Timestamp>, now: Timestamp) -> Duration {
+        elapsed(not_before.map_or(self.since, |earliest| earliest.max(self.since)), now)
+    }
+}
+
+fn elapsed(since: Timestamp, now: Timestamp) -> Duration {
+    now.duration_since(since).try_into().unwrap_or_default()
+}
