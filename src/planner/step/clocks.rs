@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{memory::Running, state::StepState};
+use super::{context::Context, memory::Running, state::StepState};
 use crate::{
     planner::{
         objects::readiness::Unready,
@@ -24,9 +24,31 @@ impl StepState<'_> {
             Some(held) => Wait::Degraded { unready, held: held.spec.name.clone() },
             None => Wait::Pods(unready),
         };
-        if self.is_overdue() { self.turn(Stall::Deadline(why)) } else { self.turn(why) }
+        if self.has_missed_deadline() { self.turn(Stall::Deadline(why)) } else { self.turn(why) }
     }
 
+    /// The same for a step in flight that something else is `waiting` for, which says until when and how to go on.
+    pub fn keep_waiting(&self, waiting: String) -> Turn {
+        let Context { chain, now, .. } = self.cx;
+        let from = self.memory.idle.excused_until(now).unwrap_or(now);
+        self.turn(Wait::Queued {
+            unready: Box::new(self.readiness.clone().err().unwrap_or(Unready::Missing)),
+            waiting,
+            until: from.checked_add(self.deadline().saturating_sub(self.idle())).ok().filter(|_| self.has_deadline()),
+            skip: format!("kubectl rolloutchain -n {} skip {} {}", chain.namespace(), chain.name(), self.spec.name),
+        })
+    }
+
+    /// Whether it stalls the chain. A revision first gets a whole deadline of its own, since it may be the fix.
+    pub fn has_missed_deadline(&self) -> bool {
+        self.is_overdue() && self.revision_time_left().is_zero()
+    }
+
+    fn revision_time_left(&self) -> Duration {
+        self.deadline().saturating_sub(self.cx.now.duration_since(self.cx.began).try_into().unwrap_or_default())
+    }
+
+    /// Whether other steps have waited for it long enough.
     pub fn is_overdue(&self) -> bool {
         self.has_deadline() && self.idle() >= self.deadline()
     }
@@ -36,15 +58,20 @@ impl StepState<'_> {
     }
 
     pub(super) fn is_slow(&self) -> bool {
-        self.has_deadline() && self.idle() >= PATIENCE.min(self.deadline())
+        self.has_deadline()
+            && (self.idle() >= PATIENCE.min(self.deadline()) || self.memory.idle.excused_until(self.cx.now).is_some())
     }
 
-    fn deadline(&self) -> Duration {
+    pub(super) fn is_slow_at_gate(&self) -> bool {
+        self.memory.gates.waited.elapsed(self.cx.now) >= PATIENCE.min(self.deadline())
+    }
+
+    pub fn deadline(&self) -> Duration {
         self.cx.chain.deadline(Some(self.spec))
     }
 
     fn has_deadline(&self) -> bool {
-        !matches!(self.readiness, Ok(()) | Err(Unready::Missing | Unready::AwaitingDeletion { .. }))
+        !matches!(self.readiness, Ok(()) | Err(Unready::Missing)) && !self.awaits_deletion()
     }
 
     fn idle(&self) -> Duration {
@@ -76,7 +103,11 @@ impl StepState<'_> {
             let interval = (length.0 / 10).clamp(Duration::from_secs(1), CHECK_INTERVAL);
             if self.spec.checks.is_empty() { left } else { left.min(interval) }
         });
-        let pods = poll(&ledger.idle, LONGEST_POLL).filter(|_| !self.is_skipped());
-        [pods, poll(&ledger.gates.waited, CHECK_INTERVAL), soak].into_iter().flatten().min()
+        let excused =
+            ledger.idle.excused_until(now).map(|until| until.duration_since(now).unsigned_abs().min(LONGEST_POLL));
+        let pods = excused.or_else(|| poll(&ledger.idle, LONGEST_POLL)).filter(|_| !self.is_skipped());
+        let verdict = Some(self.revision_time_left())
+            .filter(|left| !left.is_zero() && self.is_overdue() && ledger.idle.is_running());
+        [pods, verdict, poll(&ledger.gates.waited, CHECK_INTERVAL), soak].into_iter().flatten().min()
     }
 }

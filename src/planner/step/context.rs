@@ -22,6 +22,8 @@ pub(crate) struct Context<'a> {
     pub observed: &'a Observed,
     pub now: Timestamp,
     pub revision: i64,
+    /// When that revision began.
+    pub began: Timestamp,
     pub retries: i32,
     pub direction: Direction,
 }
@@ -33,6 +35,7 @@ impl<'a> Context<'a> {
             (None, true) => Direction::Revert,
             (None, false) => Direction::Forward,
         };
-        Self { chain, observed, now, revision: status.revision, retries: status.retries, direction }
+        let began = status.history.last().map_or(now, |present| present.started_at);
+        Self { chain, observed, now, revision: status.revision, began, retries: status.retries, direction }
     }
 }

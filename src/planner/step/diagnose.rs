@@ -1,12 +1,17 @@
-//! Listing the pods of a step that is slow, to name the cause and to find a pod that blocks it.
+//! Looking at the pods of a step that is not ready: for progress, for the cause, and for a pod that blocks it.
 
 use std::sync::Arc;
 
-use super::{context::Context, state::StepState};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    context::{Context, Direction},
+    state::StepState,
+};
 use crate::{
     planner::{
         objects::{
-            Child,
+            Child, Pod, Strategy,
             readiness::{self, Problem, Unready},
             stuck,
         },
@@ -16,38 +21,85 @@ use crate::{
 };
 
 impl StepState<'_> {
+    /// A step that moves at a good pace costs no listing, unless its counters cannot show that it does.
     pub(super) fn diagnose(&mut self, child: &Arc<Child>) -> Asking<()> {
-        let Context { chain, observed, .. } = self.cx;
-        let pods = observed.pods(child)?;
-        let blocking = if self.carries_target() { stuck::blocking(child, pods) } else { Vec::new() };
-        // kubectl can miss the deletion of a pod that comes back at once, and would then wait for ever.
-        let command = |pod: &str| format!("kubectl -n {} delete pod {pod} --wait=false", chain.namespace());
+        let Context { observed, now, direction, .. } = self.cx;
+        let is_told_to_delete = direction != Direction::Forward && self.awaits_deletion() && self.carries_target();
+        let is_needed = self.is_slow() || is_told_to_delete || readiness::needs_pods(child, self.memory.first_ordinal);
+        if !is_needed || self.is_skipped() || !child.is_observed() || child.deleting {
+            return Ok(());
+        }
+        let Some(pods) = observed.if_available(observed.pods(child), now)? else { return Ok(()) };
+        self.memory.note_pod_progress(readiness::pod_score(child, pods, |pod| self.is_abandoned(child, pod)));
+        self.memory.note_granted_wait(self.granted_wait(pods), now);
+        self.has_broken_pod = pods.iter().any(|pod| pod.is_broken() && pod.revision == child.status.update_revision);
 
+        let blocking = if self.carries_target() { stuck::blocking(child, pods) } else { Vec::new() };
+        if self.abandoned_pod.is_some()
+            || matches!(self.readiness, Err(Unready::Pod { problem: Problem::Stuck(_), .. }))
+        {
+            return Ok(());
+        }
+        let cause = match self.blocker(child, &blocking)? {
+            Some(blocker) => Some(blocker),
+            None => self.cause(child, pods, is_told_to_delete)?,
+        };
+        if let Some((pod, problem)) = cause {
+            self.readiness = Err(Unready::Pod { pod, problem });
+        }
+        Ok(())
+    }
+
+    /// A pod's grace period, or its `minReadySeconds`, if one is running.
+    fn granted_wait(&self, pods: &[Pod]) -> Option<(Timestamp, Timestamp)> {
+        let min_ready = SignedDuration::from_secs(self.target.min_ready_seconds().into());
+        let maturing = |pod: &Pod| {
+            pod.since
+                .filter(|_| pod.ready && min_ready.is_positive())
+                .and_then(|since| Some((since, since.checked_add(min_ready).ok()?)))
+        };
+        pods.iter()
+            .filter_map(|pod| pod.grace.or_else(|| maturing(pod)))
+            .filter(|(_, end)| *end > self.cx.now)
+            .max_by_key(|(_, end)| *end)
+    }
+
+    /// The pod that a person has to delete. One that we may delete goes into `stuck_pod`.
+    fn blocker(&mut self, child: &Child, blocking: &[&Pod]) -> Asking<Option<(String, Problem)>> {
+        let Context { chain, observed, .. } = self.cx;
         let never_worked = blocking.iter().rfind(|pod| !self.memory.good_revisions.contains(&pod.revision));
-        if let Some(pod) = never_worked {
-            if chain.spec.stuck_pods == StuckPods::Keep || chain.spec.suspend {
-                let problem = Problem::Stuck(command(&pod.id.name));
-                self.readiness = Err(Unready::Pod { pod: pod.id.name.clone(), problem });
-                return Ok(());
-            }
+        let Some(pod) = never_worked.or(blocking.first()) else { return Ok(None) };
+        let command = self.delete_command(pod);
+        let problem = if never_worked.is_none() {
+            Problem::Blocking { problem: Box::new(Problem::of_unready(pod)), command }
+        } else if chain.spec.stuck_pods == StuckPods::Keep || chain.spec.suspend || child.strategy == Strategy::OnDelete
+        {
+            Problem::Stuck(command)
+        } else {
             // Beside an older copy of the StatefulSet, a pod of a newer template would look superseded.
             observed.confirm_child(&child.id.name)?;
             self.stuck_pod = Some(pod.id.clone());
-        }
-
-        let Err(Unready::Pod { pod, problem }) = readiness::by_pods(child, pods) else { return Ok(()) };
-        let problem = match problem {
-            // The counters say more: that it is a scale-down, say.
-            Problem::Outdated | Problem::Surplus => return Ok(()),
-            Problem::Missing => {
-                observed.create_failure(child)?.map_or(Problem::Missing, |why| Problem::Refused(why.into()))
-            }
-            problem if never_worked.is_none() && blocking.iter().any(|blocking| blocking.id.name == pod) => {
-                Problem::Blocking { problem: Box::new(problem), command: command(&pod) }
-            }
-            problem => problem,
+            Problem::of_unready(pod)
         };
-        self.readiness = Err(Unready::Pod { pod, problem });
-        Ok(())
+        Ok(Some((pod.id.name.clone(), problem)))
+    }
+
+    /// The pod most likely to be the cause, unless the counters say more: that it is a scale-down, say.
+    fn cause(&self, child: &Child, pods: &[Pod], is_told_to_delete: bool) -> Asking<Option<(String, Problem)>> {
+        let Context { observed, now, .. } = self.cx;
+        let Err(Unready::Pod { pod: name, problem }) = readiness::by_pods(child, pods) else { return Ok(None) };
+        let failure = || -> Asking<_> {
+            let asked = if self.is_slow() { observed.if_available(observed.pod_failure(child), now)? } else { None };
+            Ok(asked.flatten().map(str::to_owned))
+        };
+        let problem = match (problem, pods.iter().find(|pod| pod.id.name == name)) {
+            (Problem::Outdated, Some(pod)) if is_told_to_delete => {
+                Some(Problem::AwaitsDeletion { image: pod.image.clone(), command: self.delete_command(pod) })
+            }
+            (Problem::Outdated | Problem::Surplus, _) => failure()?.map(Problem::NotReplaced),
+            (Problem::Missing, _) => Some(failure()?.map_or(Problem::Missing, Problem::Refused)),
+            (problem, _) => Some(problem),
+        };
+        Ok(problem.map(|problem| (name, problem)))
     }
 }

@@ -11,11 +11,14 @@ use super::{
 };
 use crate::{
     planner::{
-        objects::{Job, JobState},
+        objects::{
+            Job, JobState,
+            readiness::{Problem, Unready},
+        },
         protocol::{Action, Asking, CheckResult, Stall, Turn, Wait},
         render::Hook,
     },
-    resource::{Failure, Gate, StallReason, Step, plain},
+    resource::{Failure, Gate, GatesOn, StallReason, Step, plain},
 };
 
 enum Verdict {
@@ -29,12 +32,31 @@ enum Verdict {
 impl StepState<'_> {
     /// Takes it through its entry gates, and writes it.
     pub fn start(&mut self, order: Order) -> Asking<Turn> {
+        self.decide_on_gates()?;
         let closed = if self.is_skipped() { None } else { pass(self, Side::Entry)? };
         Ok(closed.unwrap_or_else(|| self.write(order)))
     }
 
+    /// Under `gatesOn: PodChange`, finds out whether the write that it needs replaces running pods.
+    pub fn decide_on_gates(&mut self) -> Asking<()> {
+        let is_open = self.spec.gates_on == Some(GatesOn::PodChange) && self.memory.gates.replaces_pods.is_none();
+        if is_open && !self.was_given_target() && self.gates_ahead().next().is_some() {
+            // A change of size must not get pods past the gates that an earlier write still owes.
+            let owes_gates = self.memory.written.is_some()
+                && self.memory.done_with != self.memory.written
+                && self.child.is_none_or(|child| child.stamp.as_ref().is_none_or(|stamp| stamp.gated));
+            let replaces = owes_gates
+                || self.child.is_some() && self.cx.observed.replaces_pods(self.manifest(Order::OutOfTurn))?;
+            self.memory.note_replaces_pods(replaces);
+        }
+        Ok(())
+    }
+
     /// Takes it through its exit gates. It is done unless one is closed.
     pub fn finish(&mut self) -> Asking<Option<Turn>> {
+        if let Some(failure) = self.memory.gates.failure.clone().filter(|failure| failure.gate == Gate::Abort) {
+            return Ok(Some(self.turn(Stall::Failed(failure))));
+        }
         let closed = pass(self, Side::Exit)?;
         if closed.is_none() {
             self.finish_unless_gated();
@@ -43,7 +65,30 @@ impl StepState<'_> {
     }
 
     pub fn hook(&self, gate: Gate) -> Option<Hook> {
-        Hook::new(self.cx.chain, self.spec, gate, self.cx.revision, self.cx.retries)
+        // `onAbort` belongs to the run of `before` that it undoes, and so runs once, whichever revision comes next.
+        let before = self.memory.unfinished.as_ref().filter(|_| gate == Gate::Abort);
+        let (revision, retries) =
+            before.map_or((self.cx.revision, self.cx.retries), |before| (before.revision, before.retries));
+        Hook::new(self.cx.chain, self.spec, gate, revision, retries)
+    }
+
+    /// The hooks that it waits for, or will.
+    pub fn hooks_ahead(&self) -> impl Iterator<Item = Hook> {
+        self.gates_ahead().filter_map(|gate| self.hook(gate))
+    }
+
+    /// A `before` hook is noted ahead of its creation. Only its Job shows that it has started.
+    pub(super) fn confirm_before(&mut self) -> Asking<()> {
+        let Some(job) = self.memory.unfinished.as_ref().and_then(|before| before.unconfirmed.as_ref()) else {
+            return Ok(());
+        };
+        if self.cx.observed.jobs.contains_key(job) {
+            self.memory.confirm_before(true);
+        } else if self.hooks_ahead().all(|hook| hook.name != *job) {
+            self.cx.observed.confirm_jobs()?;
+            self.memory.confirm_before(false);
+        }
+        Ok(())
     }
 }
 
@@ -52,7 +97,7 @@ fn judge(step: &mut StepState, gate: Gate) -> Asking<Verdict> {
     match gate {
         // An approval is noted whenever it is given, so one that is still owed was not.
         Gate::Approval => Ok(Verdict::Closed(Wait::approval(cx.chain, &step.spec.name, cx.revision))),
-        Gate::Before | Gate::After => step.hook(gate).map_or(Ok(Verdict::Open), |hook| run(cx, hook)),
+        Gate::Before | Gate::After | Gate::Abort => step.hook(gate).map_or(Ok(Verdict::Open), |hook| run(step, hook)),
         Gate::Soak => soak(cx, step),
         Gate::Checks => checks(cx, step.spec),
     }
@@ -82,24 +127,55 @@ fn pass(step: &mut StepState, side: Side) -> Asking<Option<Turn>> {
     Ok(None)
 }
 
-fn run(cx: Context, hook: Hook) -> Asking<Verdict> {
-    let running = Wait::Hook { gate: hook.gate, job: hook.name.clone() };
-    Ok(match cx.observed.jobs.get(&hook.name).map(|job| &job.state) {
-        Some(JobState::Succeeded) => Verdict::Open,
-        Some(JobState::Running) => Verdict::Closed(running),
-        Some(JobState::Failed(why)) => {
-            let (gate, job, namespace) = (hook.gate, hook.name, cx.chain.namespace());
-            let message =
-                format!("the {gate} hook's Job {job} failed ({why}); see kubectl -n {namespace} logs job/{job}");
-            Verdict::Failed(StallReason::HookFailed, message)
+fn run(step: &mut StepState, hook: Hook) -> Asking<Verdict> {
+    let (cx, gate) = (step.cx, hook.gate);
+    let job = cx.observed.jobs.get(&hook.name);
+    // Two backups or migrations must not overlap.
+    if let Some(earlier) = cx.observed.jobs.values().find(|earlier| job.is_none() && earlier.is_active()) {
+        return Ok(give_way_to(cx, earlier));
+    }
+    if gate == Gate::Before {
+        step.memory.begin_before(&hook, cx.retries, step.spec.after.is_some());
+        step.confirm_before()?;
+    }
+    let Some(job) = job else {
+        if let Some(Err(refusal)) = cx.observed.hook_verdict(hook.spec.digest()) {
+            return Ok(Verdict::Failed(StallReason::HookFailed, format!("the {gate} hook is refused: {refusal}")));
         }
-        // Two backups or migrations must not overlap.
-        None if let Some(earlier) = cx.observed.jobs.values().find(|job| job.is_active()) => give_way_to(cx, earlier),
-        None => {
-            cx.observed.confirm_jobs()?;
-            Verdict::Pending(running, Action::CreateJob(Box::new(hook)))
+        cx.observed.confirm_jobs()?;
+        let why = Wait::Hook { gate, job: hook.name.clone(), cause: None, has_failed: false };
+        return Ok(Verdict::Pending(why, Action::CreateJob(Box::new(hook))));
+    };
+    Ok(match &job.state {
+        JobState::Succeeded => Verdict::Open,
+        JobState::Failed(why) => {
+            let logs = format!("see kubectl -n {} logs job/{}", cx.chain.namespace(), hook.name);
+            let how = troubled_pod(cx, job)?
+                .filter(|(_, has_failed)| *has_failed)
+                .map_or(format!("{why}; {logs}"), |(cause, _)| cause.to_string());
+            Verdict::Failed(StallReason::HookFailed, format!("the {gate} hook's Job {} failed: {how}", hook.name))
+        }
+        JobState::Running => {
+            let is_slow = step.memory.gates.job.as_ref() == Some(&hook.name) && step.is_slow_at_gate();
+            let (cause, has_failed) = if is_slow { troubled_pod(cx, job)? } else { None }.unzip();
+            Verdict::Closed(Wait::Hook {
+                gate,
+                job: hook.name,
+                cause: cause.map(Box::new),
+                has_failed: has_failed == Some(true),
+            })
         }
     })
+}
+
+/// What is wrong with one of a Job's pods, and whether that has run and failed. A Job may retry for minutes in silence.
+fn troubled_pod(cx: Context, job: &Job) -> Asking<Option<(Unready, bool)>> {
+    let pods = cx.observed.if_available(cx.observed.hook_pods(job), cx.now)?.unwrap_or_default();
+    let troubled = pods.iter().filter_map(|pod| {
+        let has_failed = matches!(pod.trouble.as_ref()?.reason.as_str(), "Error" | "CrashLoopBackOff");
+        Some((Unready::Pod { pod: pod.id.name.clone(), problem: Problem::of_unready(pod) }, has_failed))
+    });
+    Ok(troubled.max_by_key(|(_, has_failed)| *has_failed))
 }
 
 /// The Job of an earlier revision or retry gets its own step's deadline to finish.

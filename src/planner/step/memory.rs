@@ -5,12 +5,21 @@ use std::ops::Deref;
 use jiff::Timestamp;
 
 use crate::{
-    planner::objects::{Child, Stamp, readiness},
-    resource::{Checked, Digest, Failure, Gate, GateLedger, Ledger, Outage, Soak, StepStatus, Stopwatch},
+    planner::{
+        objects::{Child, Stamp, readiness},
+        render::Hook,
+    },
+    resource::{
+        Baseline, Checked, Digest, Failure, Gate, GateLedger, Ledger, Outage, Partition, Soak, StepStatus, Stopwatch,
+        Unfinished,
+    },
 };
 
 /// More than any StatefulSet has pods on at once.
 const GOOD_REVISIONS_KEPT: usize = 10;
+
+/// In place of a first ordinal: none has this number, so pods are listed until the step is next ready.
+const MOVED: i32 = -1;
 
 /// Reads as its [`Ledger`].
 #[derive(Default)]
@@ -49,13 +58,15 @@ impl Memory {
         Self(StepStatus { name: step, stateful_set, ..self.0 })
     }
 
-    /// `completed` is the revision before, if it completed.
-    pub fn begin_revision(&mut self, completed: Option<i64>) {
+    /// `completed` is the revision before, if it completed, and what pods below a partition run on it.
+    pub fn begin_revision(&mut self, completed: Option<(i64, Option<Baseline>)>) {
+        self.raise_partition();
         let ledger = &mut self.0.ledger;
         ledger.gates = GateLedger::default();
         // It may have completed by skipping this step. Then going back to the old template needs its gates again, and
         // pods that are still unready are no fault of the new revision.
-        if let Some(revision) = completed {
+        if let Some((revision, baseline)) = completed {
+            (ledger.baseline, ledger.unfinished) = (baseline, None);
             ledger.done_with.take_if(|done| ledger.written != Some(*done));
             if ledger.in_flight {
                 ledger.outage = ledger.written.map(|template| Outage { template, revision });
@@ -64,6 +75,7 @@ impl Memory {
     }
 
     pub fn retry(&mut self, was_rolled_back: bool) {
+        self.raise_partition();
         let gates = &mut self.0.ledger.gates;
         let mut passed = std::mem::take(&mut gates.passed);
         // Checks hold throughout a soak, so the two start again together. After a rollback only an approval stands.
@@ -72,8 +84,24 @@ impl Memory {
         self.renew_deadline();
     }
 
-    pub fn skip(&mut self) {
-        self.0.ledger.gates.skipped = true;
+    /// Runs `onAbort` again, and changes nothing else.
+    pub fn retry_abort(&mut self) {
+        let ledger = &mut self.0.ledger;
+        ledger.gates.failure.take_if(|failure| failure.gate == Gate::Abort);
+        if let Some(before) = &mut ledger.unfinished {
+            before.retries = before.retries.saturating_add(1);
+        }
+    }
+
+    /// `skip` is the annotation as it is now. What it says was meant for the way forward.
+    pub fn begin_rollback(&mut self, skip: Option<&str>) {
+        let gates = &mut self.0.ledger.gates;
+        gates.spent_skip = gates.skipped.then(|| skip.unwrap_or_default().into());
+    }
+
+    pub fn skip(&mut self, is_rolling_back: bool) {
+        let gates = &mut self.0.ledger.gates;
+        (gates.skipped, gates.skipped_back) = (true, is_rolling_back);
     }
 
     pub fn approve(&mut self) {
@@ -125,7 +153,7 @@ impl Memory {
         let (is_known, is_another) = (self.has_written_to(child), self.uid.as_ref() != Some(&child.id.uid));
         if self.0.replicas.replace(child.replicas) > Some(child.replicas) {
             // A smaller StatefulSet may never reach the old score.
-            self.restart_deadline(None);
+            self.restart_deadline();
         }
         let ledger = &mut self.0.ledger;
         ledger.adopted = stamp.map_or(!is_known || ledger.adopted, |stamp| stamp.adopted);
@@ -157,11 +185,44 @@ impl Memory {
     pub(super) fn note_progress(&mut self, child: &Child) {
         let score = Some(readiness::progress_score(child));
         if child.is_observed() && score > self.best_score {
-            self.restart_deadline(score);
+            self.0.ledger.best_score = score;
+            self.renew_deadline();
         }
-        if let Some(soak) = &mut self.0.ledger.gates.soak {
+        let ledger = &mut self.0.ledger;
+        if let Some(soak) = &mut ledger.gates.soak {
             soak.replicas = soak.replicas.min(child.replicas);
         }
+        // They may move back before it is ready, and then the counters add up with the wrong pods.
+        if ledger.first_ordinal != child.first_ordinal {
+            ledger.first_ordinal = MOVED;
+        }
+    }
+
+    /// The first score is only something to beat.
+    pub(super) fn note_pod_progress(&mut self, score: i64) {
+        if self.best_pods.is_some_and(|best| score > best) {
+            self.renew_deadline();
+        }
+        self.0.ledger.best_pods = self.best_pods.max(Some(score));
+    }
+
+    /// A wait that the template grants is under way, from and until these times, or none is.
+    pub(super) fn note_granted_wait(&mut self, wait: Option<(Timestamp, Timestamp)>, now: Timestamp) {
+        if let Some((from, until)) = wait.or(self.idle.excused_until(now).map(|_| (now, now))) {
+            self.0.ledger.idle.excuse(from, until, now);
+        }
+    }
+
+    pub(super) fn lower_partition(&mut self, partition: i32) {
+        self.0.ledger.partition = Some(Partition::Lowered(partition));
+    }
+
+    pub(super) fn raise_partition(&mut self) {
+        self.0.ledger.partition = self.partition.and(Some(Partition::Raising));
+    }
+
+    pub(super) fn note_partition_raised(&mut self) {
+        self.0.ledger.partition = None;
     }
 
     pub(super) fn note_ready(&mut self, child: &Child) {
@@ -190,14 +251,14 @@ impl Memory {
         let ledger = &mut self.0.ledger;
         (ledger.uid, ledger.writes) = (Some(child.id.uid.clone()), stamp.writes);
         (ledger.written, ledger.in_flight) = (Some(stamp.template), true);
-        self.restart_deadline(None);
+        self.restart_deadline();
     }
 
     fn finish(&mut self, stamp: &Stamp) {
         let ledger = &mut self.0.ledger;
         (ledger.done_with, ledger.in_flight) = (Some(stamp.template), false);
         (ledger.outage, ledger.gates.soak) = (None, None);
-        self.restart_deadline(None);
+        self.restart_deadline();
     }
 
     /// With no pods, or a partition over all of them, a step is done with a revision that has never run.
@@ -223,6 +284,27 @@ impl Memory {
         let gates = &mut self.0.ledger.gates;
         gates.passed.push(gate);
         gates.waited = Stopwatch::default();
+        if matches!(gate, Gate::After | Gate::Abort) {
+            self.0.ledger.unfinished = None;
+        }
+    }
+
+    /// The `before` hook is about to be created, or has been.
+    pub(super) fn begin_before(&mut self, hook: &Hook, retries: i32, has_after: bool) {
+        let unconfirmed =
+            self.unfinished.as_ref().is_none_or(|earlier| earlier.unconfirmed.is_some()).then(|| hook.name.clone());
+        self.0.ledger.unfinished =
+            Some(Unfinished { revision: hook.revision, retries, unconfirmed, from: self.done_with, has_after });
+    }
+
+    /// Whether its Job turned out to exist.
+    pub(super) fn confirm_before(&mut self, exists: bool) {
+        let unfinished = &mut self.0.ledger.unfinished;
+        *unfinished = unfinished.take().filter(|_| exists).map(|before| Unfinished { unconfirmed: None, ..before });
+    }
+
+    pub(super) fn note_replaces_pods(&mut self, replaces: bool) {
+        self.0.ledger.gates.replaces_pods = Some(replaces);
     }
 
     pub(super) fn fail_gate(&mut self, failure: Failure) {
@@ -255,8 +337,8 @@ impl Memory {
         self.0.ledger.idle = Stopwatch::default();
     }
 
-    fn restart_deadline(&mut self, score: Option<i64>) {
-        self.0.ledger.best_score = score;
+    fn restart_deadline(&mut self) {
+        (self.0.ledger.best_score, self.0.ledger.best_pods) = (None, None);
         self.renew_deadline();
     }
 }

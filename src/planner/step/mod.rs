@@ -6,6 +6,7 @@ mod diagnose;
 mod gates;
 mod memory;
 mod owned;
+mod partition;
 mod state;
 mod survey;
 

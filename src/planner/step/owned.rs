@@ -6,10 +6,11 @@ use jiff::Timestamp;
 
 use super::state::{Side, StepState};
 use crate::planner::{
-    objects::{Marks, Stamp, goes_with},
+    objects::{Identity, Marks, Stamp, goes_with},
     protocol::{Action, Fight, Turn, Wait},
-    render::{Ground, Manifest},
+    render::{Ground, Manifest, Target},
 };
+use crate::resource::Partition;
 
 /// Whether every earlier step is finished when a step is written. The StatefulSet keeps this, in case the status is lost.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,22 +33,48 @@ impl StepState<'_> {
     }
 
     pub fn manifest(&self, order: Order) -> Box<Manifest> {
+        let mut manifest =
+            self.manifest_of(self.target.clone(), self.gates_owed(Side::Exit).next().is_some(), order, self.ground());
+        if let Some(Partition::Lowered(partition)) = self.memory.partition {
+            manifest.partition = Some(partition);
+        }
+        manifest
+    }
+
+    /// Creates its deleted StatefulSet again, with the template that it had.
+    pub fn recreate(&self, former: Target) -> Turn {
+        let gated = self.memory.done_with != Some(former.digest) && self.gates(Side::Exit).next().is_some();
+        self.turn(Wait::Writing).doing(Action::Apply(self.manifest_of(
+            former,
+            gated,
+            Order::OutOfTurn,
+            Ground::Deleted,
+        )))
+    }
+
+    fn manifest_of(&self, target: Target, gated: bool, order: Order, ground: Ground) -> Box<Manifest> {
         let (chain, adopted) = (self.cx.chain, self.memory.adopted);
         let stamp = Stamp {
-            template: self.target.digest,
+            template: target.digest,
             revision: self.cx.revision,
             generation: chain.generation(),
             chain_uid: chain.uid().into(),
             // It only has to differ from the last.
             writes: self.memory.writes.checked_add(1).unwrap_or(1),
             adopted,
-            gated: self.gates_owed(Side::Exit).next().is_some(),
+            gated,
             in_turn: order == Order::InTurn,
         };
         // Only housekeeping gives an existing StatefulSet an owner, since that needs a fresh look at the chain.
         let owned = goes_with(chain, adopted) && self.child.is_none_or(|child| child.controller.is_some());
-        let marks = Marks { chain: chain.name().into(), step: self.spec.name.clone(), stamp, owned };
-        Box::new(Manifest::new(self.target.clone(), marks, self.size(), self.child.map(AsRef::as_ref), self.ground()))
+        let (marks, size) =
+            (Marks { chain: chain.name().into(), step: self.spec.name.clone(), stamp, owned }, self.size(&target));
+        Box::new(Manifest::new(target, marks, size, self.child.map(AsRef::as_ref), ground))
+    }
+
+    /// Deletes a pod that the way back has to replace.
+    pub fn replace(&self, pod: &Identity) -> Turn {
+        self.await_pods(None).doing(Action::DeletePod { child: self.target.name.clone(), pod: pod.clone() })
     }
 
     /// How long a write that it needs is still held back for a fight.
@@ -63,6 +90,7 @@ impl StepState<'_> {
 
     fn ground(&self) -> Ground {
         match self.child {
+            _ if self.memory.partition.is_some() => Ground::Clear,
             Some(child) if self.was_given_target() || child.stamp.is_none() && self.was_done_with_target() => {
                 Ground::Edited
             }

@@ -10,11 +10,14 @@ use super::{
 };
 use crate::{
     planner::{
-        objects::{Child, Claim, Identity, readiness::Unready},
-        protocol::{Turn, Why},
+        objects::{
+            Child, Claim, Identity, Pod,
+            readiness::{Problem, Unready},
+        },
+        protocol::{Stranded, Turn, Why},
         render::Target,
     },
-    resource::{Checked, Gate, Step},
+    resource::{Checked, Gate, GatesOn, Partition, Step},
 };
 
 /// Where a step stands on its way to its target. The schedule and the status both go by this.
@@ -67,6 +70,11 @@ pub(crate) struct StepState<'a> {
     pub readiness: Result<(), Unready>,
     /// A pod that blocks a fix, and that we may delete.
     pub stuck_pod: Option<Identity>,
+    /// A pod on an abandoned template that the way back has to delete, and may now.
+    pub abandoned_pod: Option<Identity>,
+    pub stranded: Option<Stranded>,
+    /// A pod on the template that it carries is in a crash loop, or cannot be pulled or configured.
+    pub has_broken_pod: bool,
     pub memory: Memory,
 }
 
@@ -88,16 +96,37 @@ impl StepState<'_> {
             (_, true) if !self.carries_target() => Position::Superseded,
             (_, false) if !self.carries_target() => Position::Waiting,
             _ if self.is_skipped() => Position::Skipped,
-            (true, _) if self.was_done_with_target() => Position::Done,
+            (true, _) if self.was_done_with_target() && !self.owes_abort() => Position::Done,
             (true, _) => Position::AtGate,
             (false, true) => Position::Rolling,
             (false, false) => Position::Degraded,
         }
     }
 
-    /// Ignore `skip` during a rollback: it could take two steps down at once.
+    /// A rollback ignores a `skip` from before it began, which could take two steps down at once.
     pub fn is_skipped(&self) -> bool {
-        self.memory.gates.skipped && self.cx.direction != Direction::Rollback
+        if self.cx.direction == Direction::Rollback {
+            self.memory.gates.skipped_back
+        } else {
+            self.memory.gates.skipped
+        }
+    }
+
+    /// Whether it has fewer ready pods than it should. A step that is yet to be created has not.
+    pub fn is_down(&self) -> bool {
+        self.child.map_or(self.memory.written.is_some(), |child| child.status.ready_replicas < child.replicas)
+    }
+
+    /// Whether its pods are all ready, and only a person can get it further.
+    pub fn awaits_deletion(&self) -> bool {
+        matches!(
+            self.readiness,
+            Err(Unready::AwaitingDeletion { .. } | Unready::Pod { problem: Problem::AwaitsDeletion { .. }, .. })
+        ) && !self.is_down()
+    }
+
+    pub fn was_written_for_this_revision(&self) -> bool {
+        self.child.and_then(|child| child.stamp.as_ref()).is_some_and(|stamp| stamp.revision == self.cx.revision)
     }
 
     /// Whether its target is what we last wrote to it, whatever others have done to it since.
@@ -121,13 +150,20 @@ impl StepState<'_> {
         let is_obstructed = matches!(self.cx.observed.verdict(&self.target.name, self.target.digest), Some(Ok(None)));
         let is_edited =
             self.checked().and_then(|checked| checked.fields).is_some_and(|fields| child.fields.digest != Some(fields));
-        !is_obstructed && !is_edited && self.size().is_none_or(|size| size == child.replicas)
+        let has_partition = self.memory.partition.is_none_or(|partition| match partition {
+            Partition::Lowered(partition) => child.partition() == partition,
+            Partition::Raising => child.partition() == self.target.partition(),
+        });
+        !is_obstructed
+            && !is_edited
+            && has_partition
+            && self.size(&self.target).is_none_or(|size| size == child.replicas)
     }
 
-    /// The size that it should have. None leaves it to an autoscaler.
-    pub(super) fn size(&self) -> Option<i32> {
+    /// The size that it should have on a template. None leaves it to an autoscaler.
+    pub(super) fn size(&self, target: &Target) -> Option<i32> {
         let last = self.memory.status().replicas;
-        match self.target.replicas {
+        match target.replicas {
             asked @ Some(_) if self.cx.direction == Direction::Rollback => asked.max(last),
             asked @ Some(_) => asked,
             None => last.filter(|_| self.child.is_none()),
@@ -143,6 +179,7 @@ impl StepState<'_> {
             Gate::After => side == Side::Exit && step.after.is_some(),
             Gate::Soak => side == Side::Exit && step.soak.is_some(),
             Gate::Checks => side == Side::Exit && !step.checks.is_empty(),
+            Gate::Abort => false,
         };
         Gate::VARIANTS.iter().copied().filter(has).collect::<Vec<_>>().into_iter()
     }
@@ -150,8 +187,38 @@ impl StepState<'_> {
     /// Those of them that it has yet to pass.
     pub(super) fn gates_owed(&self, side: Side) -> impl Iterator<Item = Gate> {
         let is_repair = side == Side::Entry && self.was_given_target();
-        let owes = self.cx.direction == Direction::Forward && !self.was_done_with_target() && !is_repair;
-        self.gates(side).filter(move |gate| owes && !self.memory.gates.passed.contains(gate))
+        let owes =
+            self.cx.direction == Direction::Forward && !self.was_done_with_target() && !is_repair && !self.is_exempt();
+        let abort = (side == Side::Exit && self.owes_abort()).then_some(Gate::Abort);
+        self.gates(side).filter(move |gate| owes && !self.memory.gates.passed.contains(gate)).chain(abort)
+    }
+
+    /// Whether `gatesOn` lets its write by without gates. Once written, its stamp says so, for later revisions too.
+    fn is_exempt(&self) -> bool {
+        let stamp =
+            self.child.and_then(|child| child.stamp.as_ref()).filter(|stamp| stamp.template == self.target.digest);
+        self.spec.gates_on == Some(GatesOn::PodChange)
+            && (self.memory.gates.replaces_pods == Some(false) || stamp.is_some_and(|stamp| !stamp.gated))
+    }
+
+    /// Whether its `before` had started for a template that it is no longer going to.
+    fn is_aborted(&self) -> bool {
+        let is_back = |from| {
+            self.cx.direction != Direction::Forward || from == Some(self.target.digest) && self.was_done_with_target()
+        };
+        self.memory.unfinished.as_ref().is_some_and(|before| before.unconfirmed.is_none() && is_back(before.from))
+    }
+
+    pub fn owes_abort(&self) -> bool {
+        self.spec.on_abort.is_some() && self.is_aborted() && !self.is_skipped()
+    }
+
+    /// Whether its `before` had started, its `after` will not run, and no `onAbort` makes up for that.
+    pub fn has_missed_after(&self) -> bool {
+        let is_left = self.is_aborted() || self.is_skipped();
+        let had_after =
+            self.memory.unfinished.as_ref().is_some_and(|before| before.has_after && before.unconfirmed.is_none());
+        had_after && is_left && !self.owes_abort()
     }
 
     /// The gates that it will be taken through, on both sides.
@@ -161,7 +228,7 @@ impl StepState<'_> {
 
     /// Notes that a ready step is done with what it carries, unless that has gates to pass.
     pub(super) fn finish_unless_gated(&mut self) {
-        let Some(child) = self.child else { return };
+        let Some(child) = self.child.filter(|_| self.readiness.is_ok()) else { return };
         let Some(stamp) = child.stamp.as_ref().filter(|stamp| self.memory.written == Some(stamp.template)) else {
             return;
         };
@@ -173,6 +240,11 @@ impl StepState<'_> {
         if is_done {
             self.memory.note_done(child, stamp);
         }
+    }
+
+    /// kubectl can miss the deletion of a pod that comes back at once, and would then wait for ever.
+    pub(super) fn delete_command(&self, pod: &Pod) -> String {
+        format!("kubectl -n {} delete pod {} --wait=false", self.cx.chain.namespace(), pod.id.name)
     }
 
     pub fn turn(&self, why: impl Into<Why>) -> Turn {

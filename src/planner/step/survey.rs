@@ -30,10 +30,24 @@ impl<'a> StepState<'a> {
         is_new: bool,
     ) -> Asking<Self> {
         let readiness = Err(Unready::Missing);
-        let mut step =
-            Self { cx, index, spec, target, role, child: None, obstacle: None, readiness, stuck_pod: None, memory };
+        let mut step = Self {
+            cx,
+            index,
+            spec,
+            target,
+            role,
+            child: None,
+            obstacle: None,
+            readiness,
+            stuck_pod: None,
+            abandoned_pod: None,
+            stranded: None,
+            has_broken_pod: false,
+            memory,
+        };
         step.find_child(is_new)?;
         step.note_verdict();
+        step.confirm_before()?;
         if let Some(child) = step.child {
             step.judge(child)?;
         }
@@ -52,7 +66,7 @@ impl<'a> StepState<'a> {
             self.memory.note_missing();
             return Ok(());
         };
-        let stamp = match child.claim(chain) {
+        let stamp = match child.claim_for(chain) {
             Claim::Ours => child.stamp.as_ref(),
             Claim::Nobody if chain.spec.adopt || self.memory.has_written_to(child) => None,
             claim => {
@@ -84,17 +98,15 @@ impl<'a> StepState<'a> {
     }
 
     fn judge(&mut self, child: &Arc<Child>) -> Asking<()> {
-        self.readiness = readiness::judge(child, self.memory.first_ordinal, || self.cx.observed.pods(child))?;
         self.memory.note_progress(child);
+        self.readiness = readiness::judge(child, self.memory.first_ordinal, || self.cx.observed.pods(child))?;
+        self.find_abandoned_pods(child)?;
         if self.readiness.is_ok() {
             self.memory.note_ready(child);
             self.finish_unless_gated();
             return Ok(());
         }
         self.memory.note_unready(child, self.cx.revision);
-        if self.is_slow() && !self.is_skipped() && child.is_observed() && !child.deleting {
-            self.diagnose(child)?;
-        }
-        Ok(())
+        self.diagnose(child)
     }
 }

@@ -1,0 +1,86 @@
+//! The way back for pods below a partition, which putting the old template back does not reach.
+//!
+//! Such a pod comes back on the StatefulSet's `currentRevision`. If that is what it used to run, we delete it. If it used
+//! to run the old template itself, we lower the partition until it does. Otherwise Kubernetes has no way, and we name it.
+
+use std::sync::Arc;
+
+use super::{
+    context::{Context, Direction},
+    state::{Role, StepState},
+};
+use crate::{
+    planner::{
+        objects::{
+            Child, Pod,
+            readiness::{Problem, Unready},
+        },
+        protocol::{Asking, Stranded},
+    },
+    resource::{Baseline, Partition, StuckPods},
+};
+
+impl StepState<'_> {
+    fn baseline(&self) -> Option<&Baseline> {
+        let is_going_back = self.cx.direction != Direction::Forward && self.role != Role::LeftAlone;
+        self.memory.baseline.as_ref().filter(|_| is_going_back && !self.is_skipped() && self.carries_target())
+    }
+
+    pub(super) fn is_abandoned(&self, child: &Child, pod: &Pod) -> bool {
+        self.baseline().is_some_and(|baseline| baseline.is_abandoned(child, pod))
+    }
+
+    /// Until no pod is on an abandoned template that could be on its old one, the step is not ready.
+    pub(super) fn find_abandoned_pods(&mut self, child: &Arc<Child>) -> Asking<()> {
+        match self.memory.partition {
+            Some(Partition::Lowered(_)) if self.carries_target() && self.readiness.is_ok() => {
+                self.memory.raise_partition();
+            }
+            Some(Partition::Raising) if child.partition() == self.target.partition() => {
+                self.memory.note_partition_raised();
+            }
+            _ => {}
+        }
+        let Some(baseline) =
+            self.baseline().filter(|_| child.partition() > 0 && child.is_observed() && !child.deleting)
+        else {
+            return Ok(());
+        };
+        let pods = self.cx.observed.pods(child)?;
+        let (status, boundary) =
+            (&child.status, child.first_ordinal.saturating_add(child.partition().min(child.replicas)));
+        let (deletable, others): (Vec<_>, Vec<_>) = pods
+            .iter()
+            .filter(|pod| baseline.is_abandoned(child, pod))
+            .partition(|pod| baseline.allows(pod.ordinal, &status.current_revision));
+        let reachable = others
+            .iter()
+            .find(|pod| (pod.ordinal..boundary).all(|ordinal| baseline.allows(ordinal, &status.update_revision)));
+
+        if let Some(pod) = deletable.iter().max_by_key(|pod| (!pod.ready, pod.ordinal)) {
+            self.delete_in_time(child, pod, pods)?;
+        } else if let Some(pod) = reachable {
+            self.memory.lower_partition(pod.ordinal - child.first_ordinal);
+        } else if !others.is_empty() {
+            self.stranded = Some(Stranded(others.iter().map(|pod| (pod.id.name.clone(), pod.image.clone())).collect()));
+        }
+        Ok(())
+    }
+
+    /// As in a rolling update, a pod that is ready goes only while all the others are.
+    fn delete_in_time(&mut self, child: &Child, pod: &Pod, pods: &[Pod]) -> Asking<()> {
+        let Context { chain, observed, .. } = self.cx;
+        if pods.iter().any(|pod| pod.terminating) || pod.ready && self.readiness.is_err() {
+            return Ok(());
+        }
+        let problem = if chain.spec.stuck_pods == StuckPods::Keep {
+            Problem::Stuck(self.delete_command(pod))
+        } else {
+            observed.confirm_child(&child.id.name)?;
+            self.abandoned_pod = Some(pod.id.clone());
+            Problem::Abandoned(pod.image.clone())
+        };
+        self.readiness = Err(Unready::Pod { pod: pod.id.name.clone(), problem });
+        Ok(())
+    }
+}
