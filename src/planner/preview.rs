@@ -40,6 +40,9 @@ pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp)
     let mut previews = Vec::new();
     for (step, inspection) in steps.iter_mut().zip(inspections) {
         let verdict = if inspection.is_ok() { preflight::dry_run(cx, step)? } else { inspection };
+        if verdict.is_ok() {
+            step.decide_on_gates()?;
+        }
         previews.push(StepPreview {
             name: step.spec.name.clone(),
             change: verdict

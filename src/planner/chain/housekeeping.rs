@@ -5,26 +5,44 @@ use std::{sync::Arc, time::Duration};
 use crate::{
     planner::{
         objects::{Child, Job, Marks, Stamp, goes_with},
-        protocol::{Action, Asking, Turn, Wait},
-        step::{Context, Direction, StepState},
+        protocol::{Action, Asking, Question, Setback, Turn, Wait},
+        step::{Context, StepState},
     },
     resource::{Outcome, RolloutChainStatus},
 };
 
-pub(crate) fn next(cx: Context, steps: &[StepState], status: &RolloutChainStatus) -> Asking<Option<Action>> {
-    if let Some(turn) = mark(cx, steps)? {
-        return Ok(turn.action);
+/// All that is due. One that the server keeps refusing must not hide the others.
+pub(crate) fn due(
+    cx: Context,
+    steps: &[StepState],
+    status: &RolloutChainStatus,
+) -> Asking<impl Iterator<Item = Action>> {
+    let mut due = Vec::from_iter(mark(cx, steps)?.and_then(|turn| turn.action));
+    if !cx.chain.spec.suspend {
+        let stuck = steps.iter().filter_map(|step| {
+            Some(Action::DeletePod { child: step.target.name.clone(), pod: step.stuck_pod.clone()? })
+        });
+        let is_due = |job: &&Arc<Job>| {
+            if job.is_active() { job.time_left(cx.chain, cx.now).is_zero() } else { is_old(job, status) }
+        };
+        due.extend(stuck.chain(unwanted(cx, steps).filter(is_due).cloned().map(Action::DeleteJob)));
     }
-    if cx.chain.spec.suspend {
+    Ok(due.into_iter())
+}
+
+/// A request that keeps failing and that nothing waits for: one that is due, or a look at an unready step's pods.
+pub(crate) fn failing<'a>(
+    cx: Context<'a>,
+    steps: &[StepState],
+    status: &RolloutChainStatus,
+    trim: Option<Action>,
+) -> Asking<Option<&'a Setback>> {
+    if cx.observed.setbacks.is_empty() {
         return Ok(None);
     }
-    let stuck = steps.iter().find_map(|step| Some((step.target.name.clone(), step.stuck_pod.clone()?)));
-    if let Some((child, pod)) = stuck {
-        return Ok(Some(Action::DeletePod { child, pod }));
-    }
-    let overdue = abandoned(cx).filter(|job| job.time_left(cx.chain, cx.now).is_zero());
-    let old = cx.observed.jobs.values().filter(|job| is_old(job, status));
-    Ok(overdue.chain(old).next().cloned().map(Action::DeleteJob))
+    let unready = steps.iter().filter(|step| step.readiness.is_err());
+    let looks = unready.filter_map(|step| Some(Action::Ask(Question::Pods(step.child?.clone()))));
+    Ok(looks.chain(due(cx, steps, status)?).chain(trim).find_map(|action| cx.observed.setback(&action, cx.now)))
 }
 
 /// Corrects a child's marks. Ready waits for this, since the owner reference decides what a deletion takes.
@@ -44,14 +62,15 @@ pub(crate) fn mark(cx: Context, steps: &[StepState]) -> Asking<Option<Turn>> {
 }
 
 /// When there will be a hook to stop.
-pub(crate) fn wake(cx: Context) -> Option<Duration> {
-    abandoned(cx).map(|job| job.time_left(cx.chain, cx.now)).min().filter(|_| !cx.chain.spec.suspend)
+pub(crate) fn wake(cx: Context, steps: &[StepState]) -> Option<Duration> {
+    let left = unwanted(cx, steps).filter(|job| job.is_active()).map(|job| job.time_left(cx.chain, cx.now));
+    left.filter(|left| !left.is_zero() && !cx.chain.spec.suspend).min()
 }
 
-/// The running hooks of revisions that the chain has left. One that hangs could otherwise migrate a database days later.
-fn abandoned(cx: Context<'_>) -> impl Iterator<Item = &Arc<Job>> {
-    let running = cx.observed.jobs.values().filter(|job| job.is_active() && !job.deleting);
-    running.filter(move |job| job.revision < cx.revision || cx.direction == Direction::Rollback)
+/// The Jobs that no step waits for, such as a skipped step's. One that hangs could otherwise migrate a database days later.
+fn unwanted<'a>(cx: Context<'a>, steps: &[StepState]) -> impl Iterator<Item = &'a Arc<Job>> {
+    let jobs = cx.observed.jobs.values().filter(|job| !job.deleting);
+    jobs.filter(|job| steps.iter().flat_map(StepState::hooks_ahead).all(|hook| hook.name != job.id.name))
 }
 
 /// The marks that a child should have, if it has others.
@@ -85,5 +104,5 @@ fn correction(cx: Context, child: &Child, step: Option<&StepState>) -> Option<Ma
 fn is_old(job: &Job, status: &RolloutChainStatus) -> bool {
     let forgotten = status.history.iter().all(|kept| kept.revision != job.revision);
     let superseded = job.revision < status.revision && status.outcome() == Some(Outcome::Completed);
-    !job.is_active() && (forgotten || superseded)
+    forgotten || superseded
 }

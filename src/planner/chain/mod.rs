@@ -1,15 +1,18 @@
 //! The chain as a whole: its revisions, whose turn it is, the way back, and letting StatefulSets go.
 
 pub(crate) mod history;
+mod hold;
 pub(crate) mod housekeeping;
 mod order;
 mod overrides;
 pub(crate) mod preflight;
+mod recreate;
 mod revision;
 mod rollback;
 mod schedule;
 mod survey;
 pub(crate) mod teardown;
+mod unwind;
 
 pub use self::overrides::settled_status;
 pub(crate) use self::{schedule::schedule, survey::survey};

@@ -12,8 +12,12 @@ pub(super) fn retry(chain: &RolloutChain, status: &mut RolloutChainStatus, memor
     if status.observed_retry.replace(token.to_owned()).is_some_and(|last| last == token) || !has_failed {
         return;
     }
-    let was_rolled_back = status.rollback.take().is_some();
     status.retries = status.retries.saturating_add(1);
+    // The way back is stuck on its own hook, and it is that which the retry is for.
+    if let Some(memory) = memories.iter_mut().find(|memory| memory.status().has_failed_at_abort()) {
+        return memory.retry_abort();
+    }
+    let was_rolled_back = status.rollback.take().is_some();
     if was_rolled_back && let Some(present) = status.history.last_mut() {
         present.outcome = None;
     }
@@ -23,19 +27,27 @@ pub(super) fn retry(chain: &RolloutChain, status: &mut RolloutChainStatus, memor
 }
 
 /// An annotation holds one value, so `approve` and `skip` are remembered for the revision.
-pub(super) fn approve_or_skip(chain: &RolloutChain, revision: i64, step: &Step, memory: &mut Memory) {
-    let names_it = |key| named(chain, key) == Some((&step.name, revision));
-    if names_it(keys::SKIP) {
-        memory.skip();
+pub(super) fn approve_or_skip(chain: &RolloutChain, status: &RolloutChainStatus, step: &Step, memory: &mut Memory) {
+    if is_new_skip(chain, status, memory.status()) {
+        memory.skip(status.rollback.is_some());
     }
-    if names_it(keys::APPROVE) && step.approval.is_some() {
+    if named(chain, keys::APPROVE) == Some((&step.name, status.revision)) && step.approval.is_some() {
         memory.approve();
     }
 }
 
-/// What an annotation says in the form `<step>@<revision>`. The number is bounded, so that revisions can rise above it.
+/// A step that was skipped on the way forward has to be skipped again on the way back, with another value.
+fn is_new_skip(chain: &RolloutChain, status: &RolloutChainStatus, step: &StepStatus) -> bool {
+    let gates = &step.ledger.gates;
+    let is_again = !gates.skipped_back
+        && gates.spent_skip.as_deref().is_some_and(|spent| Some(spent) != chain.annotation(keys::SKIP));
+    named(chain, keys::SKIP) == Some((&step.name, status.revision)) && (!gates.skipped || is_again)
+}
+
+/// What an annotation says in the form `<step>@<revision>`, with anything after a `#`. The number is bounded, so that
+/// revisions can rise above it.
 pub(super) fn named<'a>(chain: &'a RolloutChain, key: &str) -> Option<(&'a str, i64)> {
-    let (step, revision) = chain.annotation(key)?.split_once('@')?;
+    let (step, revision) = chain.annotation(key)?.split('#').next()?.split_once('@')?;
     Some((step, revision.parse::<u32>().ok()?.into()))
 }
 
@@ -44,9 +56,6 @@ pub fn settled_status(chain: &RolloutChain) -> Option<&RolloutChainStatus> {
     chain.current_status().filter(|status| {
         let retrying =
             chain.annotation(keys::RETRY).is_some_and(|token| status.observed_retry.as_deref() != Some(token));
-        let skipping = |step: &StepStatus| {
-            named(chain, keys::SKIP) == Some((&step.name, status.revision)) && !step.ledger.gates.skipped
-        };
-        !retrying && !status.steps.iter().any(skipping)
+        !retrying && !status.steps.iter().any(|step| is_new_skip(chain, status, step))
     })
 }

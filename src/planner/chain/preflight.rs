@@ -72,7 +72,9 @@ pub(crate) fn dry_run(cx: Context, step: &mut StepState) -> Asking<Result<(), St
 }
 
 fn dry_run_hooks(cx: Context, step: &StepState, accepted: &mut Vec<Digest>) -> Asking<Result<(), Stall>> {
-    for hook in step.gates_ahead().filter_map(|gate| step.hook(gate)) {
+    // `onAbort` is judged along with `before`. By the time that it is owed, a refusal must not stop the way back.
+    let abort = step.hook(Gate::Abort).filter(|_| step.gates_ahead().any(|gate| gate == Gate::Before));
+    for hook in step.hooks_ahead().filter(|hook| hook.gate != Gate::Abort).chain(abort) {
         let (gate, digest) = (hook.gate, hook.spec.digest());
         match cx.observed.hook_verdict(digest) {
             Some(Err(refusal)) => return Ok(Err(Stall::HookRefused(gate, refusal.clone()))),

@@ -10,7 +10,7 @@ use crate::{
         render::{Archive, Target},
         step::Memory,
     },
-    resource::{Outcome, Revision, RolloutChain, RolloutChainStatus, keys},
+    resource::{Baseline, Outcome, Revision, RolloutChain, RolloutChainStatus, keys},
 };
 
 /// The status to build on, and apart from it the memories of the steps that it had.
@@ -31,11 +31,12 @@ pub(super) fn catch_up(
     if status.history.last().is_none_or(|present| present.digest != digest) {
         let completed = (status.outcome() == Some(Outcome::Completed)).then_some(status.revision);
         for memory in &mut memories {
-            memory.begin_revision(completed);
+            let baseline = |revision| baseline(observed, memory).map(|baseline| (revision, baseline));
+            memory.begin_revision(completed.map(baseline).transpose()?);
         }
         let written = observed.ours(chain).filter_map(|child| Some(child.stamp.as_ref()?.revision));
         let revision = written.fold(status.revision, i64::max).saturating_add(1);
-        status.reverting = status.last_completed().is_some_and(|completed| completed.digest == digest);
+        status.reverting = completed.is_none() && is_revert(chain, observed, &status, targets, &memories, now)?;
         let controller_revision = Archive::name(chain, revision, digest);
         status.history.push(Revision {
             revision,
@@ -49,6 +50,33 @@ pub(super) fn catch_up(
     }
     overrides::retry(chain, &mut status, &mut memories);
     Ok((status, memories))
+}
+
+/// What a step's pods run below its partition, if it has one.
+fn baseline(observed: &Observed, memory: &Memory) -> Asking<Option<Baseline>> {
+    let child = observed.children.get(&memory.status().stateful_set).filter(|child| child.partition() > 0);
+    child.map(|child| Ok(Baseline::of(child, observed.pods(child)?))).transpose()
+}
+
+/// Whether the targets are those of the last completed revision. They may keep a size that a step has grown to since.
+fn is_revert(
+    chain: &RolloutChain,
+    observed: &Observed,
+    status: &RolloutChainStatus,
+    targets: &[Target],
+    memories: &[Memory],
+    now: Timestamp,
+) -> Asking<bool> {
+    let (Some(completed), digest) = (status.last_completed(), Target::digest_of_set(targets)) else { return Ok(false) };
+    if completed.digest == digest {
+        return Ok(true);
+    }
+    let kept_size = |name: &str| {
+        let live = memories.iter().map(Memory::status).find(|step| step.stateful_set == name)?.replicas;
+        targets.iter().find(|target| target.name == name)?.replicas.min(live)
+    };
+    let snapshot = observed.if_available(observed.snapshot(&completed.controller_revision), now)?.flatten();
+    Ok(snapshot.is_some_and(|snapshot| snapshot.clone().at_least(chain, kept_size).digest(chain) == digest))
 }
 
 /// A lost status may have had revisions that no child shows. Were a number used again, its Job, approval or skip would

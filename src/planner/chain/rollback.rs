@@ -6,7 +6,7 @@ use crate::{
         render::{Snapshot, Target},
         step::{Context, Direction, Role, StepState},
     },
-    resource::{OnFailure, Rollback, RolloutChainStatus, plain},
+    resource::{OnFailure, Rollback, RolloutChainStatus, keys, plain},
 };
 
 /// Each step's target: the spec's, or in a rollback that of the last completed revision.
@@ -26,7 +26,7 @@ pub(crate) fn targets(cx: Context, specified: Vec<Target>, status: &RolloutChain
 /// Turns a failure into a rollback if the chain asks for that, and the end of a rollback into a stall.
 pub(super) fn consider(
     cx: Context,
-    steps: &[StepState],
+    steps: &mut [StepState],
     schedule: Schedule,
     status: &mut RolloutChainStatus,
 ) -> Asking<Schedule> {
@@ -36,9 +36,17 @@ pub(super) fn consider(
             let Some((step, rollback)) = failed else { return Ok(schedule) };
             let why = Wait::RollbackBegins(rollback.cause.clone());
             status.rollback = Some(rollback);
+            for step in steps {
+                step.memory.begin_rollback(cx.chain.annotation(keys::SKIP));
+            }
             schedule.explained(Some(step), why)
         }
-        (Some(rollback), Some(_)) => {
+        // A step that has come back late may still have its `onAbort` to run, and speaks for itself.
+        (Some(rollback), Some(_))
+            if schedule
+                .turns()
+                .all(|turn| turn.gate.is_none() && !matches!(turn.why, Why::Stall(Stall::Failed(_)))) =>
+        {
             let step = steps.iter().position(|step| step.spec.name == rollback.step);
             schedule.explained(step, ending(rollback, steps, last_completed(cx, status)?))
         }
@@ -61,7 +69,7 @@ fn begin(
         && let Some(completed) = last_completed(cx, status)?
         && !has_other_cause(cx, step, cause, completed)
     {
-        return Ok(Some((step.index, Rollback { to, step: step.spec.name.clone(), cause: plain(&cause.to_string()) })));
+        return Ok(Some((step.index, Rollback { to, step: step.spec.name.clone(), cause: plain(&cause.cause()) })));
     }
     Ok(None)
 }
@@ -70,7 +78,7 @@ fn begin(
 fn has_other_cause(cx: Context, step: &StepState, cause: &Stall, completed: &Snapshot) -> bool {
     let ledger = &step.memory;
     match (cause, ledger.outage) {
-        (Stall::Deadline(Wait::EarlierHook(_) | Wait::Prometheus { .. }), _) => true,
+        (Stall::Deadline(Wait::EarlierHook(_) | Wait::Prometheus { .. } | Wait::Request(_)), _) => true,
         (Stall::Deadline(Wait::Pods(_) | Wait::Degraded { .. }), Some(outage)) => {
             let old = completed.target(cx.chain, &step.target.name);
             let began_on_old = old.is_some_and(|old| old.digest == outage.template);
@@ -85,10 +93,12 @@ fn has_other_cause(cx: Context, step: &StepState, cause: &Stall, completed: &Sna
 fn ending(Rollback { to, cause, .. }: Rollback, steps: &[StepState], completed: Option<&Snapshot>) -> Stall {
     let mut restored = steps.iter().filter(|step| step.role == Role::Restored);
     let unready = restored.find_map(|step| Some((step.spec.name.clone(), step.readiness.clone().err()?)));
-    match (completed, unready) {
-        (None, _) => Stall::HistoryLost { cause, to },
-        (Some(_), None) => Stall::RolledBack { cause, to },
-        (Some(_), Some((step, unready))) => Stall::NotRecovered { cause, to, step, unready: Box::new(unready) },
+    let stranded = steps.iter().find_map(|step| Some((step.spec.name.clone(), step.stranded.clone()?)));
+    match (completed, unready, stranded) {
+        (None, ..) => Stall::HistoryLost { cause, to },
+        (Some(_), None, None) => Stall::RolledBack { cause, to },
+        (Some(_), None, Some((step, pods))) => Stall::NotAllBack { cause, to, step, pods },
+        (Some(_), Some((step, unready)), _) => Stall::NotRecovered { cause, to, step, unready: Box::new(unready) },
     }
 }
 

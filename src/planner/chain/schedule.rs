@@ -1,9 +1,9 @@
 //! What keeps the chain from being Ready, and what to do about it.
 
-use super::{history, housekeeping, order, preflight, rollback, teardown};
+use super::{history, housekeeping, order, preflight, recreate::recreate, rollback, teardown, unwind::unwind};
 use crate::{
     planner::{
-        protocol::{Asking, Schedule, Wait},
+        protocol::{Action, Asking, Question, Schedule, Turn, Wait, Why},
         step::{Context, Direction, StepState},
     },
     resource::{Outcome, RolloutChainStatus},
@@ -11,7 +11,11 @@ use crate::{
 
 /// Also notes in `status` when the revision ends, or turns into a rollback.
 pub(crate) fn schedule(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus) -> Asking<Schedule> {
-    let mut schedule = if cx.chain.spec.suspend { suspended(steps) } else { advance(cx, steps)? };
+    let mut schedule = if cx.chain.spec.suspend {
+        suspended(steps)
+    } else {
+        advance(cx, steps, status).or_else(|question| unanswered(cx, question))?
+    };
     if schedule.is_empty() {
         let is_rollback = cx.direction == Direction::Rollback;
         history::conclude(status, if is_rollback { Outcome::RolledBack } else { Outcome::Completed });
@@ -20,21 +24,45 @@ pub(crate) fn schedule(cx: Context, steps: &mut [StepState], status: &mut Rollou
             None => housekeeping::mark(cx, steps)?.into_iter().collect(),
         };
     }
+    let schedule = schedule.map(|turn| unless_set_back(cx, steps, turn));
     rollback::consider(cx, steps, schedule, status)
+}
+
+/// A question that keeps failing becomes the chain's turn, so that the rest of the status stays current.
+fn unanswered(cx: Context, question: Question) -> Asking<Schedule> {
+    let ask = Action::Ask(question.clone());
+    cx.observed.setback(&ask, cx.now).map(|_| Turn::new(None, Wait::Writing).doing(ask).into()).ok_or(question)
+}
+
+/// A turn whose request keeps failing waits for the next try, and gives the server's words as its reason.
+fn unless_set_back(cx: Context, steps: &[StepState], turn: Turn) -> Turn {
+    let Some(setback) = turn.action.as_ref().and_then(|action| cx.observed.setback(action, cx.now)) else {
+        return turn;
+    };
+    let deadline = turn.step.and_then(|index| steps.get(index)).map_or(cx.chain.deadline(None), StepState::deadline);
+    let why =
+        if let Why::Wait(_) = turn.why { Why::of_setback(setback, deadline, Some(cx.began), cx.now) } else { turn.why };
+    Turn { why, action: None, ..turn }
 }
 
 fn suspended(steps: &[StepState]) -> Schedule {
     steps.iter().filter(|step| !step.position().is_finished()).take(1).map(|step| step.turn(Wait::Suspended)).collect()
 }
 
-fn advance(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
-    if let Some(turn) = order::recreate(steps) {
+fn advance(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus) -> Asking<Schedule> {
+    if let Some(turn) = recreate(cx, steps, status)? {
         return Ok(turn.into());
     }
     if let Some(turn) = preflight::check(cx, steps)? {
         return Ok(turn.into());
     }
-    let back = if cx.direction == Direction::Forward { Schedule::default() } else { order::unwind(steps) };
+    // Without its archive, a revision could not be gone back to. The way back does not wait for that.
+    let unarchived =
+        history::archive(cx, steps, status).filter(|archive| cx.observed.setback(archive, cx.now).is_some());
+    if let Some(archive) = unarchived.filter(|_| cx.direction == Direction::Forward) {
+        return Ok(Turn::new(None, Wait::Writing).doing(archive).into());
+    }
+    let back = if cx.direction == Direction::Forward { Schedule::default() } else { unwind(cx, steps)? };
     // A revert ends like any rollout, with every step done.
     if back.is_empty() && cx.direction != Direction::Rollback { order::forward(cx, steps) } else { Ok(back) }
 }

@@ -18,7 +18,7 @@ pub(crate) fn survey<'a>(
     observed: &'a Observed,
     now: Timestamp,
 ) -> Asking<(Context<'a>, Vec<StepState<'a>>, RolloutChainStatus)> {
-    let targets = Target::all(chain);
+    let targets = Target::of_chain(chain);
     let (status, mut memories) = revision::catch_up(chain, observed, &targets, now)?;
     let cx = Context::new(chain, observed, &status, now);
     let mut steps = Vec::with_capacity(targets.len());
@@ -29,7 +29,7 @@ pub(crate) fn survey<'a>(
         let found = memories.iter().position(|memory| memory.status().stateful_set == target.name);
         let mut memory =
             found.map(|at| memories.swap_remove(at)).unwrap_or_default().named(spec.name.clone(), target.name.clone());
-        overrides::approve_or_skip(chain, cx.revision, spec, &mut memory);
+        overrides::approve_or_skip(chain, &status, spec, &mut memory);
         steps.push(StepState::survey(cx, index, spec, (target, role), memory, found.is_none())?);
     }
     Ok((cx, steps, status))

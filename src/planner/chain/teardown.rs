@@ -48,7 +48,7 @@ pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed) -> Teard
     let next = observed.ours(chain).max_by_key(|child| (!goes(child), position(child).unwrap_or(usize::MAX)));
     let Some(child) = next else {
         let others = chain.finalizers().iter().filter(|name| *name != keys::FINALIZER);
-        return Teardown::Act(Action::SetFinalizers(others.cloned().collect(), Version::of(chain)));
+        return Teardown::Act(Action::SetFinalizers(others.cloned().collect(), Version::of_chain(chain)));
     };
     delete_or_release(child, goes(child)).map_or(Teardown::Wait(child), Teardown::Act)
 }

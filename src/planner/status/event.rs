@@ -44,12 +44,14 @@ pub enum Event {
     StepDone { step: String, took: Option<Duration> },
     #[error("{step}: skipped for revision {revision}, ready or not")]
     StepSkipped { step: String, revision: i64 },
-    #[error("deleted pod {0}, which was stuck on a superseded template")]
+    #[error("deleted pod {0}, which was left on a superseded template")]
     StuckPodDeleted(String),
-    #[error("deleting Job {0}, an earlier hook that has not finished by its deadline")]
+    #[error("deleting Job {0}, a hook that nothing waits for and that has not finished by its deadline")]
     HookStopped(String),
     #[error("released StatefulSet {0}, which keeps running")]
     Released(String),
+    #[error("{step}: StatefulSet {name} was deleted, and is back with the pod template that it had")]
+    Recreated { step: String, name: String },
     #[error("deleting StatefulSet {0}")]
     Deleted(String),
     #[error("{step}: put back {edits}; {}", edits.advice())]
@@ -70,7 +72,9 @@ impl Event {
     /// What happened, given that this action on this copy of the chain came to this.
     pub fn of_outcome(action: &Action, fact: &Fact, chain: &RolloutChain, now: Timestamp) -> Vec<Self> {
         match fact {
-            Fact::ChainChanged | Fact::Verdict(.., Err(_)) | Fact::HookVerdict(_, Err(_)) => Vec::new(),
+            Fact::Failed(_) | Fact::ChainChanged | Fact::Verdict(.., Err(_)) | Fact::HookVerdict(_, Err(_)) => {
+                Vec::new()
+            }
             Fact::PutBack(child, edits) => {
                 let reverted =
                     Self::EditReverted { step: child.step.clone().unwrap_or_default(), edits: edits.clone() };
@@ -92,10 +96,19 @@ impl Event {
                 lost.into_iter().chain(warnings).chain(Transition { old, new, now }.events()).collect()
             }
             Action::Apply(manifest) if manifest.ground == Ground::Edited => Vec::new(),
+            Action::Apply(manifest) if manifest.ground == Ground::Deleted => {
+                vec![Self::Recreated { step: manifest.marks.step.clone(), name: manifest.target.name.clone() }]
+            }
             Action::Apply(manifest) => vec![Self::StepStarted {
                 step: manifest.marks.step.clone(),
                 name: manifest.target.name.clone(),
-                revision: manifest.marks.stamp.revision,
+                // A rollback writes under the number of the revision that it leaves.
+                revision: chain
+                    .status
+                    .iter()
+                    .flat_map(|status| &status.rollback)
+                    .next()
+                    .map_or(manifest.marks.stamp.revision, |rollback| rollback.to),
             }],
             Action::DeletePod { pod, .. } => vec![Self::StuckPodDeleted(pod.name.clone())],
             Action::DeleteJob(job) if job.is_active() => vec![Self::HookStopped(job.id.name.clone())],
@@ -179,7 +192,7 @@ impl Transition<'_> {
         let was = self.old.steps.iter().find(|was| was.stateful_set == step.stateful_set).unwrap_or(&unknown);
         let newly = |holds: fn(&StepStatus) -> bool| holds(step) && (self.is_new_revision() || !holds(was));
         let approved = newly(|step| step.ledger.gates.passed.contains(&Gate::Approval));
-        let skipped = newly(|step| step.ledger.gates.skipped);
+        let skipped = newly(|step| step.ledger.gates.skipped) || newly(|step| step.ledger.gates.skipped_back);
         let reached = step.gate.filter(|gate| self.is_new_revision() || was.gate != Some(*gate));
         let done = step.phase == StepPhase::Done && step.finished_at != was.finished_at;
 

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use crate::{
     planner::{
-        objects::{Child, Strategy},
-        protocol::{Observed, Schedule, Stall, Turn, Why},
+        objects::{Child, Strategy, readiness::Unready},
+        protocol::{Observed, Schedule, Setback, Stall, Turn, Why},
         step::{Context, Position, Role, StepState},
     },
     resource::{
@@ -16,7 +16,16 @@ use crate::{
     },
 };
 
-pub(crate) fn fill(cx: Context, steps: &[StepState], schedule: &Schedule, status: &mut RolloutChainStatus) {
+const MISSED_AFTER: &str = "its before hook had started, and its after hook did not run";
+
+/// `failing` is a request that the chain gets by without.
+pub(crate) fn fill(
+    cx: Context,
+    steps: &[StepState],
+    schedule: &Schedule,
+    failing: Option<&Setback>,
+    status: &mut RolloutChainStatus,
+) {
     let turn = schedule.current();
     let current = turn.and_then(|turn| steps.get(turn.step?));
     status.steps = steps.iter().map(|step| describe(cx, step, schedule.of(step.index), current)).collect();
@@ -52,7 +61,27 @@ pub(crate) fn fill(cx: Context, steps: &[StepState], schedule: &Schedule, status
         Phase::Stalled => Some(ConditionType::Stalled),
         _ => (!cx.chain.spec.suspend).then_some(ConditionType::Reconciling),
     };
+    let missed =
+        steps.iter().filter(|step| step.has_missed_after()).map(|step| format!("{}: {MISSED_AFTER}", step.spec.name));
+    let failing = failing.map(|setback| setback.message.clone()).filter(|words| !message.contains(words));
+    let message = [message.clone()].into_iter().chain(missed).chain(failing).collect::<Vec<_>>().join(". ");
     set_conditions(status, holding, reason, &message, cx.now);
+}
+
+/// The stored status, with a request that the plan cannot do without as its reason.
+pub(crate) fn set_back(chain: &RolloutChain, setback: &Setback, now: Timestamp) -> RolloutChainStatus {
+    let mut status =
+        RolloutChainStatus { observed_generation: chain.generation(), ..chain.status.clone().unwrap_or_default() };
+    let began = status.history.last().map(|present| present.started_at);
+    let why = Why::of_setback(setback, chain.deadline(None), began, now);
+    let (phase, holding, reason) = match &why {
+        Why::Stall(stall) => (Phase::Stalled, ConditionType::Stalled, stall.reason().into()),
+        Why::Wait(wait) => (Phase::Progressing, ConditionType::Reconciling, wait.reason()),
+    };
+    let overriding = [(chain.is_deleting(), Phase::Terminating), (chain.spec.suspend, Phase::Suspended)];
+    status.phase = Some(overriding.into_iter().find(|(holds, _)| *holds).map_or(phase, |(_, phase)| phase));
+    set_conditions(&mut status, Some(holding), reason, &why.to_string(), now);
+    status
 }
 
 /// The status of a deleted chain, while `going` and its pods are deleted.
@@ -102,23 +131,39 @@ fn phase_of(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
         return (phase, why.to_string());
     }
     let unready = step.readiness.as_ref().err().filter(|_| step.child.is_some());
+    let waiting =
+        || (StepPhase::Waiting, current.map(|other| format!("waits for {}", other.spec.name)).unwrap_or_default());
     match (step.position(), unready) {
         (Position::LeftAlone, _) => (StepPhase::Waiting, "left as it is by the rollback".into()),
         (Position::Skipped, _) => {
             (StepPhase::Skipped, unready.map(|unready| format!("skipped while {unready}")).unwrap_or_default())
         }
-        (Position::Done, _) if step.role == Role::Restored => (StepPhase::RolledBack, String::new()),
+        (Position::Done, _) if step.role == Role::Restored && step.was_written_for_this_revision() => {
+            (StepPhase::RolledBack, String::new())
+        }
+        (Position::Done, _) if step.role == Role::Restored => {
+            (StepPhase::Waiting, format!("revision {} never reached it", cx.revision))
+        }
         (Position::Done, _) => (StepPhase::Done, step.child.and_then(|child| caveat(child)).unwrap_or_default()),
-        (_, Some(unready)) if step.is_overdue() => (StepPhase::Stalled, unready.to_string()),
+        // Its pods are not to be deleted onto a template that is no longer wanted.
+        (Position::Superseded, Some(Unready::AwaitingDeletion { .. })) => waiting(),
+        (_, Some(unready)) if step.has_missed_deadline() => (StepPhase::Stalled, unready.to_string()),
         (Position::Superseded | Position::Rolling | Position::Degraded, Some(unready)) => {
             (StepPhase::Progressing, unready.to_string())
         }
-        _ => (StepPhase::Waiting, current.map(|other| format!("waits for {}", other.spec.name)).unwrap_or_default()),
+        _ => waiting(),
     }
 }
 
 fn describe(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<&StepState>) -> StepStatus {
     let (phase, message) = phase_of(cx, step, turn, current);
+    let stranded = step.stranded.as_ref().map(ToString::to_string).filter(|words| !message.contains(words));
+    let remarks = [
+        Some(message).filter(|message| !message.is_empty()),
+        stranded,
+        step.has_missed_after().then(|| MISSED_AFTER.into()),
+    ];
+    let message = remarks.into_iter().flatten().collect::<Vec<_>>().join(". ");
     let stored = step.memory.status();
     let (started_at, finished_at) = match (phase, step.position()) {
         (StepPhase::Waiting, Position::Waiting | Position::Superseded) => (None, None),

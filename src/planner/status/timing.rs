@@ -8,10 +8,10 @@ use std::time::Duration;
 use crate::{
     planner::{
         objects::Version,
-        protocol::{Action, Plan, Schedule, Turn, Wait, Why},
+        protocol::{Action, Plan, Schedule, Setback, Turn, Wait, Why},
         step::Context,
     },
-    resource::{ConditionType, RolloutChain, RolloutChainStatus},
+    resource::{ConditionType, Ledger, RolloutChain, RolloutChainStatus},
 };
 
 /// How long a routine status waits. One write then covers several pods, and none competes with a hand-off.
@@ -28,14 +28,21 @@ pub(crate) fn comes_first(chain: &RolloutChain, new: &RolloutChainStatus, schedu
 }
 
 pub(crate) fn now(chain: &RolloutChain, status: RolloutChainStatus) -> Plan {
-    Plan::Act(Action::WriteStatus(Box::new(status), Version::of(chain)))
+    Plan::Act(Action::WriteStatus(Box::new(status), Version::of_chain(chain)))
+}
+
+/// Now, unless the stored status says the same in other words.
+pub(crate) fn if_it_differs(chain: &RolloutChain, status: RolloutChainStatus) -> Plan {
+    let is_stored = chain.status.as_ref().is_some_and(|stored| wordless(stored) == wordless(&status));
+    if is_stored { Plan::Wait(None) } else { now(chain, status) }
 }
 
 /// Now, unless the status can wait and has not waited its time. `wake` is when the chain needs a look anyway.
 pub(crate) fn soon(cx: Context, status: RolloutChainStatus, why: Option<&Why>, wake: Option<Duration>) -> Plan {
+    let quotes_a_reply = why.is_some_and(Why::quotes_a_reply) || cx.observed.setbacks.values().any(Setback::was_told);
     let delay = match &cx.chain.status {
         Some(old) if is_routine(&status, old) => REPORT_DELAY,
-        Some(old) if why.is_some_and(Why::quotes_a_reply) && wordless(&status) == wordless(old) => REWORDING_DELAY,
+        Some(old) if quotes_a_reply && wordless(&status) == wordless(old) => REWORDING_DELAY,
         _ => Duration::ZERO,
     };
     let waited = cx.observed.unreported_since.map(|since| cx.now.duration_since(since).unsigned_abs());
@@ -51,8 +58,13 @@ fn has_new_decision(new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool 
     whole(new) != whole(old)
         || new.steps.iter().zip(&old.steps).any(|(new, old)| {
             let deleted = old.ledger.uid.is_some() && new.ledger.uid.is_none();
-            let (new, old) = (&new.ledger.gates, &old.ledger.gates);
-            deleted || (new.skipped, &new.passed, &new.failure) != (old.skipped, &old.passed, &old.failure)
+            let before = |ledger: &Ledger| ledger.unfinished.as_ref().map(|before| (before.revision, before.retries));
+            let own =
+                |ledger: &Ledger| (ledger.partition, before(ledger), ledger.gates.skipped, ledger.gates.skipped_back);
+            let (new, old) = (&new.ledger, &old.ledger);
+            deleted
+                || own(new) != own(old)
+                || (&new.gates.passed, &new.gates.failure) != (&old.gates.passed, &old.gates.failure)
         })
 }
 

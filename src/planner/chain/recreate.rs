@@ -1,0 +1,53 @@
+//! A deleted StatefulSet comes back at once, whatever other steps wait for: its pods have nobody to replace them.
+
+use crate::{
+    planner::{
+        protocol::{Asking, Question, Turn},
+        render::{Target, lint},
+        step::{Context, Order, StepState},
+    },
+    resource::RolloutChainStatus,
+};
+
+/// It gets the template that it had, so that no pod restarts. A new one follows in its turn.
+pub(super) fn recreate(cx: Context, steps: &[StepState], status: &RolloutChainStatus) -> Asking<Option<Turn>> {
+    for step in steps.iter().filter(|step| step.child.is_none()) {
+        let Some(former) = former_target(cx, step, status)? else { continue };
+        // If the server refuses this, the step is created in its turn, and says why if that fails too.
+        if matches!(cx.observed.verdict(&former.name, former.digest), Some(Err(_))) {
+            continue;
+        }
+        // People delete a StatefulSet in order to change these.
+        let takes_new_fields = !step.was_given_target() && is_accepted(cx, step)?;
+        return Ok(Some(step.recreate(if takes_new_fields {
+            former.with_immutable_fields_of(&step.target)
+        } else {
+            former
+        })));
+    }
+    Ok(None)
+}
+
+/// What we last wrote to a step, if its revision is still kept.
+fn former_target(cx: Context, step: &StepState, status: &RolloutChainStatus) -> Asking<Option<Target>> {
+    let Some(written) = step.memory.written else { return Ok(None) };
+    if step.was_given_target() {
+        return Ok(Some(step.target.clone()));
+    }
+    for revision in status.history.iter().rev() {
+        let snapshot = cx.observed.snapshot(&revision.controller_revision)?;
+        let target = snapshot.and_then(|snapshot| snapshot.target(cx.chain, &step.target.name));
+        if let Some(target) = target.filter(|target| target.digest == written) {
+            return Ok(Some(target));
+        }
+    }
+    Ok(None)
+}
+
+fn is_accepted(cx: Context, step: &StepState) -> Asking<bool> {
+    if step.checked().is_some() || lint::spec("", &step.target.template.spec).is_err() {
+        return Ok(step.checked().is_some());
+    }
+    let verdict = cx.observed.verdict(&step.target.name, step.target.digest);
+    verdict.map(Result::is_ok).ok_or_else(|| Question::DryRun(step.manifest(Order::OutOfTurn)))
+}
