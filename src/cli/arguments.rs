@@ -123,13 +123,18 @@ pub(super) enum Command {
         name: String,
     },
     /// Put an earlier revision's templates back into the spec
-    #[command(after_help = "Examples:\n  kubectl rolloutchain undo db\n  kubectl rolloutchain undo db --to-revision 3")]
+    #[command(
+        after_help = "Examples:\n  kubectl rolloutchain undo db --dry-run\n  kubectl rolloutchain undo db --to-revision 3"
+    )]
     Undo {
         /// The chain
         name: String,
         /// The revision [default: the last completed one with other templates]
         #[arg(long, value_name = "N")]
         to_revision: Option<i64>,
+        /// Show what would change, and change nothing
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Print a completion script for the command kubectl-rolloutchain
     #[command(after_help = "Example:\n  source <(kubectl rolloutchain completion bash)")]

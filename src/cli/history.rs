@@ -1,14 +1,12 @@
-//! `history` and `undo`.
+//! `history`.
 
 use jiff::Timestamp;
-use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Error, applier::Applier, picture, say, session::Session, steer, warn};
+use super::{Error, picture, say, session::Session};
 use crate::{
-    client::{Kind, Patch},
     planner::Snapshot,
-    resource::{Outcome, RolloutChain, Step, plain},
+    resource::{Step, plain},
 };
 
 pub(super) async fn show(session: &Session, name: &str) -> Result<(), Error> {
@@ -16,7 +14,7 @@ pub(super) async fn show(session: &Session, name: &str) -> Result<(), Error> {
     say(format_args!("{:<9} {:<8} {:<12} CHANGES", "REVISION", "AGE", "OUTCOME"))?;
     let mut previous = None;
     for revision in &status.history {
-        let snapshot = session.cluster.snapshot(&revision.controller_revision).await?;
+        let snapshot = session.cluster.read_archive(&revision.controller_revision).await?;
         let outcome = match revision.outcome {
             Some(outcome) => outcome.to_string(),
             None if revision.revision == status.revision => {
@@ -32,74 +30,34 @@ pub(super) async fn show(session: &Session, name: &str) -> Result<(), Error> {
     Ok(())
 }
 
-/// The steps that differ from the revision before, with their images.
+/// The steps that differ from the revision before.
 fn changes(old: Option<&Snapshot>, new: &Snapshot) -> String {
     let before = old.map_or(&[][..], |old| &old.steps);
-    let changed = new
-        .steps
-        .iter()
-        .filter(|step| !before.iter().any(|was| was.name == step.name && was.template == step.template));
+    let changed = new.steps.iter().flat_map(|step| change(before.iter().find(|was| was.name == step.name), step));
     let dropped = before.iter().filter(|was| new.steps.iter().all(|step| step.name != was.name));
     let restarted = old.is_some_and(|old| new.restart_at.is_some() && old.restart_at != new.restart_at);
-    let parts = changed
-        .map(|step| format!("{}={}", step.name, images(step)))
-        .chain(dropped.map(|was| format!("-{}", was.name)));
+    let parts = changed.chain(dropped.map(|was| format!("-{}", was.name)));
     parts.chain(restarted.then(|| "restart".into())).collect::<Vec<_>>().join(" ")
 }
 
-fn images(step: &Step) -> String {
-    let spec: Value = step.template.spec.parse().unwrap_or_default();
+/// New images as `step=image`, a new size as `step:replicas=3`, and anything else by its field.
+fn change(was: Option<&Step>, step: &Step) -> Vec<String> {
+    let spec = |step: &Step| step.template.spec.parse::<Value>().unwrap_or_default();
+    let (name, new) = (&step.name, spec(step));
+    let Some((was, old)) = was.map(|was| (was, spec(was))) else { return vec![format!("{name}={}", images(&new))] };
+    let fields: std::collections::BTreeSet<_> =
+        [&old, &new].into_iter().filter_map(Value::as_object).flat_map(|spec| spec.keys()).collect();
+    let value = |spec: &Value, field: &str| spec.get(field).cloned().unwrap_or_default();
+    let changed =
+        fields.into_iter().filter(|field| value(&old, field) != value(&new, field)).map(|field| match field.as_str() {
+            "template" if images(&old) != images(&new) => format!("{name}={}", images(&new)),
+            "replicas" if !value(&new, field).is_null() => format!("{name}:replicas={}", value(&new, field)),
+            field => format!("{name}:{field}"),
+        });
+    changed.chain((was.template.metadata != step.template.metadata).then(|| format!("{name}:metadata"))).collect()
+}
+
+fn images(spec: &Value) -> String {
     let containers = spec.pointer("/template/spec/containers").and_then(Value::as_array).into_iter().flatten();
     containers.filter_map(|container| container.get("image")?.as_str()).collect::<Vec<_>>().join(",")
-}
-
-pub(super) async fn undo(session: &Session, name: &str, to: Option<i64>) -> Result<(), Error> {
-    let chain = session.chain(name).await?;
-    let history = &steer::status(&chain)?.history;
-    let present = history.last().map(|present| present.digest);
-    let revision = history.iter().rfind(|old| match to {
-        Some(number) => old.revision == number,
-        None => old.outcome == Some(Outcome::Completed) && Some(old.digest) != present,
-    });
-    let see = format!("see `kubectl rolloutchain history {name}`");
-    let Some(revision) = revision else {
-        let problem = to.map_or_else(
-            || "no earlier revision was completed".into(),
-            |number| format!("revision {number} is not kept"),
-        );
-        return Err(Error::Refused(format!("{problem}; {see}")));
-    };
-    let Some(snapshot) = session.cluster.snapshot(&revision.controller_revision).await? else {
-        return Err(Error::Refused(format!("the templates of revision {} are not stored; {see}", revision.revision)));
-    };
-
-    let patch = json!([
-        {"op": "test", "path": "/metadata/generation", "value": chain.generation()},
-        {"op": "replace", "path": "/spec/steps", "value": restored(&chain, snapshot.steps)},
-        {"op": "add", "path": "/spec/restartAt", "value": snapshot.restart_at},
-    ]);
-    session.cluster.patch::<IgnoredAny>(Kind::CHAIN, name, Patch::Json(&patch)).await?;
-    for (applier, advice) in
-        Applier::all_of(&chain.metadata).filter_map(|applier| Some((applier, applier.how_to_undo()?)))
-    {
-        warn(&format!("{applier} manages this chain, and will put its own templates back; {advice}"));
-    }
-    say(format_args!("chain {name} has the templates of revision {} again", revision.revision))
-}
-
-/// The old templates. Names, gates and order are no part of a revision, so a step that is still there keeps its own.
-fn restored(chain: &RolloutChain, old: Vec<Step>) -> Vec<Step> {
-    let is_same = |one: &Step, other: &Step| one.stateful_set(chain.name()) == other.stateful_set(chain.name());
-    let mut steps = chain.spec.steps.clone();
-    steps.retain(|step| old.iter().any(|was| is_same(was, step)));
-    for (position, mut was) in old.into_iter().enumerate() {
-        match steps.iter_mut().find(|step| is_same(&was, step)) {
-            Some(step) => {
-                was.template.metadata.name = step.template.metadata.name.take();
-                step.template = was.template;
-            }
-            None => steps.insert(position.min(steps.len()), was),
-        }
-    }
-    steps
 }

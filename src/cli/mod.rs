@@ -2,6 +2,7 @@
 
 mod applier;
 mod arguments;
+mod diff;
 mod history;
 mod picture;
 mod plan;
@@ -9,6 +10,7 @@ mod session;
 mod size;
 mod status;
 mod steer;
+mod undo;
 mod wrap;
 
 use std::{
@@ -93,7 +95,7 @@ async fn dispatch(Arguments { connection, command }: Arguments) -> Result<(), Er
         Command::Approve { name, step } => steer::approve(&session.await?, &name, step.as_deref()).await,
         Command::Skip { name, step } => steer::skip(&session.await?, &name, step.as_deref()).await,
         Command::History { name } => history::show(&session.await?, &name).await,
-        Command::Undo { name, to_revision } => history::undo(&session.await?, &name, to_revision).await,
+        Command::Undo { name, to_revision, dry_run } => undo::run(&session.await?, &name, to_revision, dry_run).await,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "kubectl-rolloutchain", &mut script);

@@ -11,23 +11,25 @@ use crate::{
 const MOST_DOTS: usize = 10;
 const MOST_PODS: usize = 6;
 
-/// The current step's StatefulSet and pods.
+/// A step's StatefulSet and pods.
 pub(super) type Detail = (Child, Vec<Pod>);
 
 /// The whole chain: a heading, then each step with the reason that it waits.
-pub(super) fn draw(chain: &RolloutChain, detail: Option<&Detail>, now: Timestamp) -> Vec<String> {
+pub(super) fn draw(chain: &RolloutChain, details: &[Detail], now: Timestamp) -> Vec<String> {
     let Some(status) = settled_status(chain) else { return vec![heading(chain)] };
     let width =
         |text: fn(&StepStatus) -> String| status.steps.iter().map(|step| text(step).chars().count()).max().unwrap_or(0);
-    let (names, dots_width, counts_width) = (width(|step| step.name.clone()), width(dots), width(counts));
+    let (names, dots_width, counts_width) =
+        (width(|step| step.name.clone()), width(|step| dots(step, None)), width(counts));
     let mut lines = vec![heading(chain)];
     for (index, step) in status.steps.iter().enumerate() {
         let (branch, trunk) = if index + 1 == status.steps.len() { ("└─", "  ") } else { ("├─", "│ ") };
         let (sign, colour) = look(step.phase);
+        let detail = details.iter().find(|(child, _)| child.id.name == step.stateful_set);
         let elapsed = step.started_at.map(|start| between(start, step.finished_at.unwrap_or(now))).unwrap_or_default();
         let (sign, dots, phase) = (
             colour.apply_to(sign),
-            colour.apply_to(format!("{:dots_width$}", dots(step))),
+            colour.apply_to(format!("{:dots_width$}", dots(step, detail))),
             colour.apply_to(step.phase),
         );
         let line = format!(
@@ -37,28 +39,28 @@ pub(super) fn draw(chain: &RolloutChain, detail: Option<&Detail>, now: Timestamp
         );
         lines.push(line.trim_end().into());
         let is_current = Some(&step.name) == status.current_step.as_ref();
-        if !step.message.is_empty() && (is_current || step.phase != StepPhase::Waiting) {
+        if !step.message.is_empty() && (is_current || !step.message.starts_with("waits for")) {
             lines.push(format!("{trunk}   {}", plain(&step.message)));
         }
-        if let Some((child, pods)) = detail.filter(|(child, _)| is_current && child.id.name == step.stateful_set) {
+        if let Some((child, pods)) = detail.filter(|_| is_current) {
             lines.extend(pod_rows(child, pods).into_iter().map(|row| format!("{trunk}   {}", style(row).dim())));
         }
     }
-    lines.extend(status.current_step.is_none().then(|| remark(status)).flatten());
+    lines.extend(remark(status));
     lines
 }
 
 /// The same without pictures or times, so that a line differs only when something has happened.
 pub(super) fn lines(chain: &RolloutChain) -> Vec<String> {
     let steps = settled_status(chain).into_iter().flat_map(|status| &status.steps).map(|step| {
-        let message = if step.message.is_empty() || step.phase == StepPhase::Waiting {
+        let message = if step.message.is_empty() || step.message.starts_with("waits for") {
             String::new()
         } else {
             format!(": {}", step.message)
         };
         plain(&format!("  {}: {}, {}{message}", step.name, step.phase, counts(step)))
     });
-    steps.chain([heading(chain)]).collect()
+    steps.chain(settled_status(chain).and_then(remark)).chain([heading(chain)]).collect()
 }
 
 fn heading(chain: &RolloutChain) -> String {
@@ -83,12 +85,15 @@ fn heading(chain: &RolloutChain) -> String {
     )
 }
 
-/// What the chain waits for, where that is no step.
+/// What the chain waits for, where that is no step, and any request that keeps failing beside it.
 fn remark(status: &RolloutChainStatus) -> Option<String> {
-    status
-        .condition(ConditionType::Ready)
-        .filter(|_| status.phase != Some(Phase::Ready))
-        .map(|ready| plain(&ready.message))
+    let ready = status.condition(ConditionType::Ready)?;
+    let is_shown = status.phase == Some(Phase::Ready)
+        || status.current().is_some_and(|step| {
+            !step.message.is_empty() && ready.message.contains(step.message.split(". ").next().unwrap_or_default())
+        });
+    let failing = || ready.message.rsplit_once(". cannot ").map(|(_, request)| format!("cannot {request}"));
+    if is_shown { failing() } else { Some(ready.message.clone()) }.map(|text| plain(&text))
 }
 
 fn look(phase: StepPhase) -> (&'static str, Style) {
@@ -111,12 +116,18 @@ fn counts(step: &StepStatus) -> String {
 }
 
 /// One dot a pod, scaled down for a large step: ● ready and updated, ○ ready on the old template, ◌ not ready.
-fn dots(step: &StepStatus) -> String {
+fn dots(step: &StepStatus, detail: Option<&Detail>) -> String {
     let [all, ready, updated] = [step.replicas.unwrap_or(0), step.ready_replicas, step.updated_replicas]
         .map(|count| usize::try_from(count).unwrap_or(0));
     let shown = all.min(MOST_DOTS);
     let scale = |count: usize| (count.min(all) * shown).checked_div(all).unwrap_or(0);
-    let (ready, both) = (scale(ready), scale((ready.min(all) + updated.min(all)).saturating_sub(all)));
+    // The counters give only the least number of pods that are both.
+    let least = (ready.min(all) + updated.min(all)).saturating_sub(all);
+    let (ready, both) = detail.map_or((ready, least), |(child, pods)| {
+        let ready = pods.iter().filter(|pod| pod.owner.as_ref() == Some(&child.id.uid) && pod.is_healthy());
+        (ready.clone().count(), ready.filter(|pod| updated > 0 && pod.revision == child.status.update_revision).count())
+    });
+    let (ready, both) = (scale(ready), scale(both));
     ["●".repeat(both), "○".repeat(ready.saturating_sub(both)), "◌".repeat(shown.saturating_sub(ready))].concat()
 }
 

@@ -72,7 +72,7 @@ fn set_by_hand(live: &Value) -> Map<String, Value> {
 }
 
 async fn preview(cluster: &Cluster, chain: &Arc<RolloutChain>) -> Result<Preview, Error> {
-    let children = cluster.labelled(Kind::STATEFUL_SET, chain).await?;
+    let children = cluster.labelled_for(Kind::STATEFUL_SET, chain.name()).await?;
     let mut pass = Pass::new(Cached { chain: chain.clone(), children, jobs: Vec::new() }, Receipts::default(), true);
     loop {
         match pass.preview(Timestamp::now()) {

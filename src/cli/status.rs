@@ -3,7 +3,7 @@
 use std::{pin::pin, time::Duration};
 
 use console::Term;
-use futures::StreamExt;
+use futures::{StreamExt, future::join_all};
 use jiff::Timestamp;
 use kube::runtime::watcher::Event;
 use tokio::time::{MissedTickBehavior, interval, timeout};
@@ -17,7 +17,7 @@ use super::{
 use crate::{
     client::{self, Kind, LeanChain, Watched},
     planner::settled_status,
-    resource::{self, ConditionType, RolloutChain},
+    resource::{self, ConditionType, RolloutChain, StepStatus},
 };
 
 const REDRAW_EVERY: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ const DENIALS_FORGIVEN: u32 = 6;
 
 pub(super) async fn show(session: &Session, name: &str) -> Result<(), Error> {
     let chain = session.chain(name).await?;
-    say(picture::draw(&chain, detail(session, &chain).await.as_ref(), Timestamp::now()).join("\n"))?;
+    say(picture::draw(&chain, &details(session, &chain).await, Timestamp::now()).join("\n"))?;
     verdict(&chain).unwrap_or(Ok(()))
 }
 
@@ -76,20 +76,28 @@ async fn follow_to_the_end(session: &Session, name: &str) -> Result<(), Error> {
 fn verdict(chain: &RolloutChain) -> Option<Result<(), Error>> {
     let status = settled_status(chain)?;
     match status.holding(ConditionType::Stalled) {
-        Some(stalled) => Some(Err(Error::Refused(format!("{}: {}", stalled.reason, stalled.message)))),
+        // The picture has the message.
+        Some(stalled) => Some(Err(Error::Refused(format!("chain {} is stalled: {}", chain.name(), stalled.reason)))),
         None => status.holding(ConditionType::Ready).map(|_| Ok(())),
     }
 }
 
-/// The pods are a nicety: without the right to list them, or an answer in time, the picture goes without.
-async fn detail(session: &Session, chain: &RolloutChain) -> Option<Detail> {
-    let name = &settled_status(chain)?.current()?.stateful_set;
-    let read = async {
-        let child = session.cluster.get(Kind::STATEFUL_SET, name).await.ok()??;
-        let pods = session.cluster.pods(&child).await.ok()?;
-        Some((child, pods))
+/// The pods of the current step, and of any other whose counters do not tell which of them are updated.
+///
+/// They are a nicety: without the right to list them, or an answer in time, the picture goes without.
+async fn details(session: &Session, chain: &RolloutChain) -> Vec<Detail> {
+    let Some(status) = settled_status(chain) else { return Vec::new() };
+    let is_unclear = |step: &StepStatus| {
+        step.updated_replicas > 0 && Some(step.ready_replicas.max(step.updated_replicas)) < step.replicas
     };
-    timeout(REDRAW_EVERY * 2, read).await.ok()?
+    let wanted =
+        status.steps.iter().filter(|step| status.current_step.as_ref() == Some(&step.name) || is_unclear(step));
+    let read = wanted.map(async |step| {
+        let child = session.cluster.get(Kind::STATEFUL_SET, &step.stateful_set).await.ok()??;
+        let pods = session.cluster.pods_of(&child).await.ok()?;
+        Some((child, pods))
+    });
+    timeout(REDRAW_EVERY * 2, join_all(read)).await.unwrap_or_default().into_iter().flatten().collect()
 }
 
 /// Redraws in place on a terminal, and prints the lines that changed anywhere else.
@@ -111,7 +119,7 @@ impl Screen {
             self.shown = lines;
             return Ok(());
         };
-        let mut lines = picture::draw(chain, detail(session, chain).await.as_ref(), Timestamp::now());
+        let mut lines = picture::draw(chain, &details(session, chain).await, Timestamp::now());
         let (height, width) = terminal.size();
         let rows = |lines: &[String]| {
             lines.iter().map(|line| console::measure_text_width(line).div_ceil(width.into()).max(1)).sum()

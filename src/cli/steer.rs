@@ -36,7 +36,10 @@ pub(super) async fn retry(session: &Session, name: &str) -> Result<(), Error> {
         )));
     }
     session.patch(&chain, json!({keys::RETRY: Timestamp::now()}), json!({})).await?;
-    say(format_args!("chain {name} is retrying revision {}", status.revision))
+    match status.steps.iter().find(|step| step.has_failed_at_abort()) {
+        Some(step) => say(format_args!("chain {name} is running the onAbort hook of {} again", step.name)),
+        None => say(format_args!("chain {name} is retrying revision {}", status.revision)),
+    }
 }
 
 pub(super) async fn approve(session: &Session, name: &str, step: Option<&str>) -> Result<(), Error> {
@@ -56,9 +59,13 @@ pub(super) async fn skip(session: &Session, name: &str, step: Option<&str>) -> R
 }
 
 async fn mark(session: &Session, chain: &RolloutChain, key: &str, step: &Step, done: &str) -> Result<(), Error> {
-    let RolloutChainStatus { revision, rollback, .. } = status(chain)?;
-    session.patch(chain, json!({key: format!("{}@{revision}", step.name)}), json!({})).await?;
-    if rollback.is_some() {
+    let status @ RolloutChainStatus { revision, rollback, .. } = status(chain)?;
+    // A rollback ignores a skip from before it, so this one has to read differently.
+    let was_skipped =
+        status.steps.iter().any(|stored| stored.name == step.name && stored.ledger.gates.spent_skip.is_some());
+    let again = if key == keys::SKIP && was_skipped { format!("#{}", Timestamp::now()) } else { String::new() };
+    session.patch(chain, json!({key: format!("{}@{revision}{again}", step.name)}), json!({})).await?;
+    if rollback.is_some() && (key == keys::APPROVE || status.outcome().is_some()) {
         warn(&format!("revision {revision} was rolled back, so this takes effect only after `retry`"));
     }
     say(format_args!("step {} {done} for revision {revision}", step.name))

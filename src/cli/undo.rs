@@ -1,0 +1,122 @@
+//! `undo`: putting an earlier revision's templates back into the spec.
+
+use console::style;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{Error, applier::Applier, diff::diff, say, session::Session, steer, warn};
+use crate::{
+    client::{Kind, Patch},
+    planner::{Snapshot, Target},
+    resource::{Outcome, RolloutChain, Step},
+    yaml,
+};
+
+pub(super) async fn run(session: &Session, name: &str, to: Option<i64>, dry_run: bool) -> Result<(), Error> {
+    let chain = session.chain(name).await?;
+    let (revision, stored) = choose(session, &chain, to).await?;
+    let snapshot = never_smaller(&chain, stored.clone());
+    let steps = restored(&chain, snapshot.steps);
+    let patch = json!([
+        {"op": "test", "path": "/metadata/generation", "value": chain.generation()},
+        {"op": "replace", "path": "/spec/steps", "value": steps},
+        {"op": "add", "path": "/spec/restartAt", "value": snapshot.restart_at},
+    ]);
+    let cluster = if dry_run { session.cluster.dry_run() } else { session.cluster.clone() };
+    cluster.patch::<IgnoredAny>(Kind::CHAIN, name, Patch::Json(&patch)).await?;
+
+    show(&chain, &steps, &stored)?;
+    for (applier, advice) in
+        Applier::all_of(&chain.metadata).filter_map(|applier| Some((applier, applier.how_to_undo()?)))
+    {
+        warn(&format!("{applier} manages this chain, and will put its own templates back; {advice}"));
+    }
+    if dry_run {
+        say(format_args!("chain {name} would have the templates of revision {revision} again (dry run)"))
+    } else {
+        say(format_args!("chain {name} has the templates of revision {revision} again"))
+    }
+}
+
+/// The revision asked for, or else the last completed one that would change something.
+async fn choose(session: &Session, chain: &RolloutChain, to: Option<i64>) -> Result<(i64, Snapshot), Error> {
+    let refused =
+        |problem: String| Error::Refused(format!("{problem}; see `kubectl rolloutchain history {}`", chain.name()));
+    let status = steer::status(chain)?;
+    let present = Target::digest_of_set(&Target::of_chain(chain));
+    let mut same = None;
+    for old in status
+        .history
+        .iter()
+        .rev()
+        .filter(|old| to.map_or(old.outcome == Some(Outcome::Completed), |number| old.revision == number))
+    {
+        let snapshot = session.cluster.read_archive(&old.controller_revision).await?;
+        let snapshot =
+            snapshot.ok_or_else(|| refused(format!("the templates of revision {} are not stored", old.revision)))?;
+        if to.is_some() || old.digest != present && never_smaller(chain, snapshot.clone()).digest(chain) != present {
+            return Ok((old.revision, snapshot));
+        }
+        same = same.or((old.revision != status.revision).then_some(old.revision));
+    }
+    Err(refused(match (to, same) {
+        (Some(number), _) => format!("revision {number} is not kept"),
+        (None, Some(same)) => {
+            format!("the chain already has the templates of revision {same}, and no completed revision has others")
+        }
+        (None, None) => "no earlier revision was completed".into(),
+    }))
+}
+
+/// Pods that were added since may hold data, or be what keeps the service up.
+fn never_smaller(chain: &RolloutChain, snapshot: Snapshot) -> Snapshot {
+    let steps = || chain.status.iter().flat_map(|status| &status.steps);
+    snapshot.at_least(chain, |name| steps().find(|step| step.stateful_set == name)?.replicas)
+}
+
+fn show(chain: &RolloutChain, steps: &[Step], stored: &Snapshot) -> Result<(), Error> {
+    let name = |step: &Step| step.stateful_set(chain.name());
+    let text = |step: &Step| yaml::for_reading(&json!(step.template));
+    for step in steps {
+        let present = chain.spec.steps.iter().find(|present| name(present) == name(step));
+        let size = Target::of_step(chain.name(), step, None).replicas;
+        let kept =
+            size.zip(stored.target(chain, &name(step)).and_then(|old| old.replicas)).filter(|(size, old)| size != old);
+        let kept = kept
+            .map(|(size, old)| format!("; keeps its {size} pods, though that revision had {old}"))
+            .unwrap_or_default();
+        let lines = diff(&present.map(text).unwrap_or_default(), &text(step));
+        let summary = match (present, lines.is_empty()) {
+            (None, _) => "comes back",
+            (_, true) => "unchanged",
+            (_, false) => "changes",
+        };
+        say(format_args!("  {}: {summary}{kept}", style(&step.name).bold()))?;
+        lines.iter().try_for_each(say)?;
+    }
+    let fate = if chain.spec.prune { "deleted" } else { "released and keeps running" };
+    for dropped in chain.spec.steps.iter().filter(|present| steps.iter().all(|step| name(step) != name(present))) {
+        say(format_args!("  {}: is dropped, and its StatefulSet is {fate}", style(&dropped.name).bold()))?;
+    }
+    if stored.restart_at.is_some() && stored.restart_at != chain.spec.restart_at {
+        say("  restartAt goes back too, which restarts the steps that have had the later one")?;
+    }
+    Ok(())
+}
+
+/// The old templates. Names, gates and order are no part of a revision, so a step that is still there keeps its own.
+fn restored(chain: &RolloutChain, old: Vec<Step>) -> Vec<Step> {
+    let is_same = |one: &Step, other: &Step| one.stateful_set(chain.name()) == other.stateful_set(chain.name());
+    let mut steps = chain.spec.steps.clone();
+    steps.retain(|step| old.iter().any(|was| is_same(was, step)));
+    for (position, mut was) in old.into_iter().enumerate() {
+        match steps.iter_mut().find(|step| is_same(&was, step)) {
+            Some(step) => {
+                was.template.metadata.name = step.template.metadata.name.take();
+                step.template = was.template;
+            }
+            None => steps.insert(position.min(steps.len()), was),
+        }
+    }
+    steps
+}
