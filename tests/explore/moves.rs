@@ -19,12 +19,13 @@ pub struct Setup {
     pub prune: bool,
     pub parallel: bool,
     /// For each kind of gate, in the order they run, the step that has it.
-    pub gates_at: [Option<usize>; Gate::VARIANTS.len()],
+    pub gates_at: [Option<usize>; 5],
 }
 
 impl Setup {
     pub fn place_of(&self, gate: Gate) -> Option<usize> {
-        self.gates_at[gate as usize]
+        // `onAbort` needs a `before` hook, and is there whenever one is.
+        self.gates_at[if gate == Gate::Abort { Gate::Before } else { gate } as usize]
     }
 }
 
@@ -39,7 +40,9 @@ pub enum Move {
     SecondsPass(i64),
     /// Nothing lags, until no StatefulSet has changed for longer than the operator waits between two looks at pods.
     Rest,
-    /// The same, for as many deadlines as it takes.
+    /// Nothing lags, and each of this many turns takes a third of a deadline.
+    Crawl(u8),
+    /// As `Rest`, for as many deadlines as it takes.
     LongRest,
     Edit(Edit),
     /// The step, and the ordinal.
@@ -177,8 +180,9 @@ fn any_move() -> impl Strategy<Value = Move> {
         30 => edit.prop_map(Move::Edit),
         14 => (0..8_u8, select(Fault::VARIANTS)).prop_map(|(requests, fault)| Move::Operate(requests, fault)),
         8 => select(&[3, 3, 40, 700][..]).prop_map(Move::SecondsPass),
-        3 => Just(Move::Rest),
-        1 => Just(Move::LongRest),
+        4 => Just(Move::Rest),
+        2 => Just(Move::LongRest),
+        2 => (4..12_u8).prop_map(Move::Crawl),
         4 => (step(), 0..2).prop_map(|(step, ordinal)| Move::PodFails(step, ordinal)),
         2 => Just(Move::PodsRecover),
         2 => (step(), 0..3).prop_map(|(step, ordinal)| Move::DeletePod(step, ordinal)),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 use rolloutchain::internals::{
     Action, Cached, CheckResult, Child, Fact, Identity, Job, JobState, Pass, Plan, Question, Receipts, Refusal,
-    RolloutChain, Version,
+    RolloutChain,
 };
 
 use crate::{
@@ -18,7 +18,9 @@ use crate::{
     world::World,
 };
 
-const BACKOFF: std::time::Duration = std::time::Duration::from_secs(30);
+/// The words of a server that refuses a request.
+pub const REFUSAL: &str = "no";
+
 /// Far more than four steps need.
 const LONGEST_BURST: usize = 200;
 
@@ -75,6 +77,13 @@ impl Operator {
         false
     }
 
+    /// As in the real shell, a pass ends at a failure unless that request has kept failing.
+    fn fail(&mut self) {
+        if self.pass.as_mut().unwrap().fail(REFUSAL.into()).is_none() {
+            self.end_pass(true);
+        }
+    }
+
     fn end_pass(&mut self, again: bool) {
         self.receipts = self.pass.take().unwrap().finish();
         self.queued |= again;
@@ -116,7 +125,8 @@ impl World {
 
         if self.cluster.refused.is_some_and(|refused| is_of_kind(&action, refused)) {
             self.tell(|| format!("  the operator {}, which is refused", describe(&action)));
-            return Ok(self.operator.rest(Some(now + BACKOFF)));
+            self.operator.fail();
+            return Ok(true);
         }
 
         let strikes = matches!(action, Action::Ask(_)) == (*fault == Fault::ReadFails);
@@ -134,7 +144,8 @@ impl World {
                 }
             }
             (Fault::None, Some(fact)) => self.operator.pass.as_mut().unwrap().learn(fact),
-            _ => self.operator.end_pass(self.cluster.chain.is_some()),
+            _ if self.cluster.chain.is_none() => self.operator.end_pass(false),
+            _ => self.operator.fail(),
         }
         Ok(true)
     }
@@ -178,7 +189,7 @@ fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
             Fact::Pods(child.id.name.clone(), pods.collect())
         }
         Question::Jobs => Fact::Jobs(cluster.jobs.values().cloned().collect()),
-        Question::CreateFailure(child) => Fact::CreateFailure(child.name.clone(), None),
+        Question::PodFailure(child) => Fact::PodFailure(child.name.clone(), None),
         Question::DryRun(manifest) => {
             let target = &manifest.target;
             let is_valid = Template::of(&target.template.spec).image != "invalid";
@@ -187,6 +198,8 @@ fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
         }
         Question::DryRunJob(hook) => Fact::HookVerdict(hook.spec.digest(), Ok(())),
         Question::Snapshot(name) => Fact::Snapshot(name.clone(), cluster.snapshots.get(name).cloned()),
+        Question::HookPods(job) => Fact::HookPods(job.name.clone(), Vec::new()),
+        Question::ReplacesPods(manifest) => Fact::ReplacesPods(manifest.target.name.clone(), true),
         Question::Archives => Fact::Archives(cluster.snapshots.keys().cloned().collect()),
         Question::Checks(queries) => {
             let result = match cluster.prometheus {
@@ -204,9 +217,10 @@ fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
     let is_live = |id: &Identity| live(&id.name) == Some(id);
     match action {
         // As in Kubernetes, an empty version is no precondition.
-        Action::WriteStatus(_, version) | Action::SetFinalizers(_, version) => {
-            cluster.chain.as_ref().is_some_and(|chain| version.0.is_empty() || Version::of(chain) == *version)
-        }
+        Action::WriteStatus(_, version) | Action::SetFinalizers(_, version) => cluster
+            .chain
+            .as_ref()
+            .is_some_and(|chain| version.0.is_empty() || chain.metadata.resource_version.as_ref() == Some(&version.0)),
         Action::Apply(manifest) => live(&manifest.target.name) == manifest.base.as_ref(),
         Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => is_live(child),
         Action::DeletePod { child, pod } => {
@@ -229,7 +243,9 @@ fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             Fact::Chain(cluster.store_chain(chain)?)
         }
         Action::Apply(manifest) => {
-            let spec = Template { replicas: manifest.replicas?, ..Template::of(&manifest.target.template.spec) };
+            let spec = Template::of(&manifest.target.template.spec);
+            let spec =
+                Template { replicas: manifest.replicas?, partition: manifest.partition().or(spec.partition), ..spec };
             if manifest.base.is_none() {
                 cluster.create_set(&manifest.target.name, spec);
             }

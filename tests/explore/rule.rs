@@ -17,7 +17,7 @@ pub enum Rule {
     Untouched,
     /// No step is written while another is in flight.
     OneAtATime,
-    /// A pod is deleted only if it is stuck on a template that never worked.
+    /// A pod is deleted only if it is stuck on a template that never worked, or is left on an abandoned one.
     PodDeletion,
     /// Going back restores the last completed revision, last to first.
     Unwinding,
@@ -57,11 +57,13 @@ pub enum Rule {
     WaitsEnd,
     /// A hook that nothing waits for is stopped.
     HooksStop,
+    /// `onAbort` runs once, on a step that is back, if `before` had started and `after` has not run.
+    Abort,
+    /// A step misses its deadline only after that long without progress, and a revision only once it is that old.
+    FairDeadline,
+    /// An unchanged step is not blamed while a changed one is broken.
+    Blame,
 }
-
-/// Rules that the planner is known to break. They are judged only when `RULE` names one.
-const KNOWN_BROKEN: &[Rule] =
-    &[Rule::HoldGoingBack, Rule::BackMeansPods, Rule::ComesBack, Rule::FixGoesOn, Rule::WaitsEnd, Rule::HooksStop];
 
 static APPLIED: [AtomicU64; Rule::VARIANTS.len()] = [const { AtomicU64::new(0) }; Rule::VARIANTS.len()];
 static ONLY: LazyLock<Option<Rule>> =
@@ -71,7 +73,7 @@ impl Rule {
     /// Counts one application, and says whether it is judged.
     pub fn applies(self) -> bool {
         APPLIED[self as usize].fetch_add(1, Ordering::Relaxed);
-        ONLY.map_or(!KNOWN_BROKEN.contains(&self), |only| only == self)
+        ONLY.is_none_or(|only| only == self)
     }
 
     pub fn applications(self) -> u64 {

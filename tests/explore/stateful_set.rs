@@ -58,6 +58,16 @@ impl Set {
         self.is_up() && self.pods.keys().copied().eq(self.spec.ordinals()) && self.outdated().next().is_none()
     }
 
+    /// How many pods are ready where they should be, less those that should be gone.
+    pub fn score(&self) -> i32 {
+        let is_right =
+            |pod: &Pod| is_healthy(pod) && (!self.spec.updates(pod.ordinal) || pod.revision == self.spec.image);
+        self.pods
+            .values()
+            .map(|pod| if self.spec.ordinals().contains(&pod.ordinal) { i32::from(is_right(pod)) } else { -1 })
+            .sum()
+    }
+
     /// The pods that an update has yet to reach.
     pub fn outdated(&self) -> impl Iterator<Item = &Pod> {
         self.pods.values().filter(|pod| self.spec.updates(pod.ordinal) && pod.revision != self.spec.image)

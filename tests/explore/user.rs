@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use rolloutchain::internals::{
-    Approval, Check, Duration, Gate, OnFailure, RolloutChain, RolloutChainStatus, Step, keys,
+    Approval, Check, ConditionType, Duration, Gate, OnFailure, RolloutChain, RolloutChainStatus, Step, StepPhase, keys,
 };
 use serde_json::{from_value, json};
 
@@ -28,6 +28,7 @@ fn step(setup: Setup, index: usize, image: Image) -> Step {
         approval: has(Gate::Approval).then_some(Approval::Manual),
         before: has(Gate::Before).then(job),
         after: has(Gate::After).then(job),
+        on_abort: has(Gate::Abort).then(job),
         soak: has(Gate::Soak).then_some(Duration(std::time::Duration::from_secs(SOAK.unsigned_abs()))),
         checks: Vec::from_iter(has(Gate::Checks).then(check)),
         ..plain
@@ -115,6 +116,11 @@ impl World {
         self.edit(Edit::Approve);
         for step in &status.steps {
             let Some(set) = self.cluster.sets.get_mut(&step.stateful_set) else { continue };
+            if status.holding(ConditionType::Stalled).is_some_and(|stalled| stalled.reason == "NotRestored")
+                && step.phase == StepPhase::Stalled
+            {
+                return self.edit(Edit::Skip(STEPS.iter().position(|name| *name == step.name).unwrap()));
+            }
             let named = step.message.split_once(&format!("delete pod {}-", step.stateful_set));
             if let Some(ordinal) = named.and_then(|(_, rest)| rest.get(..1)?.parse().ok()) {
                 set.delete_pod(ordinal);

@@ -106,6 +106,13 @@ impl World {
                 self.rest(REST, 2)?;
                 self.judge.after_rest(&self.cluster)?;
             }
+            Move::Crawl(turns) => {
+                for _ in 0..turns {
+                    self.turn(Lag::None)?;
+                    self.cluster.now += SignedDuration::from_secs(DEADLINE / 3);
+                }
+                self.turn(Lag::None)?;
+            }
             Move::LongRest => {
                 // Each step may use a deadline for its pods and one for a gate, on the way there and on the way back.
                 for _ in 0..4 * STEPS.len() {
@@ -114,7 +121,7 @@ impl World {
                         break;
                     }
                 }
-                Judge::after_long_rest(&self.cluster)?;
+                self.judge.after_long_rest(&self.cluster)?;
             }
             Move::PodFails(index, ordinal) => {
                 _ = self.cluster.sets.entry(name(index)).and_modify(|set| set.failing = Some(ordinal));

@@ -2,7 +2,7 @@
 
 use rolloutchain::internals::{JobState, Manifest, RolloutChain, RolloutChainStatus, Step, keys};
 
-use super::{Flight, Judge, Write, name, release, template};
+use super::{Flight, Judge, Write, is_kept, name, release, template};
 use crate::{
     cluster::Cluster,
     rule::{Rule, Verdict, require},
@@ -33,14 +33,26 @@ impl Judge {
         require!(Rule::RecordedFirst, is_recorded, "revision {} is not in the status", stamp.revision);
         if let Some(last) = last {
             require!(Rule::RecordedFirst, last.generation <= stamp.generation, "a later generation is overwritten");
-            require!(Rule::Untouched, last.template != new || last.tampered, "the unchanged {set} is written");
+            let moves_partition =
+                live.is_some_and(|live| live.spec.partition != manifest.partition().or(new.partition));
+            require!(
+                Rule::Untouched,
+                last.template != new || last.tampered || moves_partition,
+                "the unchanged {set} is written"
+            );
         }
         if let Some(live) = live.filter(|_| status.rollback.is_some()) {
             require!(Rule::NothingLost, manifest.replicas >= Some(live.spec.replicas), "a rollback shrinks {set}");
         }
 
-        let is_return = live.is_none() && last.is_some_and(|last| last.template == new || last.replaced == Some(new));
-        if !is_return {
+        let is_return = live.is_none() && last.is_some_and(|last| last.template == new || last.reported == Some(new));
+        if let Some(last) = last.filter(|last| {
+            live.is_none() && last.is_reported && !self.forgotten.contains(set) && is_kept(set, last, cluster)
+        }) {
+            require!(Rule::ComesBack, last.template == new, "{set} comes back on another template");
+        }
+        let only_moves_partition = live.is_some() && last.is_some_and(|last| last.template == new && !last.tampered);
+        if !is_return && !only_moves_partition {
             self.turn(case)?;
         }
         // Taking back a field that has the right value leaves the pods as they are.
@@ -48,10 +60,13 @@ impl Judge {
         let has_landed = is_idle && last.is_some_and(|last| last.template == new && last.flight >= Flight::Landed);
         let write = Write {
             template: new,
-            replaced: last.map(|last| last.template),
+            is_reported: false,
+            reported: last.and_then(|last| last.reported),
             at: cluster.now,
             generation: stamp.generation,
             flight: if has_landed { Flight::Landed } else { Flight::Rolling },
+            best: None,
+            progress: None,
             tampered: false,
         };
         self.writes.insert(set.clone(), write);
@@ -75,8 +90,7 @@ impl Judge {
     }
 
     fn hold(&self, rule: Rule, case @ Case { cluster, chain, step, .. }: Case) -> Verdict {
-        if chain.spec.hold_while_degraded && self.in_plain_sight(&name(step), cluster).is_some_and(Set::has_rolled_out)
-        {
+        if chain.spec.hold_while_degraded && self.in_plain_sight(&name(step), cluster).is_some_and(Set::is_up) {
             for other in
                 chain.spec.steps.iter().filter(|other| other.name != step.name && !self.is_skipped(other, case))
             {
@@ -92,12 +106,21 @@ impl Judge {
     fn unwinding(&self, case @ Case { chain, step, position, new, .. }: Case) -> Verdict {
         let completed =
             |step: &Step| self.completed.steps.iter().flatten().find(|old| old.name == step.name).map(template);
-        require!(Rule::Unwinding, completed(step) == Some(new), "{new:?} is not from the last completed revision");
+        // Going back may keep a larger size.
+        let restores = |step: &Step, template: Template| {
+            completed(step)
+                .is_some_and(|old| Template { replicas: old.replicas.max(template.replicas), ..old } == template)
+        };
+        require!(Rule::Unwinding, restores(step, new), "{new:?} is not from the last completed revision");
+        // Under a hold, a step that is down goes before those that it keeps back.
+        if chain.spec.hold_while_degraded && !self.in_plain_sight(&name(step), case.cluster).is_some_and(Set::is_up) {
+            return Ok(());
+        }
         for later in chain.spec.steps[position + 1..].iter().filter(|later| completed(later).is_some()) {
-            let is_restored = self.writes.get(&name(later)).map(|write| write.template) == completed(later);
+            let is_restored = self.writes.get(&name(later)).is_some_and(|write| restores(later, write.template));
             require!(
                 Rule::Unwinding,
-                is_restored && !self.is_in_flight(later, case),
+                is_restored && (!self.is_in_flight(later, case) || self.cannot_finish(later)),
                 "{} is not restored first",
                 later.name
             );
@@ -108,9 +131,11 @@ impl Judge {
     fn order(&self, case @ Case { cluster, chain, step, position, new, .. }: Case) -> Verdict {
         require!(Rule::Order, new == template(step), "{} gets a template that is not its own", step.name);
         for other in chain.spec.steps.iter().filter(|other| other.name != step.name) {
+            let is_superseded =
+                self.writes.get(&name(other)).is_some_and(|write| write.template != template(other) || write.tampered);
             require!(
                 Rule::OneAtATime,
-                !self.is_in_flight(other, case),
+                !self.is_in_flight(other, case) || is_superseded && self.cannot_finish(other),
                 "{} is written while {} is in flight",
                 step.name,
                 other.name
@@ -162,7 +187,15 @@ impl Judge {
     }
 
     fn is_skipped(&self, step: &Step, Case { status, .. }: Case) -> bool {
-        status.rollback.is_none() && self.is_overridden(keys::SKIP, step, status.revision)
+        let skips = if status.rollback.is_none() { &self.overrides } else { &self.late_overrides };
+        skips.contains(&(keys::SKIP.into(), format!("{}@{}", step.name, status.revision)))
+    }
+
+    /// Whether its template crashes, or leaves it to a person to delete the pods.
+    fn cannot_finish(&self, step: &Step) -> bool {
+        self.writes
+            .get(&name(step))
+            .is_some_and(|write| write.template.image == "crash" || write.template.partition.is_none())
     }
 
     /// Whether a step's last write is still working through its pods, and has time left.

@@ -12,14 +12,16 @@ use std::{
 };
 
 use jiff::Timestamp;
-use rolloutchain::internals::{Action, Child, Gate, Hook, Identity, JobState, Question, RolloutChain, Step, Version};
+use rolloutchain::internals::{
+    Action, Child, Gate, Hook, Identity, JobState, Question, RolloutChain, Step, Version, keys,
+};
 
 use crate::{
     cluster::{Cluster, untouched_fields},
     moves::Answer,
     rule::{Rule, Verdict, require},
     stateful_set::Set,
-    template::Template,
+    template::{Template, works},
     user::SOAK,
 };
 
@@ -27,11 +29,17 @@ use crate::{
 #[derive(Clone)]
 struct Write {
     template: Template,
-    /// The template before it, until a status has told of this write. Deleted in that time, it leaves no trace.
-    replaced: Option<Template>,
+    /// Whether a status has told of it. Deleted before that, it leaves no trace.
+    is_reported: bool,
+    /// The last template that a status has told of.
+    reported: Option<Template>,
     at: Timestamp,
     generation: i64,
     flight: Flight,
+    /// The best score of its pods since, and when they first had it.
+    best: Option<(i32, Timestamp)>,
+    /// The last such high that was in plain sight when a status was written.
+    progress: Option<(i32, Timestamp)>,
     /// Someone has deleted it since, or edited it by hand.
     tampered: bool,
 }
@@ -61,6 +69,9 @@ pub struct Judge {
     pub completed: Completed,
     /// Every annotation that the user has set.
     pub overrides: BTreeSet<(String, String)>,
+    /// The `skip` annotation when the present rollback began, and the others that have come since.
+    skip_at_rollback: Option<String>,
+    late_overrides: BTreeSet<(String, String)>,
     writes: BTreeMap<String, Write>,
     /// The copies that the operator's present pass began with.
     cached: BTreeMap<String, Version>,
@@ -71,6 +82,8 @@ pub struct Judge {
     forgotten: BTreeSet<String>,
     /// What each `after` hook's Job ran for, by its name.
     after_hooks: BTreeMap<String, Release>,
+    /// StatefulSets whose `before` hook has started, with no `after` or `onAbort` finished since.
+    unfinished: BTreeSet<String>,
     hooked: BTreeSet<Release>,
     checked: BTreeSet<Release>,
     /// Those of a completed revision. Going back to it needs no gates, even if they were skipped.
@@ -89,11 +102,22 @@ fn release(step: &Step) -> Release {
     (name(step), template(step))
 }
 
+/// Whether a ControllerRevision still holds the template of a write.
+fn is_kept(set: &str, write: &Write, cluster: &Cluster) -> bool {
+    cluster
+        .snapshots
+        .values()
+        .flat_map(|snapshot| &snapshot.steps)
+        .any(|step| release(step) == (set.into(), write.template))
+}
+
 impl Judge {
     /// Takes note of the cluster as it is now.
     pub fn watch(&mut self, cluster: &Cluster) {
         for job in cluster.jobs.values().filter(|job| job.state == JobState::Succeeded) {
-            self.hooked.extend(self.after_hooks.remove(&job.id.name));
+            if let Some(release) = self.after_hooks.remove(&job.id.name) {
+                self.hooked.insert(release);
+            }
         }
         for (name, write) in &mut self.writes {
             let set = cluster
@@ -101,6 +125,9 @@ impl Judge {
                 .get(name)
                 .filter(|set| set.child.fields == untouched_fields() && set.child.chain.is_some());
             write.tampered |= set.is_none();
+            if let Some(score) = set.map(Set::score).filter(|score| write.best.is_none_or(|(best, _)| *score > best)) {
+                write.best = Some((score, cluster.now));
+            }
             if write.flight == Flight::Rolling && set.is_some_and(Set::has_rolled_out) {
                 write.flight = Flight::Landed;
                 self.first_ready.entry((name.clone(), write.template)).or_insert(cluster.now);
@@ -156,7 +183,7 @@ impl Judge {
         match action {
             Action::WriteStatus(status, _) => self.status(status, chain, cluster),
             Action::Apply(manifest) => self.apply(manifest, chain, cluster),
-            Action::DeletePod { child, pod } => self.pod_deletion(&cluster.sets[child], pod),
+            Action::DeletePod { child, pod } => self.pod_deletion(&cluster.sets[child], pod, chain),
             Action::CreateJob(hook) => self.hook(hook, chain, cluster),
             Action::Delete(child) => deletion(child, chain, cluster),
             _ => Ok(()),
@@ -195,16 +222,60 @@ impl Judge {
     fn hook(&mut self, hook: &Hook, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         let running = cluster.jobs.values().find(|job| job.state == JobState::Running && job.id.name != hook.name);
         require!(Rule::HooksApart, running.is_none() || cluster.jobs.contains_key(&hook.name), "two hooks overlap");
+        let step = chain.spec.steps.iter().find(|step| step.name == hook.step).unwrap();
+        if hook.gate == Gate::Before {
+            self.unfinished.insert(name(step));
+        }
+        if hook.gate == Gate::Abort && !cluster.jobs.contains_key(&hook.name) {
+            self.abort(step, chain, cluster)?;
+        }
         if hook.gate == Gate::After {
-            let step = chain.spec.steps.iter().find(|step| step.name == hook.step).unwrap();
             require!(Rule::Gates, self.has_landed(step), "the after hook runs before {} is ready", step.name);
             self.after_hooks.insert(hook.name.clone(), release(step));
         }
         Ok(())
     }
 
-    fn pod_deletion(&self, set: &Set, pod: &Identity) -> Verdict {
+    fn abort(&mut self, step: &Step, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
+        let has_failed =
+            cluster.jobs.values().any(|job| job.id.name.contains("-abort-") && job.state != JobState::Succeeded);
+        let was_retried = has_failed || chain.annotation(keys::RETRY).is_some();
+        require!(
+            Rule::Abort,
+            self.unfinished.remove(&name(step)) || was_retried,
+            "nothing of {} is left to undo",
+            step.name
+        );
+        let old = self.completed.steps.iter().flatten().find(|old| old.name == step.name).map(template);
+        if let (Some(old), Some(write), Some(_)) =
+            (old, self.writes.get(&name(step)), &chain.status.as_ref().unwrap().rollback)
+        {
+            require!(
+                Rule::Abort,
+                write.template == old && write.flight >= Flight::Landed,
+                "{} is not back yet",
+                step.name
+            );
+        }
+        Ok(())
+    }
+
+    fn pod_deletion(&self, set: &Set, pod: &Identity, chain: &RolloutChain) -> Verdict {
         let pod = set.pods.values().find(|live| live.id == *pod).unwrap();
+        let is_going_back = chain.status.as_ref().is_some_and(|status| status.reverting || status.rollback.is_some());
+        if is_going_back && !set.spec.updates(pod.ordinal) && set.spec.ordinals().contains(&pod.ordinal) {
+            let is_last_to_go = set.pods.values().all(|other| !other.terminating)
+                || self.cached.get(&set.child.id.name) != Some(&set.child.id.version);
+            let helps = pod.revision != set.child.status.current_revision || !works(&pod.revision);
+            require!(
+                Rule::PodDeletion,
+                helps && is_last_to_go,
+                "pod {} on {} is deleted on the way back",
+                pod.id.name,
+                pod.revision
+            );
+            return Ok(());
+        }
         let was_done = self.done_with.get(&set.child.id.name).is_some_and(|images| images.contains(&pod.revision));
         // A hand edit can bring the pod's template back between the look and the deletion.
         let is_superseded = pod.revision != set.spec.image || set.child.fields != untouched_fields();

@@ -1,10 +1,10 @@
 //! What must have happened once nothing lags and nothing moves.
 
 use rolloutchain::internals::{
-    ConditionType, JobState, Outcome, Phase, RolloutChain, RolloutChainStatus, StepStatus, keys, settled_status,
+    ConditionType, JobState, Outcome, Phase, RolloutChain, RolloutChainStatus, Step, StepStatus, keys, settled_status,
 };
 
-use super::{Judge, name, template};
+use super::{Flight, Judge, is_kept, name, release, template};
 use crate::{
     cluster::Cluster,
     rule::{Rule, Verdict, require},
@@ -33,7 +33,12 @@ impl Judge {
                 continue;
             };
             let Some(set) = cluster.sets.get(&name(step)) else {
-                require!(Rule::ComesBack, write.replaced.is_some(), "{} has not come back", step.name);
+                require!(
+                    Rule::ComesBack,
+                    !write.is_reported || !is_kept(&name(step), write, cluster),
+                    "{} has not come back",
+                    step.name
+                );
                 continue;
             };
             let is_broken = set.pods.values().any(|pod| pod.revision == "crash" && pod.revision == set.spec.image)
@@ -48,9 +53,33 @@ impl Judge {
                     step.name
                 );
             }
+            if write.template == template(step)
+                && write.template.image == "crash"
+                && is_broken
+                && !set.is_up()
+                && !self.is_overridden(keys::SKIP, step, status.revision)
+            {
+                self.blame(chain, status, step)?;
+            }
             if !self.is_overridden(keys::SKIP, step, status.revision) {
                 self.gone_back(set, reported, status)?;
             }
+        }
+        Ok(())
+    }
+
+    fn blame(&self, chain: &RolloutChain, status: &RolloutChainStatus, broken: &Step) -> Verdict {
+        let is_about_pods = matches!(reason(status), "WaitingForPods" | "ProgressDeadlineExceeded")
+            && status.current().is_some_and(|step| step.gate.is_none());
+        let current = chain.spec.steps.iter().find(|step| status.current_step.as_ref() == Some(&step.name));
+        if let Some(current) = current.filter(|_| is_about_pods && !self.excused.contains(&release(broken))) {
+            let is_unchanged = self.excused.contains(&release(current))
+                && self.done_with.get(&name(current)).is_some_and(|images| images.contains(template(current).image))
+                && self.writes.get(&name(current)).is_some_and(|write| {
+                    write.flight == Flight::SeenLanded && write.template == template(current) && !write.tampered
+                })
+                && [current.after.is_some(), current.soak.is_some(), !current.checks.is_empty()] == [false; 3];
+            require!(Rule::Blame, !is_unchanged, "{} is blamed while {} is broken", current.name, broken.name);
         }
         Ok(())
     }
@@ -82,7 +111,8 @@ impl Judge {
         let Some(chain) = cluster.chain.as_deref().filter(|chain| !chain.spec.suspend && !chain.is_deleting()) else {
             return true;
         };
-        settled_status(chain).is_some_and(|status| {
+        // A request that keeps failing can hold up a `retry` too.
+        settled_status(chain).or(chain.current_status().filter(|_| cluster.refused.is_some())).is_some_and(|status| {
             let needs_a_person =
                 |step: &StepStatus| step.message.contains("OnDelete") || step.message.contains("approval");
             matches!(status.phase, Some(Phase::Ready | Phase::Stalled)) || status.current().is_some_and(needs_a_person)
@@ -90,8 +120,21 @@ impl Judge {
     }
 
     /// After several deadlines.
-    pub fn after_long_rest(cluster: &Cluster) -> Verdict {
+    pub fn after_long_rest(&self, cluster: &Cluster) -> Verdict {
         require!(Rule::WaitsEnd, Self::is_at_an_end(cluster), "it neither finishes nor stalls");
+        if let Some((chain, status)) = at_work(cluster).filter(|(_, status)| reason(status) == "RolledBack") {
+            for step in chain.spec.steps.iter().filter(|step| step.on_abort.is_some() && step.after.is_none()) {
+                let is_back = cluster.sets.get(&name(step)).is_some_and(Set::has_rolled_out);
+                let is_excused =
+                    self.forgotten.contains(&name(step)) || self.is_overridden(keys::SKIP, step, status.revision);
+                require!(
+                    Rule::Abort,
+                    !is_back || is_excused || !self.unfinished.contains(&name(step)),
+                    "{} is not undone",
+                    step.name
+                );
+            }
+        }
         let Some((_, status)) = at_work(cluster).filter(|(_, status)| status.phase == Some(Phase::Ready)) else {
             return Ok(());
         };

@@ -5,8 +5,10 @@ use rolloutchain::internals::{ConditionType, Outcome, RolloutChain, RolloutChain
 use super::{Flight, Judge, name, release, template};
 use crate::{
     cluster::Cluster,
+    operator::REFUSAL,
     rule::{Rule, Verdict, require},
     stateful_set::Set,
+    user::DEADLINE,
 };
 
 impl Judge {
@@ -23,8 +25,62 @@ impl Judge {
                 self.require_exit_gates(Rule::HonestReady, step, cluster.now)?;
             }
         }
-        if !chain.is_deleting() {
+        // A status that could not be worked out only repeats the last one, with the refusal as its reason.
+        let is_repeat = old
+            .is_some_and(|old| old.steps == new.steps && old.observed_generation != new.observed_generation)
+            && new.condition(ConditionType::Ready).is_some_and(|ready| ready.message == REFUSAL);
+        if !chain.is_deleting() && !is_repeat {
+            self.fair_deadline(old, new, cluster)?;
             self.note_status(old, new, chain, cluster);
+        }
+        Ok(())
+    }
+
+    /// Judges a status that is the first to say that a step's pods have missed their deadline.
+    fn fair_deadline(
+        &mut self,
+        old: Option<&RolloutChainStatus>,
+        new: &RolloutChainStatus,
+        cluster: &Cluster,
+    ) -> Verdict {
+        for name in self.writes.keys().cloned().collect::<Vec<_>>() {
+            let score = self.in_plain_sight(&name, cluster).map(Set::score);
+            let write = self.writes.get_mut(&name).unwrap();
+            let is_new_high =
+                |(best, _): &(i32, _)| score == Some(*best) && write.progress.is_none_or(|(seen, _)| *best > seen);
+            if let Some((best, since)) = write.best.filter(is_new_high) {
+                // The first score is only something to beat.
+                write.progress = Some((best, if write.progress.is_some() { since } else { write.at }));
+            }
+        }
+        let is_late = |status: &RolloutChainStatus| {
+            let stalled = status
+                .holding(ConditionType::Stalled)
+                .is_some_and(|stalled| stalled.reason == "ProgressDeadlineExceeded");
+            let is_about_pods = |text: &str| text.contains("pod") && !text.contains("hook");
+            let cause = status.rollback.as_ref().map(|rollback| rollback.cause.as_str());
+            (cause.or(status.current().filter(|_| stalled).map(|step| step.message.as_str())))
+                .is_some_and(is_about_pods)
+                .then_some(status.revision)
+        };
+        let Some(step) = new.current().filter(|_| is_late(new).is_some() && old.and_then(is_late) != is_late(new))
+        else {
+            return Ok(());
+        };
+        let has_had_time = |since: jiff::Timestamp| cluster.now.duration_since(since).as_secs() >= DEADLINE;
+        require!(
+            Rule::FairDeadline,
+            has_had_time(new.history.last().unwrap().started_at),
+            "revision {} has had no time",
+            new.revision
+        );
+        let write =
+            self.writes.get(&step.stateful_set).filter(|write| write.flight == Flight::Rolling && !write.tampered);
+        if let Some((_, since)) = write
+            .and_then(|write| write.progress)
+            .filter(|_| new.rollback.is_none() || old.is_some_and(|old| old.rollback.is_none()))
+        {
+            require!(Rule::FairDeadline, has_had_time(since), "{} has just made progress", step.name);
         }
         Ok(())
     }
@@ -39,7 +95,16 @@ impl Judge {
         if old.is_some_and(|old| old.outcome() == Some(Outcome::Completed) && old.revision != new.revision) {
             self.completed.sets = cluster.sets.clone();
         }
+        if old.is_some_and(|old| old.rollback.is_some()) {
+            let skip = chain.annotation(keys::SKIP).map(|skip| (keys::SKIP.to_owned(), skip.to_owned()));
+            self.late_overrides
+                .extend(skip.filter(|_| self.skip_at_rollback.as_deref() != chain.annotation(keys::SKIP)));
+        } else {
+            self.skip_at_rollback = chain.annotation(keys::SKIP).map(Into::into);
+            self.late_overrides.clear();
+        }
         if new.outcome() == Some(Outcome::Completed) {
+            self.unfinished.clear();
             self.completed.steps = Some(chain.spec.steps.clone());
             self.excused.extend(chain.spec.steps.iter().map(release));
         }
@@ -49,7 +114,7 @@ impl Judge {
             else {
                 continue;
             };
-            write.replaced = None;
+            (write.is_reported, write.reported) = (true, Some(write.template));
             if write.flight == Flight::Landed && has_rolled_out && !write.tampered {
                 write.flight = Flight::SeenLanded;
             }

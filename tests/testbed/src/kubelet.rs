@@ -190,10 +190,12 @@ async fn report(api: &Api, pod: &DynamicObject, state: State) -> Result<(), Refu
             _ => {}
         }
     }
+    let has_crashed = state == State::Waiting("CrashLoopBackOff");
+    let last = if has_crashed { json!({"terminated": {"exitCode": 3, "reason": "Error"}}) } else { json!({}) };
     let status = json!({
         "phase": phase,
         "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": now}],
-        "containerStatuses": [{"name": spec["containers"][0]["name"], "image": image, "imageID": "", "restartCount": 0, "ready": ready, "state": container}],
+        "containerStatuses": [{"name": spec["containers"][0]["name"], "image": image, "imageID": "", "restartCount": 0, "ready": ready, "state": container, "lastState": last}],
     });
     let patch = json!({"metadata": {"uid": uid}, "status": status});
     api.send(Method::PATCH, &url("/status"), "application/merge-patch+json", &patch).await.map(drop)
