@@ -2,17 +2,20 @@
 //!
 //! One file a behaviour. Each test has a namespace and an operator of its own, and its chain is called `db`.
 
+mod aborting;
 mod adoption;
 mod bad_input;
 mod changes_of_mind;
 mod chart;
 mod checks;
 mod clock;
+mod coming_back;
 mod connection;
 mod containment;
 mod failover;
 mod faults;
 mod gates;
+mod going_back;
 mod hand_edits;
 mod hooks;
 mod integrations;
@@ -29,6 +32,8 @@ mod recovery;
 mod rollback;
 mod start_up;
 mod status;
+mod verdicts;
+mod waiting;
 mod wrap;
 
 /// What nearly every test uses.

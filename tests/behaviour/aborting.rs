@@ -1,0 +1,111 @@
+//! `onAbort`, hooks that nothing waits for, and `gatesOn`.
+
+use crate::prelude::*;
+
+fn switching(image: &str) -> Value {
+    let step = step("a", image).with("before", hook("promote")).with("after", hook("demote"));
+    chain([step]).with("spec/onFailure", "Rollback")
+}
+
+fn jobs(scene: &Scene, part: &str) -> Vec<Value> {
+    scene.list("job").into_iter().filter(|job| job["metadata"]["name"].as_str().unwrap().contains(part)).collect()
+}
+
+#[test]
+fn on_abort_runs_once_after_the_step_is_back() {
+    let scene = Scene::with(&switching("v1").with("spec/steps/0/onAbort", hook("demote")));
+    assert!(jobs(&scene, "-abort-").is_empty());
+    scene.hold("db-a-abort");
+    scene.apply(
+        &switching("missing").with("spec/steps/0/onAbort", hook("demote")).with("spec/steps/0/progressDeadline", "10s"),
+    );
+    scene.await_reason("RollingBack", &["onAbort hook's Job db-a-abort-r2"]);
+    let set = scene.get("statefulset/db-a");
+    assert_eq!((scene.image("db-a").as_str(), &set["status"]["readyReplicas"]), ("v1", &json!(2)));
+    scene.heal();
+    scene.await_reason("RolledBack", &[]);
+    scene.settle();
+    let aborts = jobs(&scene, "-abort-");
+    assert_eq!(aborts.len(), 1);
+    let variables = aborts[0]["spec"]["template"]["spec"]["containers"][0]["env"].as_array().unwrap();
+    assert!(variables.contains(&json!({"name": "ROLLOUTCHAIN_HOOK", "value": "onAbort"})), "{variables:?}");
+    assert!(!scene.status().to_string().contains("did not run"));
+}
+
+#[test]
+fn a_failed_on_abort_stalls_and_a_retry_runs_it_alone() {
+    let aborting = |image, hook_image| {
+        switching(image).with("spec/steps/0/onAbort", hook(hook_image)).with("spec/onFailure", "Halt")
+    };
+    let scene = Scene::with(&aborting("v1", "crash"));
+    scene.apply(&aborting("missing", "crash"));
+    scene.await_image("db-a", "missing");
+    scene.await_reason("WaitingForPods", &["ImagePullBackOff"]);
+    scene.plugin("undo db", "").succeeds();
+    scene.await_reason("HookFailed", &["onAbort"]);
+    scene.apply(&aborting("v1", "demote"));
+    scene.await_reason("HookFailed", &["onAbort"]);
+    let before_hooks = jobs(&scene, "-before-").len();
+    assert!(scene.plugin("retry db", "").ok().contains("onAbort hook of a again"));
+    scene.await_ready();
+    assert_eq!((jobs(&scene, "-abort-").len(), jobs(&scene, "-before-").len()), (2, before_hooks));
+}
+
+#[test]
+fn without_on_abort_the_status_says_that_after_did_not_run() {
+    let scene = Scene::with(&switching("v1"));
+    scene.apply(&switching("missing").with("spec/steps/0/progressDeadline", "10s"));
+    scene.await_reason("RolledBack", &["a: its before hook had started, and its after hook did not run"]);
+}
+
+#[test]
+fn on_abort_needs_a_before_hook() {
+    let scene = Scene::unattended();
+    let chain = abc(&["v1"]).with("spec/steps/0/onAbort", hook("v1"));
+    scene.kubectl("apply -f -", &chain.to_string()).fails_with(1, &["onAbort", "before"]);
+}
+
+#[test]
+fn the_hanging_hook_of_a_skipped_step_is_stopped() {
+    let scene = Scene::with(&abc(&["v1"]));
+    scene.apply(&abc(&["v2"]).with("spec/steps/0/before", hook("missing")).with("spec/progressDeadline", "3s"));
+    scene.await_reason("ProgressDeadlineExceeded", &["before hook"]);
+    scene.plugin("skip db", "").succeeds();
+    scene.await_reason("StepsSkipped", &[]);
+    scene.await_event("HookStopped", "db-a-before-r2");
+    eventually("its Job is gone", || scene.list("job").is_empty());
+}
+
+#[test]
+fn gates_on_pod_change_are_owed_only_when_running_pods_are_replaced() {
+    let gated = |image| {
+        let gates = step("a", image).with("approval", "Manual").with("before", hook("v1")).with("after", hook("v1"));
+        chain([gates.with("gatesOn", "PodChange")])
+    };
+    let scene = Scene::new();
+    scene.apply(&stateful_set(&step("a", "v1")));
+    scene.await_pod("db-a-1", "v1", true);
+    let adopted = gated("v1").with("spec/adopt", true);
+    let grown = adopted.clone().with("spec/steps/0/template/spec/replicas", 3);
+    let labelled = grown.clone().with("spec/steps/0/template/metadata/labels/team", "data");
+    let created = labelled.clone().with(
+        "spec/steps",
+        json!([
+            labelled["spec"]["steps"][0],
+            gated("v1")["spec"]["steps"][0]
+                .clone()
+                .with("name", "b")
+                .with("template", step("b", "v1")["template"].clone())
+        ]),
+    );
+    for change in [&adopted, &grown, &labelled, &created] {
+        scene.roll_out(change);
+    }
+    assert!(scene.list("job").is_empty());
+
+    scene.apply(&created.with(&format!("spec/steps/0/template/spec/{CONTAINER}/image"), "v2"));
+    scene.await_reason("WaitingForApproval", &["a: "]);
+    scene.plugin("approve db", "").succeeds();
+    scene.await_ready();
+    assert_eq!(scene.list("job").len(), 2);
+}
