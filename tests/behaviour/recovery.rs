@@ -160,10 +160,14 @@ fn hold_while_degraded_counts_a_zone_whose_statefulset_is_gone() {
     scene.hold("db-a");
     scene.apply(&zones("v2"));
     scene.await_image("db-a", "v2");
+    scene.hold("db-c");
     scene.delete("statefulset/db-c");
+    scene.steer(|rules| rules.held = ["db-c".into()].into());
+    scene.await_reason("HeldWhileDegraded", &["c: "]);
+    scene.keeps_image("db-b", "v1");
     scene.heal();
     scene.await_ready();
-    scene.assert_order(&["db-a", "db-c", "db-b"], "v2");
+    scene.assert_order(&ABC, "v2");
 }
 
 #[test]

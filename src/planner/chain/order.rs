@@ -92,7 +92,8 @@ fn fix_for_hold<'s, 'a>(cx: Context, held: &StepState, all: &'s [StepState<'a>])
 
 /// One at a time: another step that is in flight finishes or stalls first, and under a hold any unready one recovers.
 fn await_others(cx: Context, step: &StepState, all: &[StepState]) -> Option<Turn> {
+    // A hold outlasts the deadline, so it is the truer reason.
+    let held = holding(cx, step, all).first().map(|down| down.await_pods(Some(step)));
     let busy = all.iter().find(|other| is_busy(other) && other.index != step.index);
-    busy.map(|busy| busy.keep_waiting(format!("revision {}", cx.revision)))
-        .or_else(|| Some(holding(cx, step, all).first()?.await_pods(Some(step))))
+    held.or_else(|| busy.map(|busy| busy.keep_waiting(format!("revision {}", cx.revision))))
 }
