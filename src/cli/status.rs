@@ -77,7 +77,7 @@ fn verdict(chain: &RolloutChain) -> Option<Result<(), Error>> {
     let status = settled_status(chain)?;
     match status.holding(ConditionType::Stalled) {
         // The picture has the message.
-        Some(stalled) => Some(Err(Error::Refused(format!("chain {} is stalled: {}", chain.name(), stalled.reason)))),
+        Some(stalled) => Some(Err(Error::Refused(format!("{}: chain {} is stalled", stalled.reason, chain.name())))),
         None => status.holding(ConditionType::Ready).map(|_| Ok(())),
     }
 }

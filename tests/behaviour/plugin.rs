@@ -41,7 +41,11 @@ fn watching_outlives_a_dropped_watch_and_fails_on_a_stall() {
     proxy.cut_watches();
     scene.heal();
     assert_eq!(watching.wait().code(), Some(1));
-    assert!(watching.log().contains("error: ProgressDeadlineExceeded: b: pod db-b-0"), "{}", watching.log());
+    let log = watching.log();
+    assert!(
+        log.contains("pod db-b-0 is in ImagePullBackOff") && log.contains("error: ProgressDeadlineExceeded: "),
+        "{log}"
+    );
 }
 
 #[test]

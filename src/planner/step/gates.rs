@@ -152,7 +152,9 @@ fn run(step: &mut StepState, hook: Hook) -> Asking<Verdict> {
             let logs = format!("see kubectl -n {} logs job/{}", cx.chain.namespace(), hook.name);
             let how = troubled_pod(cx, job)?
                 .filter(|(_, has_failed)| *has_failed)
-                .map_or(format!("{why}; {logs}"), |(cause, _)| cause.to_string());
+                .map_or(format!("{why}; {logs}"), |(cause, _)| {
+                    format!("{}: {cause}", why.split(':').next().unwrap_or(why))
+                });
             Verdict::Failed(StallReason::HookFailed, format!("the {gate} hook's Job {} failed: {how}", hook.name))
         }
         JobState::Running => {
