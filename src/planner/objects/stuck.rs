@@ -53,3 +53,51 @@ impl Baseline {
             && !self.allows(pod.ordinal, &pod.revision)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::planner::objects::Counters;
+
+    fn child(strategy: Strategy) -> Child {
+        let status = Counters { current_revision: "old".into(), update_revision: "new".into(), ..Counters::default() };
+        Child { replicas: 3, strategy, status, ..Child::default() }
+    }
+
+    fn pod(ordinal: i32, revision: &str) -> Pod {
+        Pod { ordinal, revision: revision.into(), ..Pod::default() }
+    }
+
+    #[test]
+    fn a_pod_blocks_a_fix_only_if_its_deletion_would_help() {
+        for (strategy, pod, blocks) in [
+            (Strategy::Partitioned(0), pod(2, "bad"), true),
+            (Strategy::Partitioned(0), pod(2, "new"), false),
+            (Strategy::Partitioned(0), Pod { ready: true, ..pod(2, "bad") }, false),
+            (Strategy::Partitioned(0), Pod { terminating: true, ..pod(2, "bad") }, false),
+            (Strategy::Partitioned(2), pod(1, "old"), false),
+            (Strategy::Partitioned(2), pod(1, "bad"), true),
+            (Strategy::Partitioned(3), pod(3, "old"), true),
+            (Strategy::OnDelete, pod(0, "old"), true),
+        ] {
+            let pods = [pod];
+            assert_eq!(!blocking(&child(strategy), &pods).is_empty(), blocks, "{strategy:?} {pods:?}");
+        }
+    }
+
+    #[test]
+    fn a_pod_below_the_partition_is_abandoned_on_a_revision_that_it_never_had() {
+        let child = child(Strategy::Partitioned(2));
+        let baseline = Baseline::of(&child, &[pod(0, "old"), pod(1, "canary"), pod(2, "new")]);
+        for (ordinal, revision, abandoned) in [
+            (0, "old", false),
+            (0, "canary", true),
+            (1, "canary", false),
+            (1, "old", false),
+            (1, "bad", true),
+            (2, "bad", false),
+        ] {
+            assert_eq!(baseline.is_abandoned(&child, &pod(ordinal, revision)), abandoned, "{ordinal} on {revision}");
+        }
+    }
+}

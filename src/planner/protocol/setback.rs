@@ -96,3 +96,19 @@ impl Setback {
 fn elapsed(since: Timestamp, now: Timestamp) -> Duration {
     now.duration_since(since).try_into().unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pause_begins_with_the_third_failure_and_doubles_to_a_limit() {
+        let now = Timestamp::default();
+        for (failures, pause) in
+            [(1, None), (2, None), (3, Some(500)), (4, Some(1000)), (9, Some(30_000)), (1000, Some(30_000))]
+        {
+            let setback = (0..failures).fold(None, |before, _| Some(Setback::after_failure(before, "no".into(), now)));
+            assert_eq!(setback.unwrap().pause_left(now), pause.map(Duration::from_millis), "{failures}");
+        }
+    }
+}

@@ -40,3 +40,39 @@ pub fn replaced_pods(live: &Value, outcome: &Value) -> i32 {
     // Pods that are missing are not outdated.
     moved.max(if is_same && !has_all_pods { 0 } else { outdated })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With three pods, of which `updated` have its template.
+    fn set((image, replicas, partition, start): (&str, i32, i32, i32), updated: i32) -> Value {
+        json!({
+            "metadata": {"name": "db-a"},
+            "spec": {
+                "replicas": replicas,
+                "selector": {},
+                "ordinals": {"start": start},
+                "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": partition}},
+                "template": {"spec": {"containers": [{"image": image}]}},
+            },
+            "status": {"replicas": 3, "updatedReplicas": updated},
+        })
+    }
+
+    #[test]
+    fn only_a_new_pod_template_a_lower_partition_or_other_ordinals_replace_pods() {
+        for (before, updated, after, replaced) in [
+            (("v1", 3, 0, 0), 3, ("v1", 3, 0, 0), 0),
+            (("v1", 3, 0, 0), 3, ("v1", 5, 0, 0), 0),
+            (("v1", 3, 0, 0), 3, ("v1", 1, 0, 0), 0),
+            (("v1", 3, 0, 0), 3, ("v2", 3, 0, 0), 3),
+            (("v1", 3, 0, 0), 3, ("v2", 1, 0, 0), 1),
+            (("v1", 3, 0, 0), 3, ("v2", 3, 3, 0), 0),
+            (("v2", 3, 2, 0), 1, ("v2", 3, 0, 0), 2),
+            (("v1", 3, 0, 0), 3, ("v1", 3, 0, 2), 2),
+        ] {
+            assert_eq!(replaced_pods(&set(before, updated), &set(after, updated)), replaced, "{before:?} to {after:?}");
+        }
+    }
+}

@@ -137,3 +137,28 @@ fn is_quantity(text: &str) -> bool {
     let exponent = suffix.strip_prefix(['e', 'E']).is_some_and(|power| power.parse::<i64>().is_ok());
     !text.is_empty() && (exponent || SUFFIXES.contains(&suffix))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_mistake_names_its_field() {
+        for (value, words) in [
+            (json!({"replicas": 3, "runAsUser": 4_294_967_297_u64, "labels": {"limits": "none"}}), None),
+            (json!({"limits": {"cpu": 0.5, "memory": "1e3"}, "sizeLimit": "1Gi"}), None),
+            (json!({"replicas": 4_294_967_297_u64}), Some("spec.replicas: 4294967297 does not fit")),
+            (json!({"ports": [{"containerPort": 1.5}]}), Some("spec.ports[0].containerPort: 1.5 must be a whole")),
+            (json!({"requests": {"memory": "1GB"}}), Some("spec.requests.memory: \"1GB\" is not a quantity")),
+        ] {
+            let found = walk(&value, "spec", Expect::Int32).err().map(|mistake| mistake.to_string());
+            assert_eq!(
+                found.as_ref().map(|found| words.is_some_and(|words| found.starts_with(words))),
+                words.map(|_| true),
+                "{found:?}"
+            );
+        }
+    }
+}
