@@ -13,6 +13,7 @@ commonAnnotations:
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/template/metadata/annotations", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/before[]/template/metadata/annotations", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/after[]/template/metadata/annotations", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/onAbort[]/template/metadata/annotations", create: true}
 
 # For `labels` with neither option. kustomize 5.0 ignores this.
 labels:
@@ -24,6 +25,7 @@ templateLabels:
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/template/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/before[]/template/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/after[]/template/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/onAbort[]/template/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/volumeClaimTemplates[]/metadata/labels", create: true}
 
 # For `commonLabels`, and `labels` with `includeSelectors`.
@@ -32,10 +34,12 @@ commonLabels:
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/template/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/before[]/template/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/after[]/template/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/onAbort[]/template/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/volumeClaimTemplates[]/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/selector/matchLabels", create: true}
   - {kind: RolloutChain, path: spec/steps/before/selector/matchLabels}
   - {kind: RolloutChain, path: spec/steps/after/selector/matchLabels}
+  - {kind: RolloutChain, path: spec/steps/onAbort/selector/matchLabels}
   - {kind: RolloutChain, path: spec/steps/template/spec/template/spec/topologySpreadConstraints/labelSelector/matchLabels}
   - {kind: RolloutChain, path: spec/steps/template/spec/template/spec/affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution/labelSelector/matchLabels}
   - {kind: RolloutChain, path: spec/steps/template/spec/template/spec/affinity/podAffinity/preferredDuringSchedulingIgnoredDuringExecution/podAffinityTerm/labelSelector/matchLabels}
@@ -47,6 +51,7 @@ images:
   - {kind: RolloutChain, path: spec/steps/template/spec/template/spec/volumes/image/reference}
   - {kind: RolloutChain, path: spec/steps/before/template/spec/volumes/image/reference}
   - {kind: RolloutChain, path: spec/steps/after/template/spec/volumes/image/reference}
+  - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/image/reference}
 
 # Where `vars` are expanded.
 varReference:
@@ -76,5 +81,14 @@ varReference:
   - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/command}
   - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/env/value}
   - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/volumeMounts/mountPath}
+  - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/args}
+  - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/command}
+  - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/env/value}
+  - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/volumeMounts/mountPath}
+  - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/args}
+  - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/command}
+  - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/env/value}
+  - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/volumeMounts/mountPath}
   - {kind: RolloutChain, path: spec/steps/before/template/spec/volumes/nfs/server}
   - {kind: RolloutChain, path: spec/steps/after/template/spec/volumes/nfs/server}
+  - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/nfs/server}

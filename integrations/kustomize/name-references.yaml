@@ -21,6 +21,12 @@ nameReference:
       - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/env/valueFrom/configMapKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/containers/envFrom/configMapRef/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/envFrom/configMapRef/name}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/configMap/name}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/projected/sources/configMap/name}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/env/valueFrom/configMapKeyRef/name}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/env/valueFrom/configMapKeyRef/name}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/envFrom/configMapRef/name}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/envFrom/configMapRef/name}
   - kind: Secret
     version: v1
     fieldSpecs:
@@ -45,18 +51,27 @@ nameReference:
       - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/env/valueFrom/secretKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/containers/envFrom/secretRef/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/envFrom/secretRef/name}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/secret/secretName}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/projected/sources/secret/name}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/imagePullSecrets/name}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/env/valueFrom/secretKeyRef/name}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/env/valueFrom/secretKeyRef/name}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/envFrom/secretRef/name}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/envFrom/secretRef/name}
   - kind: ServiceAccount
     version: v1
     fieldSpecs:
       - {kind: RolloutChain, path: spec/steps/template/spec/template/spec/serviceAccountName}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/serviceAccountName}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/serviceAccountName}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/serviceAccountName}
   - kind: PersistentVolumeClaim
     version: v1
     fieldSpecs:
       - {kind: RolloutChain, path: spec/steps/template/spec/template/spec/volumes/persistentVolumeClaim/claimName}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/volumes/persistentVolumeClaim/claimName}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/volumes/persistentVolumeClaim/claimName}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/persistentVolumeClaim/claimName}
   - kind: Service
     version: v1
     fieldSpecs:
@@ -73,3 +88,4 @@ nameReference:
       - {kind: RolloutChain, path: spec/steps/template/spec/template/spec/priorityClassName}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/priorityClassName}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/priorityClassName}
+      - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/priorityClassName}
