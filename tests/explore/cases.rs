@@ -1,7 +1,7 @@
 //! Histories that are too rare to leave to the seed.
 
 use crate::{
-    moves::{Edit, Fault, Lag, Move, Setup},
+    moves::{Edit, Fault, Hooks, Lag, Move, Setup},
     replay,
     template::Change,
 };
@@ -32,4 +32,73 @@ fn under_a_hold_a_step_does_not_go_first_for_a_controller_that_is_down() {
         Move::Operate(7, Fault::None),
     ];
     replay(Setup { starts_rolled_out: true, hold_while_degraded: true, ..Setup::default() }, &moves);
+}
+
+fn rolled_out() -> Setup {
+    Setup { starts_rolled_out: true, ..Setup::default() }
+}
+
+fn change(step: usize, change: Change) -> Move {
+    Move::Edit(Edit::One(step, change))
+}
+
+#[test]
+fn a_rollback_reaches_the_pods_below_a_partition() {
+    let moves = [
+        change(0, Change::Partition(Some(2))),
+        Move::Rest,
+        change(0, Change::Partition(Some(1))),
+        change(0, Change::Image("v2")),
+        change(1, Change::Image("crash")),
+        Move::LongRest,
+        Move::Rest,
+    ];
+    replay(Setup { rollback: true, ..rolled_out() }, &moves);
+}
+
+#[test]
+fn the_hanging_hook_of_a_skipped_step_is_stopped() {
+    let moves = [
+        Move::Hooks(Hooks::Hang),
+        change(0, Change::Image("v2")),
+        Move::Rest,
+        Move::Edit(Edit::Skip(0)),
+        Move::LongRest,
+    ];
+    replay(Setup { gates_at: [None, Some(0), None, None, None], ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_rollback_undoes_a_before_hook() {
+    let moves = [change(0, Change::Image("crash")), Move::LongRest];
+    replay(Setup { rollback: true, gates_at: [None, Some(0), None, None, None], ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_fix_does_not_wait_for_a_step_that_crashes() {
+    let moves = [change(1, Change::Image("crash")), Move::Rest, Move::Edit(Edit::All(Change::Image("v3"))), Move::Rest];
+    replay(rolled_out(), &moves);
+}
+
+#[test]
+fn a_broken_step_is_blamed_before_an_unchanged_one_that_it_takes_down() {
+    replay(rolled_out(), &[change(1, Change::Image("crash")), Move::Rest, Move::PodFails(0, 0), Move::Rest]);
+}
+
+#[test]
+fn ordinals_that_move_and_move_back_need_their_pods() {
+    for turns in 1..5 {
+        for lag in [Lag::None, Lag::Kubelet, Lag::Controller] {
+            let moves = [
+                change(0, Change::Replicas(1)),
+                Move::Rest,
+                change(0, Change::FirstOrdinal(2)),
+                change(1, Change::Image("v2")),
+                Move::Run(turns, Lag::None),
+                change(0, Change::FirstOrdinal(0)),
+                Move::Run(3, lag),
+            ];
+            replay(Setup { parallel: true, ..rolled_out() }, &moves);
+        }
+    }
 }

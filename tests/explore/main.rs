@@ -17,7 +17,11 @@ mod trace;
 mod user;
 mod world;
 
-use std::{cell::RefCell, collections::HashMap};
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestError, TestRunner};
 
@@ -30,6 +34,8 @@ use crate::{
 };
 
 const THREADS: u64 = 2;
+
+static ANY_HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
@@ -45,9 +51,18 @@ fn explore(seed: u64, cases: u32) {
         ..Config::default()
     };
     let starts = RefCell::new(HashMap::new());
+    let has_failed = Cell::new(false);
     let result = TestRunner::new(config).run(&moves::history(), |(setup, moves)| {
+        // One story is enough.
+        if ANY_HAS_FAILED.load(Ordering::Relaxed) && !has_failed.get() {
+            return Ok(());
+        }
         let start = starts.borrow_mut().entry(setup).or_insert_with(|| World::at_start(setup, false)).clone();
-        start.and_then(|mut world| world.play(&moves)).map_err(TestCaseError::fail)
+        start.and_then(|mut world| world.play(&moves)).map_err(|why| {
+            has_failed.set(true);
+            ANY_HAS_FAILED.store(true, Ordering::Relaxed);
+            TestCaseError::fail(why)
+        })
     });
     match result {
         Ok(()) => trace::print(seed),
@@ -62,7 +77,7 @@ fn explore(seed: u64, cases: u32) {
 /// Plays one history, and tells its story if it breaks a guarantee.
 #[track_caller]
 fn replay(setup: Setup, moves: &[Move]) {
-    let mut world = World::at_start(setup, true).unwrap();
+    let mut world = World::at_start(setup, true).unwrap_or_else(|why| panic!("broken: {why}\n{setup:?}"));
     if let Err(why) = world.play(moves) {
         panic!("broken: {why}\n{setup:?}\n{}", world.story());
     }
