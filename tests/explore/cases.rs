@@ -87,18 +87,17 @@ fn a_broken_step_is_blamed_before_an_unchanged_one_that_it_takes_down() {
 
 #[test]
 fn ordinals_that_move_and_move_back_need_their_pods() {
-    for turns in 1..5 {
-        for lag in [Lag::None, Lag::Kubelet, Lag::Controller] {
-            let moves = [
-                change(0, Change::Replicas(1)),
-                Move::Rest,
-                change(0, Change::FirstOrdinal(2)),
-                change(1, Change::Image("v2")),
-                Move::Run(turns, Lag::None),
-                change(0, Change::FirstOrdinal(0)),
-                Move::Run(3, lag),
-            ];
-            replay(Setup { parallel: true, ..rolled_out() }, &moves);
-        }
-    }
+    let moves = [
+        change(0, Change::Replicas(1)),
+        Move::Rest,
+        change(0, Change::FirstOrdinal(2)),
+        change(1, Change::Image("v2")),
+        Move::Run(1, Lag::None),
+        Move::Run(3, Lag::Operator),
+        change(0, Change::FirstOrdinal(0)),
+        Move::Operate(0, Fault::None),
+        Move::Run(1, Lag::ChildCache),
+        Move::Run(2, Lag::Kubelet),
+    ];
+    replay(Setup { parallel: true, ..rolled_out() }, &moves);
 }

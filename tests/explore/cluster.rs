@@ -85,8 +85,9 @@ impl Cluster {
         for name in self.sets.keys().cloned().collect::<Vec<_>>() {
             let version = self.next_version();
             let set = self.sets.get_mut(&name).unwrap();
-            set.sync(version);
+            // A sync reports the pods as it found them, not as it leaves them.
             let counters = set.counters();
+            set.sync(version);
             if set.child.deleting && set.pods.is_empty() {
                 self.remove_set(&name, false);
             } else if counters != set.child.status {
