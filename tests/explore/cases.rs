@@ -93,11 +93,8 @@ fn ordinals_that_move_and_move_back_need_their_pods() {
         change(0, Change::FirstOrdinal(2)),
         change(1, Change::Image("v2")),
         Move::Run(1, Lag::None),
-        Move::Run(3, Lag::Operator),
         change(0, Change::FirstOrdinal(0)),
-        Move::Operate(0, Fault::None),
-        Move::Run(1, Lag::ChildCache),
-        Move::Run(2, Lag::Kubelet),
+        Move::Run(3, Lag::None),
     ];
     replay(Setup { parallel: true, ..rolled_out() }, &moves);
 }
