@@ -1,6 +1,6 @@
 //! What counts as ready, as progress and as the cause, and how the status says it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::prelude::*;
 
@@ -78,18 +78,17 @@ fn the_changed_step_is_blamed_when_it_takes_an_unchanged_one_down() {
 
 #[test]
 fn an_undo_does_not_inherit_the_missed_deadline_of_the_revision_before_it() {
-    let hurried = |images| abc(images).with("spec/progressDeadline", "15s");
-    let scene = Scene::with(&hurried(&["v1", "v1"]));
+    let scene = Scene::with(&abc(&["v1", "v1"]));
     scene.hold("db-b");
-    scene.apply(&hurried(&["v2", "v2"]));
+    scene.apply(&abc(&["v1", "v2"]).with("spec/steps/0/progressDeadline", "8s"));
     scene.await_image("db-b", "v2");
     scene.take_down("db-a-0");
-    scene.await_reason("ProgressDeadlineExceeded", &[]);
+    scene.steer(|rules| rules.held.clear());
+    scene.await_reason("ProgressDeadlineExceeded", &["a: "]);
+    let undone = Instant::now();
     scene.plugin("undo db", "").succeeds();
-    eventually("it has begun", || scene.status()["revision"] == 3);
-    stays("it has time", || scene.status()["phase"] == "Progressing");
-    scene.heal();
-    scene.plugin("status db --watch", "").succeeds();
+    scene.plugin("status db --watch", "").fails_with(1, &["ProgressDeadlineExceeded"]);
+    assert!(undone.elapsed() >= Duration::from_secs(8), "stalled after {:?}", undone.elapsed());
 }
 
 #[test]
@@ -162,6 +161,25 @@ fn a_pod_that_cannot_be_created_has_the_reason_from_the_events() {
     let scene = Scene::with(&abc(&["v1"]));
     scene.apply(&abc(&["v1"]).with("spec/steps/0/template/spec/template/spec/priorityClassName", "unknown"));
     scene.await_reason("WaitingForPods", &["db-a-1 cannot be created", "no PriorityClass with name unknown"]);
+}
+
+#[test]
+fn a_pod_that_cannot_be_replaced_has_the_reason_from_the_events() {
+    let scene = Scene::with(&abc(&["v1"]));
+    let (name, kinds) =
+        (json!({"name": scene.namespace}), "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic");
+    let rules = json!([{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["DELETE"]}]);
+    let only_here = json!({"matchLabels": {"kubernetes.io/metadata.name": scene.namespace}});
+    let policy = json!({
+        "matchConstraints": {"resourceRules": rules, "namespaceSelector": only_here},
+        "validations": [{"expression": "false", "message": "pods are frozen"}],
+    });
+    scene.create(&format!("{kinds}ies"), &json!({"metadata": name, "spec": policy}));
+    let binding = json!({"policyName": scene.namespace, "validationActions": ["Deny"]});
+    scene.create(&format!("{kinds}ybindings"), &json!({"metadata": name, "spec": binding}));
+    eventually("it is in force", || scene.kubectl("delete pod db-a-1 --dry-run=server", "").stderr.contains("frozen"));
+    scene.apply(&abc(&["v2"]));
+    scene.await_reason("WaitingForPods", &["cannot be replaced", "pods are frozen"]);
 }
 
 #[test]
