@@ -54,7 +54,16 @@ async fn choose(session: &Session, chain: &RolloutChain, to: Option<i64>) -> Res
         let snapshot = session.cluster.read_archive(&old.controller_revision).await?;
         let snapshot =
             snapshot.ok_or_else(|| refused(format!("the templates of revision {} are not stored", old.revision)))?;
-        if to.is_some() || old.digest != present && never_smaller(chain, snapshot.clone()).digest(chain) != present {
+        let differs = to.is_some() || old.digest != present;
+        if differs && to.is_none() && never_smaller(chain, snapshot.clone()).digest(chain) == present {
+            // Going further back unasked would downgrade the database in place of shrinking it.
+            return Err(refused(format!(
+                "the chain already has the templates of revision {}, but for a larger size, which undo keeps; \
+                 lower replicas in the chain, or pass --to-revision",
+                old.revision
+            )));
+        }
+        if differs {
             return Ok((old.revision, snapshot));
         }
         same = same.or((old.revision != status.revision).then_some(old.revision));

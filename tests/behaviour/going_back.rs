@@ -121,3 +121,13 @@ fn undo_shows_what_it_changes_and_keeps_a_larger_size() {
     let history = scene.plugin("history db", "").ok();
     assert!(history.contains("a:replicas=3 b=missing"), "{history}");
 }
+
+#[test]
+fn undoing_a_scale_up_does_not_go_on_to_an_older_image() {
+    let scene = Scene::with(&abc(&["v1"]));
+    scene.roll_out(&abc(&["v2"]));
+    scene.hold("db-a-2");
+    scene.apply(&abc(&["v2"]).with("spec/steps/0/template/spec/replicas", 3));
+    scene.await_reason("WaitingForPods", &["db-a-2"]);
+    scene.plugin("undo db", "").fails_with(1, &["revision 2", "larger size", "--to-revision"]);
+}
