@@ -52,3 +52,33 @@ fn a_step_comes_back_on_the_template_it_had_while_an_earlier_one_waits() {
     scene.await_ready();
     scene.assert_order(&AB, "v2");
 }
+
+#[test]
+fn coming_back_does_not_let_a_new_template_past_a_hold_or_an_earlier_step() {
+    for (hold, down, reason) in [(true, "db-c-0", "HeldWhileDegraded"), (false, "db-a-0", "WaitingForPods")] {
+        let zones = |images| abc(images).with("spec/holdWhileDegraded", hold);
+        let scene = Scene::with(&zones(&["v1", "v1", "v1"]));
+        scene.take_down(down);
+        scene.apply(&zones(&["v1", "v2", "v1"]));
+        scene.await_reason(reason, &[down]);
+        orphan_and_await(&scene, "db-b");
+        scene.keeps_image("db-b", "v1");
+        scene.heal();
+        scene.await_ready();
+    }
+}
+
+#[test]
+fn it_comes_back_at_the_size_that_a_rollback_has_kept() {
+    let sized = |image, replicas: i32| {
+        chain([step("a", image).with_spec("replicas", replicas)]).with("spec/onFailure", "Rollback")
+    };
+    let scene = Scene::with(&sized("v1", 1));
+    scene.apply(&sized("v2", 2).with("spec/steps/0/after", hook("crash")));
+    scene.await_reason("RolledBack", &["rolled back to revision 1"]);
+    let pods = scene.uids("pod?labelSelector=app%3Da");
+    scene.apply(&sized("v3", 2).with("spec/steps/0/approval", "Manual"));
+    scene.await_reason("WaitingForApproval", &[]);
+    orphan_and_await(&scene, "db-a");
+    assert_eq!(scene.uids("pod?labelSelector=app%3Da"), pods);
+}

@@ -4,7 +4,8 @@ use crate::planner::step::{Context, StepState};
 
 /// The steps that keep this one back. One that has changed comes first, as the likelier cause.
 pub(super) fn holding<'s, 'a>(cx: Context, step: &StepState, all: &'s [StepState<'a>]) -> Vec<&'s StepState<'a>> {
-    if !cx.chain.spec.hold_while_degraded || step.is_down() || step.child.is_none() {
+    // A StatefulSet that has just come back around its pods counts none of them yet.
+    if !cx.chain.spec.hold_while_degraded || step.child.is_none_or(|child| child.is_observed() && step.is_down()) {
         return Vec::new();
     }
     let is_unready = |other: &StepState| {

@@ -75,7 +75,7 @@ fn fix_in_flight<'s, 'a>(steps: &'s [StepState<'a>]) -> Option<&'s StepState<'a>
         Position::Waiting | Position::Superseded => true,
         position => !position.is_finished() && !step.was_done_with_target(),
     };
-    steps.iter().find(is_changed).filter(|step| step.position() == Position::Superseded)
+    steps.iter().find(is_changed).filter(|step| step.position() == Position::Superseded && !step.has_only_come_back())
 }
 
 /// A held step waits for the one that is down, whose own new template waits for the held one. So the one that is down

@@ -67,8 +67,9 @@ impl StepState<'_> {
         };
         // Only housekeeping gives an existing StatefulSet an owner, since that needs a fresh look at the chain.
         let owned = goes_with(chain, adopted) && self.child.is_none_or(|child| child.controller.is_some());
-        let (marks, size) =
-            (Marks { chain: chain.name().into(), step: self.spec.name.clone(), stamp, owned }, self.size(&target));
+        let marks = Marks { chain: chain.name().into(), step: self.spec.name.clone(), stamp, owned };
+        // It may have kept a larger size than that template's, and would delete the pods that it has just taken back.
+        let size = self.size(&target).max(self.memory.status().replicas.filter(|_| ground == Ground::Deleted));
         Box::new(Manifest::new(target, marks, size, self.child.map(AsRef::as_ref), ground))
     }
 

@@ -125,6 +125,11 @@ impl StepState<'_> {
         ) && !self.is_down()
     }
 
+    /// Whether our only write to its StatefulSet was to create it again, on a template that it was done with.
+    pub fn has_only_come_back(&self) -> bool {
+        self.child.is_some_and(|child| child.generation == 1) && self.memory.written == self.memory.done_with
+    }
+
     pub fn was_written_for_this_revision(&self) -> bool {
         self.child.and_then(|child| child.stamp.as_ref()).is_some_and(|stamp| stamp.revision == self.cx.revision)
     }

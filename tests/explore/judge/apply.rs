@@ -67,7 +67,8 @@ impl Judge {
             flight: if has_landed { Flight::Landed } else { Flight::Rolling },
             best: None,
             progress: None,
-            tampered: false,
+            // It comes back at the size that it had, which may have been a hand edit.
+            tampered: live.is_none() && manifest.replicas != Some(new.replicas),
         };
         self.writes.insert(set.clone(), write);
         Ok(())
