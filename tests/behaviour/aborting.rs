@@ -109,3 +109,31 @@ fn gates_on_pod_change_are_owed_only_when_running_pods_are_replaced() {
     scene.await_ready();
     assert_eq!(scene.list("job").len(), 2);
 }
+
+#[test]
+fn on_abort_does_not_run_if_after_finishes_on_the_way_back() {
+    let aborting = |image| switching(image).with("spec/steps/0/onAbort", hook("demote"));
+    let scene = Scene::with(&aborting("v1"));
+    scene.hold("db-a-after");
+    scene.apply(&aborting("v2"));
+    eventually("after has started", || jobs(&scene, "-after-r2").len() == 1);
+    scene.plugin("undo db", "").succeeds();
+    scene.await_reason("WaitingForHook", &["an earlier hook"]);
+    scene.heal();
+    scene.await_ready();
+    assert!(jobs(&scene, "-abort-").is_empty());
+}
+
+#[test]
+fn a_step_that_does_not_come_back_says_that_on_abort_is_still_to_run() {
+    let aborting = |image| switching(image).with("spec/steps/0/onAbort", hook("demote"));
+    let scene = Scene::with(&aborting("v1"));
+    scene.hold("db-a-1");
+    scene.apply(&aborting("v2"));
+    scene.await_pod("db-a-1", "v2", false);
+    scene.apply(&aborting("v2").with("spec/steps/0/progressDeadline", "4s"));
+    scene.await_reason("RolledBack", &["a is not ready", "onAbort runs only once it is ready"]);
+    scene.apply(&aborting("v2"));
+    scene.heal();
+    eventually("it has run", || jobs(&scene, "-abort-").len() == 1);
+}

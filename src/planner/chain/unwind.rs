@@ -12,12 +12,11 @@ pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
     let mut held = None;
     for index in (0..steps.len()).rev() {
         let Some(step) = steps.get(index) else { continue };
-        let is_disturbed = step.position().needs_write() || step.abandoned_pod.is_some();
-        if let Some(down) = holding(cx, step, steps).first().filter(|_| is_disturbed) {
+        if let Some(down) = holding(cx, step, steps).first().filter(|_| is_to_be_disturbed(step)) {
             held.get_or_insert(down.await_pods(Some(step)));
             continue;
         }
-        let is_last = !steps.iter().take(index).any(|earlier| earlier.position().needs_write());
+        let is_last = !steps.iter().take(index).any(|earlier| is_to_be_disturbed(earlier) || earlier.owes_abort());
         let turn = match (step.position(), &step.abandoned_pod) {
             (Position::Waiting | Position::Superseded, _) => Some(step.write(Order::OutOfTurn)),
             (_, Some(pod)) => Some(step.replace(pod)),
@@ -38,4 +37,8 @@ pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
     // A rollback names such pods when it has ended.
     let stranded = || steps.iter().find_map(|step| Some(step.turn(Stall::NotRestored(step.stranded.clone()?))));
     Ok(held.or_else(|| stranded().filter(|_| cx.direction == Direction::Revert)).into_iter().collect())
+}
+
+fn is_to_be_disturbed(step: &StepState) -> bool {
+    step.position().needs_write() || step.abandoned_pod.is_some()
 }

@@ -16,8 +16,6 @@ use crate::{
     },
 };
 
-const MISSED_AFTER: &str = "its before hook had started, and its after hook did not run";
-
 /// `failing` is a request that the chain gets by without.
 pub(crate) fn fill(
     cx: Context,
@@ -61,8 +59,7 @@ pub(crate) fn fill(
         Phase::Stalled => Some(ConditionType::Stalled),
         _ => (!cx.chain.spec.suspend).then_some(ConditionType::Reconciling),
     };
-    let missed =
-        steps.iter().filter(|step| step.has_missed_after()).map(|step| format!("{}: {MISSED_AFTER}", step.spec.name));
+    let missed = steps.iter().filter_map(|step| Some(format!("{}: {}", step.spec.name, unfinished_hook(step)?)));
     let failing = failing.map(|setback| setback.message.clone()).filter(|words| !message.contains(words));
     let message = [message.clone()].into_iter().chain(missed).chain(failing).collect::<Vec<_>>().join(". ");
     set_conditions(status, holding, reason, &message, cx.now);
@@ -158,11 +155,8 @@ fn phase_of(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
 fn describe(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<&StepState>) -> StepStatus {
     let (phase, message) = phase_of(cx, step, turn, current);
     let stranded = step.stranded.as_ref().map(ToString::to_string).filter(|words| !message.contains(words));
-    let remarks = [
-        Some(message).filter(|message| !message.is_empty()),
-        stranded,
-        step.has_missed_after().then(|| MISSED_AFTER.into()),
-    ];
+    let remarks =
+        [Some(message).filter(|message| !message.is_empty()), stranded, unfinished_hook(step).map(Into::into)];
     let message = remarks.into_iter().flatten().collect::<Vec<_>>().join(". ");
     let stored = step.memory.status();
     let (started_at, finished_at) = match (phase, step.position()) {
@@ -189,6 +183,14 @@ fn describe(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
         finished_at,
         ..stored.clone()
     }
+}
+
+/// What a `before` hook did is still in force, and nothing will undo it soon.
+fn unfinished_hook(step: &StepState) -> Option<&'static str> {
+    if step.owes_abort() && (step.is_overdue() || step.awaits_deletion()) {
+        return Some("its before hook had started, and onAbort runs only once it is ready");
+    }
+    step.has_missed_after().then_some("its before hook had started, and its after hook did not run")
 }
 
 /// What "done" does not mean for this StatefulSet.

@@ -77,6 +77,18 @@ impl StepState<'_> {
         self.gates_ahead().filter_map(|gate| self.hook(gate))
     }
 
+    /// An `after` hook that was running when the way back began may still succeed, and then nothing is left to undo.
+    pub(super) fn notice_late_after(&mut self) {
+        let Context { chain, observed, .. } = self.cx;
+        let Some(before) = &self.memory.unfinished else { return };
+        // It may have been retried since, and each retry leaves a Job.
+        let runs = (before.retries..=i32::MAX).take(observed.jobs.len());
+        let mut hooks = runs.filter_map(|retries| Hook::new(chain, self.spec, Gate::After, before.revision, retries));
+        if hooks.any(|hook| observed.jobs.get(&hook.name).is_some_and(|job| job.state == JobState::Succeeded)) {
+            self.memory.finish_before();
+        }
+    }
+
     /// A `before` hook is noted ahead of its creation. Only its Job shows that it has started.
     pub(super) fn confirm_before(&mut self) -> Asking<()> {
         let Some(job) = self.memory.unfinished.as_ref().and_then(|before| before.unconfirmed.as_ref()) else {

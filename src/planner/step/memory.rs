@@ -285,8 +285,12 @@ impl Memory {
         gates.passed.push(gate);
         gates.waited = Stopwatch::default();
         if matches!(gate, Gate::After | Gate::Abort) {
-            self.0.ledger.unfinished = None;
+            self.finish_before();
         }
+    }
+
+    pub(super) fn finish_before(&mut self) {
+        self.0.ledger.unfinished = None;
     }
 
     /// The `before` hook is about to be created, or has been.

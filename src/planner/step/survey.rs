@@ -48,6 +48,7 @@ impl<'a> StepState<'a> {
         step.find_child(is_new)?;
         step.note_verdict();
         step.confirm_before()?;
+        step.notice_late_after();
         if let Some(child) = step.child {
             step.judge(child)?;
         }

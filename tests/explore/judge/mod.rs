@@ -116,6 +116,7 @@ impl Judge {
     pub fn watch(&mut self, cluster: &Cluster) {
         for job in cluster.jobs.values().filter(|job| job.state == JobState::Succeeded) {
             if let Some(release) = self.after_hooks.remove(&job.id.name) {
+                self.unfinished.remove(&release.0);
                 self.hooked.insert(release);
             }
         }
