@@ -131,3 +131,21 @@ fn undoing_a_scale_up_does_not_go_on_to_an_older_image() {
     scene.await_reason("WaitingForPods", &["db-a-2"]);
     scene.plugin("undo db", "").fails_with(1, &["revision 2", "larger size", "--to-revision"]);
 }
+
+#[test]
+fn pods_below_a_partition_do_not_wait_in_silence_for_a_later_step() {
+    let both =
+        |image, partition, next| chain([partitioned(image, partition)["spec"]["steps"][0].clone(), step("b", next)]);
+    let scene = Scene::with(&both("v1", 0, "v1"));
+    scene.roll_out(&both("v2", 3, "v1"));
+    scene.hold("db-b");
+    scene.apply(&both("v2", 1, "v2"));
+    scene.await_pod("db-b-1", "v2", false);
+    scene.await_reason("WaitingForPods", &["b: "]);
+    scene.plugin("undo db", "").succeeds();
+    // The old templates are back on both once b has been waited for, and only a's pods are left.
+    scene.await_reason("WaitingForPods", &["b: ", "skip db b"]);
+    scene.plugin("skip db b", "").succeeds();
+    scene.await_reason("StepsSkipped", &[]);
+    assert_eq!(images(&scene), json!(["v1", "v1", "v1", "v2"]));
+}
