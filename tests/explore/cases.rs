@@ -98,3 +98,14 @@ fn ordinals_that_move_and_move_back_need_their_pods() {
     ];
     replay(Setup { parallel: true, ..rolled_out() }, &moves);
 }
+
+#[test]
+fn a_pod_that_has_yet_to_go_does_not_stand_in_for_a_missing_one() {
+    let moves = [
+        Move::Edit(Edit::All(Change::Replicas(1))),
+        Move::DeletePod(0, 0),
+        Move::Operate(5, Fault::ReplyLost),
+        Move::Run(1, Lag::None),
+    ];
+    replay(rolled_out(), &moves);
+}

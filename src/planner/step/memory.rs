@@ -154,6 +154,8 @@ impl Memory {
         if self.0.replicas.replace(child.replicas) > Some(child.replicas) {
             // A smaller StatefulSet may never reach the old score.
             self.restart_deadline();
+            // A pod that has yet to go can stand in the counters for one that is missing.
+            self.0.ledger.first_ordinal = MOVED;
         }
         let ledger = &mut self.0.ledger;
         ledger.adopted = stamp.map_or(!is_known || ledger.adopted, |stamp| stamp.adopted);
