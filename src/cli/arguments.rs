@@ -100,12 +100,14 @@ pub(super) enum Command {
         /// The chain
         name: String,
     },
-    /// Approve a step for the present revision
-    #[command(after_help = "Examples:\n  kubectl rolloutchain approve db\n  kubectl rolloutchain approve db primary")]
+    /// Approve a step, or a stop of its canary, for the present revision
+    #[command(
+        after_help = "Examples:\n  kubectl rolloutchain approve db\n  kubectl rolloutchain approve db primary\n  kubectl rolloutchain approve db primary/2"
+    )]
     Approve {
         /// The chain
         name: String,
-        /// The step [default: the one that waits for approval]
+        /// The step, or STEP/N for its Nth stop [default: what waits for approval]
         step: Option<String>,
     },
     /// Go past a step and its gates for the present revision, ready or not

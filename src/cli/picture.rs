@@ -5,7 +5,9 @@ use jiff::Timestamp;
 
 use crate::{
     planner::{Child, Pod, settled_status},
-    resource::{ConditionType, Duration, Phase, RolloutChain, RolloutChainStatus, StepPhase, StepStatus, plain},
+    resource::{
+        ConditionType, Duration, MOST_UPCOMING, Phase, RolloutChain, RolloutChainStatus, StepPhase, StepStatus, plain,
+    },
 };
 
 const MOST_DOTS: usize = 10;
@@ -42,6 +44,7 @@ pub(super) fn draw(chain: &RolloutChain, details: &[Detail], now: Timestamp) -> 
         if !step.message.is_empty() && (is_current || !step.message.starts_with("waits for")) {
             lines.push(format!("{trunk}   {}", plain(&step.message)));
         }
+        lines.extend(way(step).map(|way| format!("{trunk}   {way}")));
         if let Some((child, pods)) = detail.filter(|_| is_current) {
             lines.extend(pod_rows(child, pods).into_iter().map(|row| format!("{trunk}   {}", style(row).dim())));
         }
@@ -58,9 +61,19 @@ pub(super) fn lines(chain: &RolloutChain) -> Vec<String> {
         } else {
             format!(": {}", step.message)
         };
-        plain(&format!("  {}: {}, {}{message}", step.name, step.phase, counts(step)))
+        let way = way(step).map(|way| format!(" ({way})")).unwrap_or_default();
+        plain(&format!("  {}: {}, {}{way}{message}", step.name, step.phase, counts(step)))
     });
     steps.chain(settled_status(chain).and_then(remark)).chain([heading(chain)]).collect()
+}
+
+/// The stop or pod that a step is at, and those to come.
+fn way(step: &StepStatus) -> Option<String> {
+    let at = step.stop.map(|stop| format!("stop {stop}")).or(step.pod.clone()).map(|at| format!("at {at}"));
+    let more = if step.upcoming.len() >= MOST_UPCOMING { ", …" } else { "" };
+    let next = (!step.upcoming.is_empty()).then(|| format!("next: {}{more}", step.upcoming.join(", ")));
+    let parts: Vec<_> = at.into_iter().chain(next).collect();
+    (!parts.is_empty()).then(|| plain(&parts.join("; ")))
 }
 
 fn heading(chain: &RolloutChain) -> String {

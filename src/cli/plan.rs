@@ -94,17 +94,20 @@ async fn describe(cluster: &Cluster, chain: &RolloutChain, preview: Preview) -> 
         warn(&warning.to_string());
     }
     let mut refused = 0;
-    for step in preview.steps {
+    for (step, spec) in preview.steps.into_iter().zip(&chain.spec.steps) {
         let gates: Vec<_> = step.gates.iter().map(ToString::to_string).collect();
         let gates = if gates.is_empty() { String::new() } else { format!("; gates: {}", gates.join(", ")) };
         let outcome = match step.change {
-            Ok(None) => Ok(Change { summary: "unchanged".into(), diff: Vec::new() }),
-            Ok(Some(manifest)) => change::of(cluster, &manifest).await?.map_err(|refusal| refusal.to_string()),
+            Ok(None) => Ok(Change { summary: "unchanged".into(), ..Change::default() }),
+            Ok(Some(manifest)) => {
+                change::of(cluster, &manifest, spec, step.has_stops).await?.map_err(|refusal| refusal.to_string())
+            }
             Err((reason, message)) => Err(format!("{}: {message}", <&str>::from(reason))),
         };
         match outcome {
-            Ok(Change { summary, diff }) => {
+            Ok(Change { summary, route, diff }) => {
                 say(format_args!("  {}: {summary}{gates}", style(&step.name).bold()))?;
+                route.iter().try_for_each(|line| say(format_args!("    {}", plain(line))))?;
                 diff.iter().try_for_each(say)?;
             }
             Err(why) => {

@@ -36,39 +36,52 @@ pub(super) async fn retry(session: &Session, name: &str) -> Result<(), Error> {
         )));
     }
     session.patch(&chain, json!({keys::RETRY: Timestamp::now()}), json!({})).await?;
-    match status.steps.iter().find(|step| step.has_failed_at_abort()) {
-        Some(step) => say(format_args!("chain {name} is running the onAbort hook of {} again", step.name)),
+    match status.steps.iter().find_map(|step| Some((step, step.failed_going_back(status.rollback.is_some())?))) {
+        Some((step, gate)) => {
+            let whose = step.pod.as_ref().filter(|_| gate != Gate::Abort).unwrap_or(&step.name);
+            say(format_args!("chain {name} is running the {gate} hook of {whose} again"))
+        }
         None => say(format_args!("chain {name} is retrying revision {}", status.revision)),
     }
 }
 
-pub(super) async fn approve(session: &Session, name: &str, step: Option<&str>) -> Result<(), Error> {
+/// `what` is a step or `<step>/<stop>`. Without a stop it means the one that the step is at, if any.
+pub(super) async fn approve(session: &Session, name: &str, what: Option<&str>) -> Result<(), Error> {
     let chain = session.chain(name).await?;
-    let waiting = status(&chain)?.current().filter(|current| current.gate == Some(Gate::Approval));
-    let step = choose(&chain, step.or(waiting.map(|step| &*step.name)), "no step is waiting for approval")?;
-    if step.approval.is_none() {
-        return Err(Error::Refused(format!("step {} needs no approval", step.name)));
+    let status = status(&chain)?;
+    let (given, number) = what.map_or((None, None), |what| {
+        what.split_once('/').map_or((Some(what), None), |(step, number)| (Some(step), Some(number)))
+    });
+    let waiting = status.steps.iter().find(|step| step.gate == Some(Gate::Approval));
+    let step = choose(&chain, given.or(waiting.map(|step| &*step.name)), "no step is waiting for approval")?;
+    let reached = status.steps.iter().find(|reported| reported.name == step.name).and_then(|reported| reported.stop);
+    let number = number.map(str::to_owned).or(reached.map(|number| number.to_string()));
+    let subject = number.map_or_else(|| step.name.clone(), |number| format!("{}/{number}", step.name));
+    let manual = step.scopes().filter(|scope| step.gates(*scope).has(Gate::Approval));
+    let manual: Vec<_> = manual.map(|scope| step.approval_name(scope)).collect();
+    if !manual.contains(&subject) {
+        let others = if manual.is_empty() { String::new() } else { format!("; name one of {}", manual.join(", ")) };
+        return Err(Error::Refused(format!("step {subject} needs no approval{others}")));
     }
-    mark(session, &chain, keys::APPROVE, step, "approved").await
+    mark(session, &chain, keys::APPROVE, &subject, "approved").await
 }
 
 pub(super) async fn skip(session: &Session, name: &str, step: Option<&str>) -> Result<(), Error> {
     let chain = session.chain(name).await?;
     let step = choose(&chain, step.or(status(&chain)?.current_step.as_deref()), "the chain is waiting for no step")?;
-    mark(session, &chain, keys::SKIP, step, "skipped").await
+    mark(session, &chain, keys::SKIP, &step.name, "skipped").await
 }
 
-async fn mark(session: &Session, chain: &RolloutChain, key: &str, step: &Step, done: &str) -> Result<(), Error> {
+async fn mark(session: &Session, chain: &RolloutChain, key: &str, step: &str, done: &str) -> Result<(), Error> {
     let status @ RolloutChainStatus { revision, rollback, .. } = status(chain)?;
     // A rollback ignores a skip from before it, so this one has to read differently.
-    let was_skipped =
-        status.steps.iter().any(|stored| stored.name == step.name && stored.ledger.gates.spent_skip.is_some());
+    let was_skipped = status.steps.iter().any(|stored| stored.name == step && stored.ledger.gates.spent_skip.is_some());
     let again = if key == keys::SKIP && was_skipped { format!("#{}", Timestamp::now()) } else { String::new() };
-    session.patch(chain, json!({key: format!("{}@{revision}{again}", step.name)}), json!({})).await?;
+    session.patch(chain, json!({key: format!("{step}@{revision}{again}")}), json!({})).await?;
     if rollback.is_some() && (key == keys::APPROVE || status.outcome().is_some()) {
         warn(&format!("revision {revision} was rolled back, so this takes effect only after `retry`"));
     }
-    say(format_args!("step {} {done} for revision {revision}", step.name))
+    say(format_args!("step {step} {done} for revision {revision}"))
 }
 
 fn choose<'a>(chain: &'a RolloutChain, name: Option<&str>, if_none: &str) -> Result<&'a Step, Error> {

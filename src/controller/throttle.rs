@@ -19,12 +19,18 @@ pub(super) struct Throttle {
 impl Throttle {
     /// Counts an action, or says how long it has to wait.
     pub fn admit(&mut self, action: &Action, chain: &RolloutChain, now: Instant) -> Result<(), Duration> {
+        // A step that goes pod by pod writes again for each, however fast they come up.
+        let steps = chain.status.iter().flat_map(|status| &status.steps);
+        let updated: i64 =
+            steps.filter(|step| step.ledger.pace.is_some()).map(|step| i64::from(step.updated_replicas)).sum();
+        let updated = updated.to_string();
         let object = match action {
             Action::Ask(_) => return Ok(()),
-            Action::WriteStatus(..) | Action::SetFinalizers(..) => ["chain", ""],
+            Action::WriteStatus(..) | Action::SetFinalizers(..) => ["chain", &updated],
             Action::Apply(manifest) => ["statefulset", &manifest.target.name],
+            Action::LowerPartition(manifest, pod) => ["partition", pod.as_ref().unwrap_or(&manifest.target.name)],
             Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => ["statefulset", &child.name],
-            Action::DeletePod { pod, .. } => ["pod", &pod.name],
+            Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ["pod", &pod.name],
             Action::CreateJob(hook) => ["job", &hook.name],
             Action::DeleteJob(job) => ["job", &job.id.name],
             Action::CreateArchive(archive) => ["controllerrevision", &archive.name],

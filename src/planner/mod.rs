@@ -36,4 +36,5 @@ pub use self::{
         pod_probe, replaced_pods,
     },
     status::{Event, REPORT_DELAY, warnings},
+    step::route,
 };

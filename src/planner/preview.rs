@@ -32,6 +32,8 @@ pub struct StepPreview {
     pub change: Result<Option<Box<Manifest>>, (StallReason, String)>,
     /// The gates that it would have to pass.
     pub gates: Vec<Gate>,
+    /// The stops of its canary would apply.
+    pub has_stops: bool,
 }
 
 pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Preview> {
@@ -49,6 +51,7 @@ pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp)
                 .map(|()| step.position().needs_write().then(|| step.manifest(Order::OutOfTurn)))
                 .map_err(|stall| (stall.reason(), plain(&stall.to_string()))),
             gates: step.gates_ahead().collect(),
+            has_stops: step.is_on_trial(),
         });
     }
     let dropped = teardown::without_step(cx, &steps).map(|child| child.id.name.clone()).collect();

@@ -24,6 +24,11 @@ pub fn crd() -> Value {
         json!({"metadata": {"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}}}),
     );
 
+    // A rule can read only the fields that the schema names.
+    let open = |properties: Value| json!({"type": "object", "nullable": true, "x-kubernetes-preserve-unknown-fields": true, "properties": properties});
+    let strategy = open(json!({"type": {"type": "string", "description": "RollingUpdate or OnDelete."}}));
+    extend(&format!("{TEMPLATE}/properties/spec"), json!({"properties": {"updateStrategy": strategy}}));
+
     // Named one by one, so that a misspelt field is still refused.
     let text = json!({"type": "string"});
     let object = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});

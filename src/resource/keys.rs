@@ -12,7 +12,7 @@ pub const CHAIN: &str = "rolloutchain.dev/chain";
 /// Label: the step that a StatefulSet or Job belongs to.
 pub const STEP: &str = "rolloutchain.dev/step";
 
-/// On a chain, `<step>@<revision>`: opens a manual approval.
+/// On a chain, `<step>@<revision>`: opens a manual approval. `<step>/<n>@<revision>` opens that of a stop.
 pub const APPROVE: &str = "rolloutchain.dev/approve";
 /// On a chain, `<step>@<revision>`: goes past the step, ready or not.
 pub const SKIP: &str = "rolloutchain.dev/skip";
@@ -35,5 +35,7 @@ pub const ADOPTED: &str = "rolloutchain.dev/adopted";
 pub const GATED: &str = "rolloutchain.dev/gated";
 /// On a child: whether every earlier step was done or skipped when it was written.
 pub const IN_TURN: &str = "rolloutchain.dev/in-turn";
+/// On a Job: the pod whose hook it is.
+pub const POD: &str = "rolloutchain.dev/pod";
 /// On a pod template: the chain's `restartAt`.
 pub const RESTARTED_AT: &str = "rolloutchain.dev/restartedAt";

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Gate, StallReason, status::is_default};
+use super::{Digest, Gate, Scope, StallReason, status::is_default};
 
 /// One step's bookkeeping.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,6 +62,12 @@ pub struct Ledger {
     /// A `before` hook that no `after` hook has followed.
     #[serde(skip_serializing_if = "is_default")]
     pub unfinished: Option<Unfinished>,
+    /// Its way through its pods, while it goes one by one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pace: Option<Pace>,
+    /// How many times a pod has come to its gates.
+    #[serde(skip_serializing_if = "is_default")]
+    pub visits: u32,
     /// What holds for the present revision only.
     #[serde(skip_serializing_if = "is_default")]
     pub gates: GateLedger,
@@ -95,6 +101,50 @@ pub enum Partition {
     Lowered(i32),
     /// The template's has yet to be written again.
     Raising,
+}
+
+/// A step's way through its pods, to one pod template. Which pods are updated is read from the pods.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Pace {
+    /// The StatefulSet's `updateRevision`.
+    pub to: String,
+    /// Running pods are being replaced, so its stops apply.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replaces_pods: bool,
+    /// No pod below the partition is updated, so its counters tell which pods are.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_contiguous: bool,
+    /// The stops that it has reached, and the pods that are at their gates.
+    #[serde(skip_serializing_if = "is_default")]
+    pub passages: Vec<Passage>,
+}
+
+/// The way of one stop or pod through its gates.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Passage {
+    /// The stop or pod.
+    pub scope: Scope,
+    /// How far it is.
+    pub stage: Stage,
+    /// The gates behind it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub passed: Vec<Gate>,
+}
+
+/// How far a stop or pod is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    /// Its turn has come.
+    Reached,
+    /// The pod's `before` hook has begun, and has to finish even if it makes the pod unready.
+    Preparing,
+    /// The pod's turn had come for an earlier template, which has left its `after` hook to run.
+    CarriedOver,
+    /// The pod may not go now after all. Its `after` hook runs, and it has another turn later.
+    PutOff,
+    /// The stop is behind the step.
+    Passed,
 }
 
 /// A run of a `before` hook.
@@ -140,9 +190,15 @@ pub struct GateLedger {
     /// Under `gatesOn: PodChange`, whether its write replaces running pods.
     #[serde(skip_serializing_if = "is_default")]
     pub replaces_pods: Option<bool>,
-    /// The gates behind it.
+    /// The step's own gates that are behind it.
     #[serde(skip_serializing_if = "is_default")]
     pub passed: Vec<Gate>,
+    /// The numbers of the stops that are approved.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approved_stops: Vec<usize>,
+    /// Whose gate the fields below are about.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scope: Scope,
     /// The gate that failed. It stays failed until a retry.
     #[serde(skip_serializing_if = "is_default")]
     pub failure: Option<Failure>,

@@ -5,9 +5,13 @@
 mod crd;
 mod digest;
 mod duration;
+mod gates;
 mod json;
 pub mod keys;
 mod ledger;
+mod pacing;
+pub(crate) mod schema;
+mod scope;
 pub(crate) mod spec;
 pub(crate) mod status;
 mod text;
@@ -15,14 +19,21 @@ mod text;
 pub use crd::crd;
 pub use digest::Digest;
 pub use duration::Duration;
+pub(crate) use gates::Gates;
+pub use gates::{Approval, Check, Gate};
 pub use json::Json;
-pub use ledger::{Baseline, Checked, Failure, GateLedger, Ledger, Outage, Partition, Soak, Stopwatch, Unfinished};
+pub use ledger::{
+    Baseline, Checked, Failure, GateLedger, Ledger, Outage, Pace, Partition, Passage, Soak, Stage, Stopwatch,
+    Unfinished,
+};
+pub use pacing::{PodCount, Pods, Stop};
+pub use scope::Scope;
 pub use spec::{
-    Approval, Check, DeletionPolicy, GatesOn, MOST_STEPS, OnFailure, RolloutChain, RolloutChainSpec, Step, StuckPods,
-    Template, TemplateMetadata,
+    DeletionPolicy, GatesOn, MOST_STEPS, OnFailure, RolloutChain, RolloutChainSpec, Step, StuckPods, Template,
+    TemplateMetadata,
 };
 pub use status::{
-    Condition, ConditionStatus, ConditionType, Gate, Outcome, Phase, Revision, Rollback, RolloutChainStatus,
+    Condition, ConditionStatus, ConditionType, MOST_UPCOMING, Outcome, Phase, Revision, Rollback, RolloutChainStatus,
     StallReason, StepPhase, StepStatus,
 };
 pub use text::{abridged, is_invisible, plain};

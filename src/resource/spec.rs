@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use kube::CustomResource;
-use schemars::{JsonSchema, Schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::{Duration, Json, RolloutChainStatus};
+use super::{
+    Approval, Check, Duration, Json, Pods, RolloutChainStatus, Stop,
+    pacing::rising,
+    schema::{named_list, not_zero, without_ttl},
+};
 
 /// How many steps a chain may have.
 pub const MOST_STEPS: usize = 64;
@@ -34,7 +37,7 @@ pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 #[expect(clippy::struct_excessive_bools, reason = "they are independent switches of the resource")]
 pub struct RolloutChainSpec {
     /// One StatefulSet each, in the order they are created and updated. They are deleted in reverse.
-    #[schemars(length(min = 1, max = MOST_STEPS), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    #[schemars(length(min = 1, max = MOST_STEPS), transform = named_list)]
     pub steps: Vec<Step>,
     /// While true, no template, pod or Job is written, and deadlines and soaks stand still.
     #[serde(default)]
@@ -74,7 +77,13 @@ pub struct RolloutChainSpec {
 /// One StatefulSet, and the gates around its update.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{"rule": "!has(self.onAbort) || has(self.before)", "message": "onAbort undoes the before hook, so the step needs one"}]))]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!has(self.onAbort) || has(self.before)", "message": "onAbort undoes the before hook, so the step needs one"},
+    {
+        "rule": "!has(self.pods) || !has(self.pods.last) && self.pods.?maxUnavailable.orValue(1) == 1 || self.template.spec.?updateStrategy.?type.orValue('') == 'OnDelete'",
+        "message": "pods.last and a pods.maxUnavailable above 1 need updateStrategy.type: OnDelete, since RollingUpdate replaces one pod at a time from the highest",
+    },
+]))]
 pub struct Step {
     /// The step's name: lower-case letters, digits and dashes, unique in the chain.
     #[schemars(length(min = 1, max = 63), regex(pattern = DNS_LABEL))]
@@ -101,7 +110,7 @@ pub struct Step {
     pub soak: Option<Duration>,
     /// Prometheus queries that must hold throughout the soak, or once without one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    #[schemars(length(max = 16), transform = named_list)]
     pub checks: Vec<Check>,
     /// A Job spec that undoes `before`. It runs once the step is back on its old template, if `before` had started and `after` will now not run.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -110,6 +119,13 @@ pub struct Step {
     /// When the step has to pass its gates: on `AnyChange` of its template, which is the default, or only on a `PodChange` that replaces running pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gates_on: Option<GatesOn>,
+    /// Stops on the way through the step's pods, each with gates of its own. They apply when running pods are replaced, and not on the way back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8), transform = rising)]
+    pub canary: Vec<Stop>,
+    /// Lets the step's pods go one by one, each while the others are available. Under OnDelete the operator deletes them. `{}` is enough.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods: Option<Pods>,
 }
 
 /// A StatefulSet's metadata and spec.
@@ -135,24 +151,6 @@ pub struct TemplateMetadata {
     /// Annotations for the StatefulSet itself, not its pods.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
-}
-
-/// A Prometheus query that holds when it returns a non-empty vector.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Check {
-    /// The check's name in messages.
-    #[schemars(length(min = 1, max = 63))]
-    pub name: String,
-    /// PromQL, such as `sum(rate(errors_total[1m])) < 5`.
-    #[schemars(length(min = 1, max = 4096))]
-    pub query: String,
-}
-
-/// Who lets a step start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Approval {
-    /// A person, once for each revision.
-    Manual,
 }
 
 /// Which changes of a step have to pass its gates.
@@ -263,20 +261,4 @@ pub(crate) fn default_progress_deadline() -> Duration {
 
 pub(crate) fn default_revision_history_limit() -> u32 {
     10
-}
-
-pub(crate) fn not_zero(schema: &mut Schema) {
-    schema.insert("pattern".into(), json!("[1-9]"));
-}
-
-pub(crate) fn without_ttl(schema: &mut Schema) {
-    let ttl = json!({"type": "integer", "description": "Not allowed in a hook."});
-    schema.insert("properties".into(), json!({"ttlSecondsAfterFinished": ttl}));
-    schema.insert(
-        "x-kubernetes-validations".into(),
-        json!([{
-            "rule": "!has(self.ttlSecondsAfterFinished)",
-            "message": "remove ttlSecondsAfterFinished: it would erase the hook's result, and the operator cleans up old Jobs",
-        }]),
-    );
 }

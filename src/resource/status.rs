@@ -5,7 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::{Digest, Ledger};
+use super::{Digest, Gate, Ledger};
+
+/// How many pods and stops to come a step names. The status must not grow with the step.
+pub const MOST_UPCOMING: usize = 8;
 
 /// Where the rollout stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -76,6 +79,16 @@ pub struct StepStatus {
     /// The gate that it waits at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<Gate>,
+    /// The stop of its canary that it is at, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "int32"))]
+    pub stop: Option<usize>,
+    /// The pod that it is replacing, or whose gates it is passing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
+    /// The next few pods and stops, in order, such as `db-1` and `stop 2`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub upcoming: Vec<String>,
     /// Why it waits, or what is worth knowing about it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
@@ -171,25 +184,6 @@ pub enum StepPhase {
     Terminating,
 }
 
-/// What a step passes besides readiness, in the order they run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display, VariantArray)]
-#[strum(serialize_all = "lowercase")]
-pub enum Gate {
-    /// A person's word.
-    Approval,
-    /// A Job before the write.
-    Before,
-    /// A Job once ready.
-    After,
-    /// Time spent ready.
-    Soak,
-    /// Prometheus queries.
-    Checks,
-    /// A Job on the way back, in place of `After`.
-    #[strum(to_string = "onAbort")]
-    Abort,
-}
-
 /// Why a chain is Stalled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray)]
 pub enum StallReason {
@@ -241,10 +235,13 @@ pub enum ConditionStatus {
 }
 
 impl StepStatus {
-    /// Whether it is `onAbort` that has failed or timed out.
-    pub(crate) fn has_failed_at_abort(&self) -> bool {
-        let failed = self.ledger.gates.failure.as_ref().map(|failure| failure.gate);
-        failed == Some(Gate::Abort) || self.phase == StepPhase::Stalled && self.gate == Some(Gate::Abort)
+    /// The hook of the way back that has failed or timed out, if any: `onAbort`, or in a rollback a pod's.
+    pub(crate) fn failed_going_back(&self, is_rolling_back: bool) -> Option<Gate> {
+        let gates = &self.ledger.gates;
+        let failed = gates.failure.as_ref().map(|failure| failure.gate);
+        let timed_out = self.gate.filter(|_| self.phase == StepPhase::Stalled);
+        let is_pods = is_rolling_back && gates.scope.ordinal().is_some();
+        failed.into_iter().chain(timed_out).find(|gate| *gate == Gate::Abort || is_pods)
     }
 
     /// Whether one of its gates has failed or timed out.

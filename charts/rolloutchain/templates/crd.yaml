@@ -137,6 +137,84 @@ spec:
                       x-kubernetes-validations:
                       - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
                         rule: '!has(self.ttlSecondsAfterFinished)'
+                    canary:
+                      description: Stops on the way through the step's pods, each with gates of its own. They apply when running pods are replaced, and not on the way back.
+                      items:
+                        description: 'A stop on the way through a step''s pods. Its gates run in this order: after, soak with checks, approval.'
+                        properties:
+                          after:
+                            description: A Job spec. The Job runs once all the step's pods are ready, and must succeed.
+                            nullable: true
+                            properties:
+                              ttlSecondsAfterFinished:
+                                description: Not allowed in a hook.
+                                type: integer
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
+                              rule: '!has(self.ttlSecondsAfterFinished)'
+                          approval:
+                            description: Who lets a step start.
+                            enum:
+                            - Manual
+                            nullable: true
+                            type: string
+                          checks:
+                            description: Prometheus queries that must hold throughout the soak, or once without one.
+                            items:
+                              description: A Prometheus query that holds when it returns a non-empty vector.
+                              properties:
+                                name:
+                                  description: The check's name in messages.
+                                  maxLength: 63
+                                  minLength: 1
+                                  type: string
+                                query:
+                                  description: PromQL, such as `sum(rate(errors_total[1m])) < 5`.
+                                  maxLength: 4096
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - name
+                              - query
+                              type: object
+                            maxItems: 16
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - name
+                            x-kubernetes-list-type: map
+                          pods:
+                            description: 'How many pods run the new template at this stop, in all: a count, or a percentage that is rounded up.'
+                            maxLength: 4
+                            maximum: 2147483647.0
+                            minimum: 1.0
+                            pattern: ^([1-9][0-9]?|100)%$
+                            x-kubernetes-int-or-string: true
+                          soak:
+                            description: How long all the step's pods must stay ready.
+                            maxLength: 32
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 90s, 10m or 1h30m
+                              rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
+                        required:
+                        - pods
+                        type: object
+                        x-kubernetes-validations:
+                        - message: 'a stop needs a gate: after, soak, checks or approval'
+                          rule: has(self.after) || has(self.soak) || has(self.approval) || has(self.checks) && size(self.checks) > 0
+                      maxItems: 8
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - pods
+                      x-kubernetes-list-type: map
+                      x-kubernetes-validations:
+                      - message: each stop must have more pods than the one before it, since pods counts them in all
+                        rule: self.filter(stop, type(stop.pods) == int).map(stop, int(stop.pods)).isSorted()
+                      - message: each stop must have more pods than the one before it, since pods counts them in all
+                        rule: 'self.filter(stop, type(stop.pods) == string).map(stop, size(stop.pods) == 2 ? int(stop.pods.charAt(0)) : size(stop.pods) == 3 ? int(stop.pods.charAt(0)) * 10 + int(stop.pods.charAt(1)) : 100).isSorted()'
                     checks:
                       description: Prometheus queries that must hold throughout the soak, or once without one.
                       items:
@@ -186,6 +264,105 @@ spec:
                       x-kubernetes-validations:
                       - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
                         rule: '!has(self.ttlSecondsAfterFinished)'
+                    pods:
+                      description: Lets the step's pods go one by one, each while the others are available. Under OnDelete the operator deletes them. `{}` is enough.
+                      nullable: true
+                      properties:
+                        after:
+                          description: A Job spec. The Job runs once the new pod is ready, and must succeed.
+                          nullable: true
+                          properties:
+                            ttlSecondsAfterFinished:
+                              description: Not allowed in a hook.
+                              type: integer
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
+                            rule: '!has(self.ttlSecondsAfterFinished)'
+                        before:
+                          description: A Job spec. The Job must succeed before a ready pod is replaced.
+                          nullable: true
+                          properties:
+                            ttlSecondsAfterFinished:
+                              description: Not allowed in a hook.
+                              type: integer
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
+                            rule: '!has(self.ttlSecondsAfterFinished)'
+                        checks:
+                          description: Prometheus queries that must hold throughout the soak, or once without one. `${POD}` is the pod's name.
+                          items:
+                            description: A Prometheus query that holds when it returns a non-empty vector.
+                            properties:
+                              name:
+                                description: The check's name in messages.
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              query:
+                                description: PromQL, such as `sum(rate(errors_total[1m])) < 5`.
+                                maxLength: 4096
+                                minLength: 1
+                                type: string
+                            required:
+                            - name
+                            - query
+                            type: object
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        last:
+                          description: The pods that go at the very end, such as the leader. Their labels are read afresh for each pod. OnDelete only.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                              items:
+                                description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                        maxUnavailable:
+                          description: How many pods may be unavailable at once; 1 by default. More is for OnDelete only.
+                          format: int32
+                          maximum: 100.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        soak:
+                          description: How long the new pod must stay ready.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 90s, 10m or 1h30m
+                            rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
+                      type: object
                     progressDeadline:
                       description: Overrides the chain's progressDeadline for this step.
                       maxLength: 32
@@ -268,6 +445,15 @@ spec:
                           type: object
                         spec:
                           description: Any StatefulSet spec; see `kubectl explain statefulset.spec`. Fields left out belong to others, such as replicas under an autoscaler.
+                          properties:
+                            updateStrategy:
+                              nullable: true
+                              properties:
+                                type:
+                                  description: RollingUpdate or OnDelete.
+                                  type: string
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         status:
@@ -284,6 +470,8 @@ spec:
                   x-kubernetes-validations:
                   - message: onAbort undoes the before hook, so the step needs one
                     rule: '!has(self.onAbort) || has(self.before)'
+                  - message: 'pods.last and a pods.maxUnavailable above 1 need updateStrategy.type: OnDelete, since RollingUpdate replaces one pod at a time from the highest'
+                    rule: '!has(self.pods) || !has(self.pods.last) && self.pods.?maxUnavailable.orValue(1) == 1 || self.template.spec.?updateStrategy.?type.orValue('''') == ''OnDelete'''
                 maxItems: 64
                 minItems: 1
                 type: array
@@ -457,7 +645,7 @@ spec:
                       nullable: true
                       type: string
                     gate:
-                      description: What a step passes besides readiness, in the order they run.
+                      description: What a step, a stop or a pod passes besides readiness.
                       enum:
                       - Approval
                       - Before
@@ -489,6 +677,10 @@ spec:
                       - RolledBack
                       - Terminating
                       type: string
+                    pod:
+                      description: The pod that it is replacing, or whose gates it is passing.
+                      nullable: true
+                      type: string
                     readyReplicas:
                       description: How many pods are ready.
                       format: int32
@@ -506,6 +698,17 @@ spec:
                     statefulSet:
                       description: The name of its StatefulSet.
                       type: string
+                    stop:
+                      description: The stop of its canary that it is at, from 1.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    upcoming:
+                      description: The next few pods and stops, in order, such as `db-1` and `stop 2`.
+                      items:
+                        type: string
+                      type: array
                     updatedReplicas:
                       description: How many pods run the step's present template.
                       format: int32

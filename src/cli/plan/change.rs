@@ -6,33 +6,71 @@ use serde_json::{Value, json};
 use crate::{
     cli::{Error, diff::diff},
     client::Cluster,
-    planner::{Child, Manifest, Refusal, Strategy, replaced_pods},
-    resource::keys,
+    planner::{Child, Manifest, Refusal, Strategy, replaced_pods, route},
+    resource::{Gate, Scope, Step, keys},
     yaml,
 };
 
-/// One write, in a few words and as a diff.
+/// One write: in a few words, pod by pod if it goes so, and as a diff.
+#[derive(Default)]
 pub(super) struct Change {
     pub summary: String,
+    pub route: Vec<String>,
     pub diff: Vec<String>,
 }
 
 /// What the server would make of a manifest, or why it refuses it.
-pub(super) async fn of(cluster: &Cluster, manifest: &Manifest) -> Result<Result<Change, Refusal>, Error> {
-    Ok(cluster.effect(manifest).await?.map(|(live, new)| {
+pub(super) async fn of(
+    cluster: &Cluster,
+    manifest: &Manifest,
+    step: &Step,
+    has_stops: bool,
+) -> Result<Result<Change, Refusal>, Error> {
+    let (live, new) = match cluster.effect(manifest).await? {
+        Ok(effect) => effect,
+        Err(refusal) => return Ok(Err(refusal)),
+    };
+    let diff = diff(&live.as_ref().map(comparable).unwrap_or_default(), &comparable(&new));
+    let Some(live) = live else {
         let (name, size) = (&manifest.target.name, new.pointer("/spec/replicas").unwrap_or(&Value::Null));
-        let summary = live
-            .as_ref()
-            .map_or_else(|| format!("creates StatefulSet {name} of size {size}"), |live| summarise(live, &new));
-        Change { summary, diff: diff(&live.as_ref().map(comparable).unwrap_or_default(), &comparable(&new)) }
-    }))
+        return Ok(Ok(Change {
+            summary: format!("creates StatefulSet {name} of size {size}"),
+            route: Vec::new(),
+            diff,
+        }));
+    };
+    let mut lines = Vec::new();
+    if step.is_paced() {
+        let outcome = Child::deserialize(&new).unwrap_or_default();
+        let (pods, changes_pods) =
+            (cluster.pods_of(&outcome).await?, live.pointer("/spec/template") != new.pointer("/spec/template"));
+        lines = itinerary(step, &route(step, outcome, pods, changes_pods, has_stops), has_stops);
+    }
+    Ok(Ok(Change { summary: summarise(&live, &new, step), route: lines, diff }))
 }
 
-fn summarise(live: &Value, new: &Value) -> String {
+/// The order of the pods and stops, and then the gates of each.
+fn itinerary(step: &Step, route: &[String], is_judged: bool) -> Vec<String> {
+    let gates = |scope: Scope| {
+        let title = match scope {
+            Scope::Step => None,
+            Scope::Stop { number, pods } => is_judged.then(|| format!("stop {number}, at {pods}")),
+            Scope::Pod { .. } => Some("each pod".into()),
+        };
+        let runs = |gate: &Gate| step.gates(scope).has(*gate) && (is_judged || step.gates(scope).hook(*gate).is_some());
+        let order = [Gate::Before, Gate::After, Gate::Soak, Gate::Checks, Gate::Approval];
+        let names: Vec<_> = order.into_iter().filter(runs).map(|gate| gate.to_string()).collect();
+        title.filter(|_| !names.is_empty()).map(|title| format!("{title}: {}", names.join(", ")))
+    };
+    let order = format!("order: {}", route.join(", "));
+    [order].into_iter().chain(step.scopes().filter_map(gates)).filter(|_| !route.is_empty()).collect()
+}
+
+fn summarise(live: &Value, new: &Value, step: &Step) -> String {
     let [before, after] = [live, new].map(|object| Child::deserialize(object).unwrap_or_default());
     let pods = match (replaced_pods(live, new), after.strategy) {
         (0, _) => "no pod restarts".into(),
-        (_, Strategy::OnDelete) if before.first_ordinal == after.first_ordinal => {
+        (_, Strategy::OnDelete) if before.first_ordinal == after.first_ordinal && !step.is_paced() => {
             "pods change only when deleted (OnDelete)".into()
         }
         (1, _) => "1 pod restarts".into(),

@@ -4,12 +4,12 @@ use std::{fmt::Write, sync::Arc};
 
 use strum::VariantArray;
 
-use crate::resource::{ConditionType, Phase, RolloutChain, RolloutChainStatus};
+use crate::resource::{ConditionType, Phase, RolloutChain, RolloutChainStatus, StepStatus};
 
 type Series = (Vec<(&'static str, String)>, i64);
 type Gauge = (&'static str, &'static str, fn(&RolloutChainStatus) -> Vec<Series>);
 
-const GAUGES: [Gauge; 6] = [
+const GAUGES: [Gauge; 9] = [
     ("phase", "1 for the chain's phase, 0 for the others.", |status| {
         let series = |phase: &Phase| (vec![("phase", phase.to_string())], (status.phase == Some(*phase)).into());
         Phase::VARIANTS.iter().map(series).collect()
@@ -29,6 +29,21 @@ const GAUGES: [Gauge; 6] = [
         let labels =
             status.current().and_then(|step| Some(vec![("step", step.name.clone()), ("gate", step.gate?.to_string())]));
         Vec::from_iter(labels.map(|labels| (labels, 1)))
+    }),
+    ("step_stop", "The stop of its canary that a step is at, from 1.", |status| {
+        let series = |step: &StepStatus| Some((vec![("step", step.name.clone())], step.stop?.try_into().ok()?));
+        status.steps.iter().filter_map(series).collect()
+    }),
+    ("step_pod", "1 for the pod that a step is replacing, or whose gates it is passing.", |status| {
+        let series = |step: &StepStatus| Some((vec![("step", step.name.clone()), ("pod_name", step.pod.clone()?)], 1));
+        status.steps.iter().filter_map(series).collect()
+    }),
+    ("step_pods_left", "How many pods a step that goes pod by pod has not updated yet.", |status| {
+        let series = |step: &StepStatus| {
+            let left = step.ledger.pace.as_ref().and(step.replicas)?.saturating_sub(step.updated_replicas).max(0);
+            Some((vec![("step", step.name.clone())], left.into()))
+        };
+        status.steps.iter().filter_map(series).collect()
     }),
     ("stalled", "1 for the step and reason of a stalled chain.", |status| {
         let stalled = status.condition(ConditionType::Stalled).filter(|_| status.phase == Some(Phase::Stalled));

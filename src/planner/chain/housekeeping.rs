@@ -4,12 +4,15 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     planner::{
-        objects::{Child, Job, Marks, Stamp, goes_with},
+        objects::{Child, Job, JobState, Marks, Stamp, goes_with},
         protocol::{Action, Asking, Question, Setback, Turn, Wait},
         step::{Context, StepState},
     },
     resource::{Outcome, RolloutChainStatus},
 };
+
+/// How many of a step's pod hooks stay once they have succeeded, for their logs.
+const POD_HOOKS_KEPT: usize = 4;
 
 /// All that is due. One that the server keeps refusing must not hide the others.
 pub(crate) fn due(
@@ -23,7 +26,11 @@ pub(crate) fn due(
             Some(Action::DeletePod { child: step.target.name.clone(), pod: step.stuck_pod.clone()? })
         });
         let is_due = |job: &&Arc<Job>| {
-            if job.is_active() { job.time_left(cx.chain, cx.now).is_zero() } else { is_old(job, status) }
+            if job.is_active() {
+                job.time_left(cx.chain, cx.now).is_zero()
+            } else {
+                is_old(job, status) || is_spent(cx, job)
+            }
         };
         due.extend(stuck.chain(unwanted(cx, steps).filter(is_due).cloned().map(Action::DeleteJob)));
     }
@@ -105,4 +112,15 @@ fn is_old(job: &Job, status: &RolloutChainStatus) -> bool {
     let forgotten = status.history.iter().all(|kept| kept.revision != job.revision);
     let superseded = job.revision < status.revision && status.outcome() == Some(Outcome::Completed);
     forgotten || superseded
+}
+
+/// A step of 500 pods must not leave 1,000 Jobs.
+fn is_spent(cx: Context, job: &Job) -> bool {
+    let is_alike = |other: &Job| other.pod.is_some() && other.state == JobState::Succeeded && other.step == job.step;
+    let newer = cx
+        .observed
+        .jobs
+        .values()
+        .filter(|other| is_alike(other) && !other.deleting && other.id.version > job.id.version);
+    is_alike(job) && newer.count() >= POD_HOOKS_KEPT
 }

@@ -1,9 +1,9 @@
 //! Whose turn it is, on the way forward (guarantees 1 and 3 to 5).
 
-use super::hold::holding;
+use super::hold::{self, holding};
 use crate::planner::{
     protocol::{Asking, Schedule, Stall, Turn},
-    step::{Context, Order, Position, StepState},
+    step::{Context, Leave, Order, Position, StepState},
 };
 
 /// Walks the steps in order, up to the first that is not finished.
@@ -38,15 +38,25 @@ fn go_on(cx: Context, steps: &mut [StepState], first: usize) -> Asking<Schedule>
         step.memory.renew_deadline();
     }
     let Some(step) = steps.get(first) else { return Ok(Schedule::default()) };
-    let Some(next) = (if step.position().needs_write() { Some(step) } else { fix_in_flight(steps) }) else {
+    let Some(next) =
+        (if step.position().needs_write() || step.is_pacing() { Some(step) } else { fix_in_flight(steps) })
+    else {
         return Ok(blamed(step, steps).await_pods(None).into());
     };
     let next = fix_for_hold(cx, next, steps).unwrap_or(next);
-    if let Some(turn) = await_others(cx, next, steps) {
-        return Ok(turn.into());
-    }
-    let (next, order) = (next.index, if next.index == first { Order::InTurn } else { Order::OutOfTurn });
-    steps.get_mut(next).map(|step| step.start(order)).into_iter().collect()
+    let waiting = await_others(cx, next, steps);
+    let leave = if waiting.is_some() { Leave::OnlyUnready } else { hold::leave(cx, next, steps) };
+    let order = if next.index == first { Order::InTurn } else { Order::OutOfTurn };
+    let next = next.index;
+    let turn = match (steps.get_mut(next), waiting) {
+        (Some(step), waiting) if step.is_pacing() => {
+            let waiting = waiting.filter(|_| step.position() == Position::Paused);
+            Some(step.pace(leave)?.or(waiting).unwrap_or_else(|| step.await_pods(None)))
+        }
+        (Some(step), None) => Some(step.start(order)?),
+        (_, waiting) => waiting,
+    };
+    Ok(turn.into_iter().collect())
 }
 
 /// An unchanged step that is unready may only be missing a changed one that is broken.
@@ -75,7 +85,11 @@ fn fix_in_flight<'s, 'a>(steps: &'s [StepState<'a>]) -> Option<&'s StepState<'a>
         Position::Waiting | Position::Superseded => true,
         position => !position.is_finished() && !step.was_done_with_target(),
     };
-    steps.iter().find(is_changed).filter(|step| step.position() == Position::Superseded && !step.has_only_come_back())
+    let is_fix = |step: &&StepState| {
+        step.position() == Position::Superseded && !step.has_only_come_back()
+            || step.is_pacing() && step.was_written_out_of_turn()
+    };
+    steps.iter().find(is_changed).filter(is_fix)
 }
 
 /// A held step waits for the one that is down, whose own new template waits for the held one. So the one that is down

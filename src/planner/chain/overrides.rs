@@ -2,7 +2,7 @@
 
 use crate::{
     planner::step::Memory,
-    resource::{RolloutChain, RolloutChainStatus, Step, StepStatus, keys},
+    resource::{RolloutChain, RolloutChainStatus, Scope, Step, StepStatus, keys},
 };
 
 /// A retry with nothing to run again is used up all the same, so that it cannot undo a later failure.
@@ -14,8 +14,11 @@ pub(super) fn retry(chain: &RolloutChain, status: &mut RolloutChainStatus, memor
     }
     status.retries = status.retries.saturating_add(1);
     // The way back is stuck on its own hook, and it is that which the retry is for.
-    if let Some(memory) = memories.iter_mut().find(|memory| memory.status().has_failed_at_abort()) {
-        return memory.retry_abort();
+    let is_rolling_back = status.rollback.is_some();
+    if let Some(memory) =
+        memories.iter_mut().find(|memory| memory.status().failed_going_back(is_rolling_back).is_some())
+    {
+        return memory.retry_going_back();
     }
     let was_rolled_back = status.rollback.take().is_some();
     if was_rolled_back && let Some(present) = status.history.last_mut() {
@@ -31,8 +34,14 @@ pub(super) fn approve_or_skip(chain: &RolloutChain, status: &RolloutChainStatus,
     if is_new_skip(chain, status, memory.status()) {
         memory.skip(status.rollback.is_some());
     }
-    if named(chain, keys::APPROVE) == Some((&step.name, status.revision)) && step.approval.is_some() {
-        memory.approve();
+    let is_approved = |scope: &Scope| {
+        step.gates(*scope).approval.is_some()
+            && named(chain, keys::APPROVE) == Some((&step.approval_name(*scope), status.revision))
+    };
+    match step.scopes().find(is_approved).map(Scope::stop) {
+        Some(Some(number)) => memory.approve_stop(number),
+        Some(None) => memory.approve(),
+        None => {}
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{
         render::{Mistake, lint},
         step::{Context, Order, Role, StepState},
     },
-    resource::{Digest, Gate},
+    resource::{Digest, Gate, Scope},
 };
 
 /// The first step that cannot be written. What passes is remembered, so a hand-off asks nothing again.
@@ -48,7 +48,10 @@ pub(crate) fn inspect(cx: Context, step: &StepState, all: &[StepState]) -> Resul
         Some(_) => return Err(Stall::NotAdopted(name.clone())),
         None => {}
     }
-    if !cx.observed.has_prometheus && step.gates_ahead().any(|gate| gate == Gate::Checks) {
+    lint::last(step.spec)?;
+    let has_checks = step.gates_ahead().any(|gate| gate == Gate::Checks)
+        || step.scopes_ahead().any(|scope| step.spec.gates(scope).has(Gate::Checks));
+    if has_checks && !cx.observed.has_prometheus {
         return Err(Mistake::NoPrometheus.into());
     }
     Ok(())
@@ -73,13 +76,15 @@ pub(crate) fn dry_run(cx: Context, step: &mut StepState) -> Asking<Result<(), St
 
 fn dry_run_hooks(cx: Context, step: &StepState, accepted: &mut Vec<Digest>) -> Asking<Result<(), Stall>> {
     // `onAbort` is judged along with `before`. By the time that it is owed, a refusal must not stop the way back.
-    let abort = step.hook(Gate::Abort).filter(|_| step.gates_ahead().any(|gate| gate == Gate::Before));
-    for hook in step.hooks_ahead().filter(|hook| hook.gate != Gate::Abort).chain(abort) {
-        let (gate, digest) = (hook.gate, hook.spec.digest());
+    let abort = step.gates_ahead().any(|gate| gate == Gate::Before).then_some(Gate::Abort);
+    let own = step.gates_ahead().filter(|gate| *gate != Gate::Abort).chain(abort).map(|gate| (Scope::Step, gate));
+    let paced = step.scopes_ahead().flat_map(|scope| [(scope, Gate::Before), (scope, Gate::After)]);
+    for hook in own.chain(paced).filter_map(|(scope, gate)| step.hook(scope, gate)) {
+        let (field, digest) = (hook.scope.field(hook.gate), hook.spec.digest());
         match cx.observed.hook_verdict(digest) {
-            Some(Err(refusal)) => return Ok(Err(Stall::HookRefused(gate, refusal.clone()))),
+            Some(Err(refusal)) => return Ok(Err(Stall::HookRefused(field, refusal.clone()))),
             None if !step.memory.checked_hooks.contains(&digest) => {
-                return match lint::spec(&gate.to_string(), &hook.spec) {
+                return match lint::spec(&field, &hook.spec) {
                     Ok(()) => Err(Question::DryRunJob(Box::new(hook))),
                     Err(mistake) => Ok(Err(mistake.into())),
                 };

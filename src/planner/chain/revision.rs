@@ -10,7 +10,7 @@ use crate::{
         render::{Archive, Target},
         step::Memory,
     },
-    resource::{Baseline, Outcome, Revision, RolloutChain, RolloutChainStatus, keys},
+    resource::{Baseline, Outcome, Revision, RolloutChain, RolloutChainStatus, Step, keys},
 };
 
 /// The status to build on, and apart from it the memories of the steps that it had.
@@ -82,7 +82,7 @@ fn is_revert(
 /// A lost status may have had revisions that no child shows. Were a number used again, its Job, approval or skip would
 /// pass the gates of other templates.
 fn last_lost_revision(chain: &RolloutChain, observed: &Observed) -> Asking<i64> {
-    if chain.spec.steps.iter().any(|step| step.before.is_some() || step.after.is_some()) {
+    if chain.spec.steps.iter().flat_map(Step::all_gates).any(|gates| gates.hooks().next().is_some()) {
         observed.confirm_jobs()?;
     }
     // A chain with no past may come with its first revision approved.

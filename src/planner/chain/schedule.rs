@@ -4,7 +4,7 @@ use super::{history, housekeeping, order, preflight, recreate::recreate, rollbac
 use crate::{
     planner::{
         protocol::{Action, Asking, Question, Schedule, Turn, Wait, Why},
-        step::{Context, Direction, StepState},
+        step::{Context, Direction, Leave, StepState},
     },
     resource::{Outcome, RolloutChainStatus},
 };
@@ -64,5 +64,14 @@ fn advance(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus
     }
     let back = if cx.direction == Direction::Forward { Schedule::default() } else { unwind(cx, steps)? };
     // A revert ends like any rollout, with every step done.
-    if back.is_empty() && cx.direction != Direction::Rollback { order::forward(cx, steps) } else { Ok(back) }
+    let schedule =
+        if back.is_empty() && cx.direction != Direction::Rollback { order::forward(cx, steps)? } else { back };
+    mend(steps, schedule)
+}
+
+/// A step that others wait for may need us to replace its unready pods, though it is not its turn.
+fn mend(steps: &mut [StepState], schedule: Schedule) -> Asking<Schedule> {
+    let awaited = schedule.current().filter(|turn| turn.awaits_pods()).and_then(|turn| steps.get_mut(turn.step?));
+    let turn = awaited.map(|step| step.pace(Leave::OnlyUnready)).transpose()?.flatten();
+    Ok(turn.map_or(schedule, Schedule::from))
 }

@@ -1,6 +1,6 @@
 //! The way back, in a revert or a rollback (guarantee 6).
 
-use super::hold::holding;
+use super::hold::{self, holding};
 use crate::planner::{
     protocol::{Asking, Schedule, Stall},
     step::{Context, Direction, Order, Position, StepState},
@@ -17,9 +17,15 @@ pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
             continue;
         }
         let is_last = !steps.iter().take(index).any(|earlier| is_to_be_disturbed(earlier) || earlier.owes_abort());
+        let leave = hold::leave(cx, step, steps);
+        if let Some(turn) = steps.get_mut(index).map(|step| step.pace(leave)).transpose()?.flatten() {
+            return Ok(turn.into());
+        }
+        let Some(step) = steps.get(index) else { continue };
         let turn = match (step.position(), &step.abandoned_pod) {
             (Position::Waiting | Position::Superseded, _) => Some(step.write(Order::OutOfTurn)),
             (_, Some(pod)) => Some(step.replace(pod)),
+            (Position::Paused, _) => Some(step.await_pods(None)),
             (Position::Rolling, _) if step.is_overdue() || step.awaits_deletion() => None,
             (Position::Rolling, _) if is_last => Some(step.await_pods(None)),
             // It may need an earlier step to be back, and cannot get there by waiting.
@@ -40,5 +46,5 @@ pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
 }
 
 fn is_to_be_disturbed(step: &StepState) -> bool {
-    step.position().needs_write() || step.abandoned_pod.is_some()
+    step.position().needs_write() || step.position() == Position::Paused || step.abandoned_pod.is_some()
 }

@@ -14,6 +14,9 @@ use super::{
 };
 use crate::resource::{RolloutChain, keys};
 
+/// The largest partition, under which no pod changes.
+pub(crate) const HOLD: i32 = i32::MAX;
+
 /// A StatefulSet that a chain owns or names.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Wire")]
@@ -124,9 +127,20 @@ impl Child {
         }
     }
 
+    /// As it would be under the largest partition.
+    pub(crate) fn hold(&mut self) {
+        if self.strategy != Strategy::OnDelete {
+            self.strategy = Strategy::Partitioned(HOLD);
+        }
+    }
+
     /// The ordinals that it should have pods for.
     pub fn ordinals(&self) -> Range<i32> {
         self.first_ordinal..self.first_ordinal.saturating_add(self.replicas)
+    }
+
+    pub(crate) fn pod_name(&self, ordinal: i32) -> String {
+        format!("{}-{ordinal}", self.id.name)
     }
 
     /// Whether an update reaches the pod with this ordinal.

@@ -23,6 +23,8 @@ pub struct Job {
     pub revision: i64,
     /// The step that it ran for.
     pub step: String,
+    /// The pod that it ran for, if it is a pod's hook.
+    pub pod: Option<String>,
     /// When it was created.
     pub created: Timestamp,
     /// It is going, with its pods.
@@ -39,7 +41,7 @@ impl Job {
 
     /// Whether a pod of it may be running.
     pub(crate) fn is_active(&self) -> bool {
-        self.state == JobState::Running || self.deleting
+        self.state == JobState::Running || self.deleting && self.state != JobState::Succeeded
     }
 
     /// How long it may still run, once no step waits for its result: until its own step's deadline.
@@ -81,6 +83,7 @@ impl From<Wire> for Job {
             owner: metadata.controller().map(|owner| owner.uid.clone()),
             revision: metadata.annotations.get(keys::REVISION).and_then(|text| text.parse().ok()).unwrap_or_default(),
             step: metadata.labels.get(keys::STEP).cloned().unwrap_or_default(),
+            pod: metadata.annotations.get(keys::POD).cloned(),
             created: metadata.creation_timestamp,
             deleting: metadata.deletion_timestamp.is_some(),
             state: match (condition("Failed"), condition("Complete")) {

@@ -8,10 +8,17 @@ mod job;
 mod orphaned;
 mod pod;
 pub mod readiness;
+mod roster;
 mod stamp;
 pub(crate) mod stuck;
 mod wire;
 
+pub(crate) use self::{
+    child::HOLD,
+    fields::{is_part_of, keep_pull_policies},
+    roster::Roster,
+    stamp::{goes_with, owner_reference},
+};
 pub use self::{
     child::{Child, Claim, Controller, Counters, Strategy},
     fields::{Edits, Eviction, Handover, OwnedFields, release_patch, without_manager},
@@ -20,8 +27,4 @@ pub use self::{
     orphaned::orphaned_template,
     pod::{Pod, Trouble},
     stamp::{Marks, Stamp},
-};
-pub(crate) use self::{
-    fields::{is_part_of, keep_pull_policies},
-    stamp::{goes_with, owner_reference},
 };

@@ -1,5 +1,7 @@
 //! A StatefulSet's pod, cut down to what decisions need.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
@@ -31,6 +33,10 @@ pub struct Pod {
     pub grace: Option<(Timestamp, Timestamp)>,
     /// Its containers' images.
     pub image: String,
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+    /// Its address, or nothing before it has one.
+    pub ip: String,
     /// What the scheduler or kubelet says is wrong.
     pub trouble: Option<Trouble>,
 }
@@ -84,6 +90,8 @@ struct WireSpec {
 #[serde(rename_all = "camelCase", default)]
 struct WireStatus {
     phase: String,
+    #[serde(rename = "podIP")]
+    pod_ip: String,
     conditions: Vec<State>,
     init_container_statuses: Vec<WireContainer>,
     container_statuses: Vec<WireContainer>,
@@ -135,7 +143,7 @@ impl From<&State> for Trouble {
 }
 
 impl From<Wire> for Pod {
-    fn from(Wire { mut metadata, spec, status }: Wire) -> Self {
+    fn from(Wire { metadata, spec, status }: Wire) -> Self {
         let ready = status.conditions.iter().find(|condition| condition.is("Ready", "True"));
         let unscheduled = status.conditions.iter().find(|condition| condition.is("PodScheduled", "False"));
         let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses);
@@ -153,7 +161,9 @@ impl From<Wire> for Pod {
             trouble: unscheduled
                 .map(Trouble::from)
                 .or_else(|| containers.find_map(|container| container.trouble(&metadata))),
-            revision: metadata.labels.remove("controller-revision-hash").unwrap_or_default(),
+            revision: metadata.labels.get("controller-revision-hash").cloned().unwrap_or_default(),
+            labels: metadata.labels,
+            ip: status.pod_ip,
             id,
         }
     }

@@ -30,6 +30,8 @@ pub enum Unready {
     NotUpdated { have: i32, want: i32 },
     #[error("{have} of {want} pods are updated; the strategy is OnDelete, so delete the others when you are ready")]
     AwaitingDeletion { have: i32, want: i32 },
+    #[error("{have} of {want} pods are updated, and all are ready")]
+    Paused { have: i32, want: i32 },
     #[error("pod {pod} {problem}")]
     Pod { pod: String, problem: Problem },
 }
@@ -58,6 +60,8 @@ pub enum Problem {
     Abandoned(String),
     #[error("runs the abandoned {image}, and the strategy is OnDelete; delete it: {command}")]
     AwaitsDeletion { image: String, command: String },
+    #[error("{problem}, and the other pods wait for it; to replace them all the same, without gates: {command}")]
+    HoldsBack { problem: Box<Problem>, command: String },
     #[error("is stuck on a superseded template and blocks the update; delete it: {0}")]
     Stuck(String),
     #[error("{problem} on an earlier template, and blocks the update; if it will not recover, delete it: {command}")]
@@ -132,7 +136,7 @@ pub fn by_pods(child: &Child, pods: &[Pod]) -> Result<(), Unready> {
         return blame(pod, Problem::Terminating);
     }
     if let Some(ordinal) = child.ordinals().find(|ordinal| pods.iter().all(|pod| pod.ordinal != *ordinal)) {
-        return Err(Unready::Pod { pod: format!("{}-{ordinal}", child.id.name), problem: Problem::Missing });
+        return Err(Unready::Pod { pod: child.pod_name(ordinal), problem: Problem::Missing });
     }
     if let Some(pod) = pods.iter().find(|pod| !child.ordinals().contains(&pod.ordinal)) {
         return blame(pod, Problem::Surplus);

@@ -32,6 +32,8 @@ pub enum Action {
     SetFinalizers(Vec<String>, Version),
     /// Write a template to a StatefulSet.
     Apply(Box<Manifest>),
+    /// Write the template that a StatefulSet has, with a lower partition. That lets the named pod go, or none is left.
+    LowerPartition(Box<Manifest>, Option<String>),
     /// Correct a child's labels, annotations or owner reference.
     Mark(Identity, Marks),
     /// Let a child go, running.
@@ -40,6 +42,15 @@ pub enum Action {
     Delete(Identity),
     /// Delete a pod that blocks a fix.
     DeletePod {
+        /// The StatefulSet's name.
+        child: String,
+        /// The pod.
+        pod: Identity,
+    },
+    /// Delete a pod whose turn has come.
+    ReplacePod {
+        /// The step's name.
+        step: String,
         /// The StatefulSet's name.
         child: String,
         /// The pod.
@@ -147,7 +158,7 @@ impl Action {
     /// The StatefulSet that this action writes to.
     pub fn written_child(&self) -> Option<&str> {
         match self {
-            Self::Apply(manifest) => Some(&manifest.target.name),
+            Self::Apply(manifest) | Self::LowerPartition(manifest, _) => Some(&manifest.target.name),
             Self::Mark(child, _) | Self::Release(child) | Self::Delete(child) => Some(&child.name),
             _ => None,
         }

@@ -10,7 +10,10 @@ use crate::{
             Edits, Trouble,
             readiness::{Problem, Unready},
         },
-        render::{Mistake, Refusal, lint::TooLarge},
+        render::{
+            Mistake, Refusal,
+            lint::{TooLarge, Unpaceable},
+        },
     },
     resource::{Duration, Failure, Gate, RolloutChain, StallReason, keys},
 };
@@ -146,9 +149,11 @@ pub(crate) enum Stall {
     #[error(transparent)]
     TooLarge(TooLarge),
     #[error(transparent)]
+    Unpaceable(#[from] Unpaceable),
+    #[error(transparent)]
     Refused(Refusal),
     #[error("the {0} hook is refused: {1}")]
-    HookRefused(Gate, Refusal),
+    HookRefused(String, Refusal),
     #[error(
         "StatefulSet {0} exists and is not this chain's; set spec.adopt to take it over, or another template.metadata.name"
     )]
@@ -192,7 +197,7 @@ impl Stall {
     pub fn reason(&self) -> StallReason {
         match self {
             Self::Refused(Refusal::Immutable { .. }) => StallReason::ImmutableField,
-            Self::Mistake(_) | Self::TooLarge(_) | Self::Refused(_) | Self::HookRefused(..) => {
+            Self::Mistake(_) | Self::TooLarge(_) | Self::Unpaceable(_) | Self::Refused(_) | Self::HookRefused(..) => {
                 StallReason::InvalidTemplate
             }
             Self::NotAdopted(_) | Self::Taken { .. } => StallReason::NotOwned,

@@ -2,7 +2,7 @@
 
 use super::{
     action::Action,
-    reason::{Wait, Why},
+    reason::{Stall, Wait, Why},
 };
 use crate::resource::Gate;
 
@@ -13,12 +13,24 @@ pub(crate) struct Turn {
     pub why: Why,
     /// The gate that it stands at, and what that waits for.
     pub gate: Option<(Gate, Wait)>,
+    /// The stop or pod whose gate that is, as the beginning of a message.
+    pub place: String,
     pub action: Option<Action>,
 }
 
 impl Turn {
     pub fn new(step: Option<usize>, why: impl Into<Why>) -> Self {
-        Self { step, why: why.into(), gate: None, action: None }
+        Self { step, why: why.into(), gate: None, place: String::new(), action: None }
+    }
+
+    pub fn message(&self) -> String {
+        format!("{}{}", self.place, self.why)
+    }
+
+    /// Whether it only waits for its step's pods.
+    pub fn awaits_pods(&self) -> bool {
+        let (Why::Wait(wait) | Why::Stall(Stall::Deadline(wait))) = &self.why else { return false };
+        self.action.is_none() && matches!(wait, Wait::Pods(_) | Wait::Queued { .. } | Wait::Degraded { .. })
     }
 
     pub fn doing(self, action: impl Into<Option<Action>>) -> Self {
@@ -59,7 +71,7 @@ impl Schedule {
     /// The same schedule, with another reason for the chain.
     pub fn explained(mut self, step: Option<usize>, why: impl Into<Why>) -> Self {
         match self.0.first_mut() {
-            Some(current) => (current.step, current.why) = (step, why.into()),
+            Some(current) => (current.step, current.why, current.place) = (step, why.into(), String::new()),
             None => self.0.push(Turn::new(step, why)),
         }
         self

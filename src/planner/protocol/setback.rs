@@ -23,9 +23,11 @@ impl Request {
             Action::Ask(question) => return Some(Self::asking(question)),
             Action::WriteStatus(..) => return None,
             Action::SetFinalizers(..) => ("finalize", "", None),
-            Action::Apply(manifest) => ("apply", &*manifest.target.name, Some(manifest.target.digest)),
+            Action::Apply(manifest) | Action::LowerPartition(manifest, _) => {
+                ("apply", &*manifest.target.name, Some(manifest.target.digest))
+            }
             Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => ("change", &*child.name, None),
-            Action::DeletePod { pod, .. } => ("delete pod", &*pod.name, None),
+            Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ("delete pod", &*pod.name, None),
             Action::CreateJob(hook) => ("create job", &*hook.name, Some(hook.spec.digest())),
             Action::DeleteJob(job) => ("delete job", &*job.id.name, None),
             Action::CreateArchive(archive) => ("create archive", &*archive.name, None),

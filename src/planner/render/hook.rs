@@ -1,17 +1,19 @@
-//! Hooks: the Jobs that run before and after a step.
+//! Hooks: the Jobs that run around a step or a pod, and at a stop.
+
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     planner::objects::owner_reference,
-    resource::{Digest, Gate, Json, RolloutChain, Step, keys},
+    resource::{Digest, Gate, Json, RolloutChain, Scope, Step, keys},
 };
 
 /// One run of one hook.
 #[derive(Clone, Debug)]
 pub struct Hook {
-    /// The Job's name. It is fixed by the chain, step, gate, revision and retry, so a crash cannot start a second.
+    /// The Job's name. It is fixed by the chain, step, scope, gate, revision and retry, so a crash cannot start a second.
     pub name: String,
     /// Before, After or Abort.
     pub gate: Gate,
@@ -21,33 +23,73 @@ pub struct Hook {
     pub revision: i64,
     /// The step's name.
     pub step: String,
+    /// Where in the step it runs.
+    pub scope: Scope,
+    /// The address of the pod that it runs for.
+    pub(crate) pod_ip: String,
+    stateful_set: String,
     chain: String,
     chain_uid: String,
 }
 
 impl Hook {
-    pub(crate) fn new(chain: &RolloutChain, step: &Step, gate: Gate, revision: i64, retries: i32) -> Option<Self> {
-        let spec = match gate {
-            Gate::Before => step.before.clone()?,
-            Gate::After => step.after.clone()?,
-            Gate::Abort => step.on_abort.clone()?,
-            _ => return None,
+    pub(crate) fn new(
+        chain: &RolloutChain,
+        step: &Step,
+        (scope, gate): (Scope, Gate),
+        revision: i64,
+        retries: i32,
+    ) -> Option<Self> {
+        let spec = step.gates(scope).hook(gate)?.clone();
+        let stateful_set = step.stateful_set(chain.name());
+        let (place, which) = match scope {
+            Scope::Step => (String::new(), None),
+            Scope::Stop { number, pods } => (format!("-stop{number}"), Some(pods.to_string())),
+            Scope::Pod { ordinal, visit } => (format!("-{ordinal}"), Some(visit.to_string())),
         };
-        let child = step.stateful_set(chain.name());
-        let unique = Digest::of([chain.uid(), &child, &retries.to_string()]).suffix();
-        let suffix = format!("-{gate}-r{revision}-{unique}").replace("onAbort", "abort");
+        let unique = Digest::of([chain.uid(), &stateful_set, &retries.to_string()].into_iter().chain(which.as_deref()));
+        let suffix = format!("{place}-{gate}-r{revision}-{}", unique.suffix()).replace("onAbort", "abort");
         // A Job's name becomes a label on its pods, and with an index after it their host name.
-        let prefix: String = child.chars().take(63_usize.saturating_sub(suffix.len() + longest_index(&spec))).collect();
-        let (chain, chain_uid) = (chain.name().into(), chain.uid().into());
-        Some(Self { name: prefix + &suffix, gate, spec, revision, chain, chain_uid, step: step.name.clone() })
+        let room = 63_usize.saturating_sub(suffix.len() + longest_index(&spec));
+        Some(Self {
+            name: stateful_set.chars().take(room).chain(suffix.chars()).collect(),
+            gate,
+            spec,
+            revision,
+            step: step.name.clone(),
+            scope,
+            pod_ip: String::new(),
+            stateful_set,
+            chain: chain.name().into(),
+            chain_uid: chain.uid().into(),
+        })
     }
 
-    /// The Job, with the chain, step, revision and hook in every container's environment.
+    fn pod(&self) -> Option<String> {
+        self.scope.ordinal().map(|ordinal| format!("{}-{ordinal}", self.stateful_set))
+    }
+
+    fn variables(&self) -> Vec<Value> {
+        let variables = [
+            ("CHAIN", Some(self.chain.clone())),
+            ("STEP", Some(self.step.clone())),
+            ("REVISION", Some(self.revision.to_string())),
+            ("HOOK", Some(self.gate.to_string())),
+            ("STATEFULSET", (self.scope != Scope::Step).then(|| self.stateful_set.clone())),
+            ("POD", self.pod()),
+            ("POD_IP", self.pod().map(|_| self.pod_ip.clone())),
+        ];
+        let variable =
+            |(name, value): (_, Option<_>)| Some(json!({"name": format!("ROLLOUTCHAIN_{name}"), "value": value?}));
+        variables.into_iter().filter_map(variable).collect()
+    }
+
+    /// The Job, with what it runs for in every container's environment.
     pub fn object(&self) -> Value {
-        let revision = self.revision.to_string();
-        let variables =
-            [("CHAIN", &self.chain), ("STEP", &self.step), ("REVISION", &revision), ("HOOK", &self.gate.to_string())]
-                .map(|(name, value)| json!({"name": format!("ROLLOUTCHAIN_{name}"), "value": value}));
+        let variables = self.variables();
+        let pod = self.pod().map(|pod| (keys::POD, pod));
+        let annotations: BTreeMap<_, _> =
+            [(keys::REVISION, self.revision.to_string())].into_iter().chain(pod).collect();
         let mut spec: Value = self.spec.parse().unwrap_or_default();
         for list in ["/template/spec/initContainers", "/template/spec/containers"] {
             let containers = spec.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
@@ -66,7 +108,7 @@ impl Hook {
             "metadata": {
                 "name": self.name,
                 "labels": {keys::CHAIN: self.chain, keys::STEP: self.step},
-                "annotations": {keys::REVISION: revision},
+                "annotations": annotations,
                 "ownerReferences": [owner_reference(&self.chain, &self.chain_uid)],
             },
             "spec": spec,

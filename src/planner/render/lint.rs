@@ -1,9 +1,10 @@
 //! Mistakes that the API server would accept, or refuse without naming the field.
 
+use kube::core::Selector;
 use serde_json::Value;
 use thiserror::Error;
 
-use crate::resource::{Json, Step};
+use crate::resource::{Gates, Json, Step};
 
 /// A pod's `controller-revision-hash` label adds 11 characters to the name, and holds 63.
 const LONGEST_NAME: usize = 52;
@@ -51,6 +52,19 @@ pub enum Mistake {
     NoPrometheus,
 }
 
+/// Why a step cannot go pod by pod as it asks to.
+#[derive(Clone, Debug, Error)]
+pub(crate) enum Unpaceable {
+    #[error("pods.last is not a label selector: {0}")]
+    Selector(String),
+}
+
+/// A step's `pods.last`.
+pub(crate) fn last(step: &Step) -> Result<Option<Selector>, Unpaceable> {
+    let last = step.pods.as_ref().and_then(|pods| pods.last.clone());
+    last.map(Selector::try_from).transpose().map_err(|error| Unpaceable::Selector(error.to_string()))
+}
+
 /// The size of a chain's steps, in bytes of JSON.
 #[derive(Clone, Debug, Error)]
 #[error("its steps take {} KiB, over the limit of {} KiB that leaves etcd room for its status; split the chain, or move large values into ConfigMaps", .0.div_ceil(1024), LARGEST_STEPS >> 10)]
@@ -63,11 +77,11 @@ pub fn check_size(bytes: usize) -> Result<(), TooLarge> {
 
 /// A step's size as JSON, less its few short fields.
 pub(crate) fn size(step: &Step) -> usize {
-    let specs = [Some(&step.template.spec), step.before.as_ref(), step.after.as_ref(), step.on_abort.as_ref()]
-        .into_iter()
-        .flatten();
+    let hooks = step.all_gates().flat_map(Gates::hooks).map(|(_, spec)| spec);
+    let specs = hooks.chain([&step.template.spec]);
     let metadata = step.template.metadata.labels.iter().chain(&step.template.metadata.annotations);
-    let texts = metadata.flat_map(|(key, value)| [key, value]).chain(step.checks.iter().map(|check| &check.query));
+    let queries = step.all_gates().flat_map(|gates| gates.checks).map(|check| &check.query);
+    let texts = metadata.flat_map(|(key, value)| [key, value]).chain(queries);
     specs.map(Json::size).chain(texts.map(String::len)).sum()
 }
 

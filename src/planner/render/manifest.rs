@@ -57,7 +57,7 @@ impl Manifest {
                 absorb: child.fields.former_author && changes,
                 disown_replicas: child.fields.replicas && replicas.is_none(),
                 disown_restart: child.fields.restart && target.restart_at.is_none(),
-                to_on_delete: matches!(child.strategy, Strategy::Partitioned(_)) && is_on_delete(&target),
+                to_on_delete: matches!(child.strategy, Strategy::Partitioned(_)) && target.is_on_delete(),
             }
         });
         let (base, present_size) = child.map(|child| (child.id.clone(), child.replicas)).unzip();
@@ -93,6 +93,10 @@ impl Manifest {
     pub fn check_outcome(&self, outcome: &Child) -> Result<(), Refusal> {
         if let Some(asked) = self.target.replicas.and(self.replicas).filter(|asked| *asked != outcome.replicas) {
             return Err(Refusal::Resized { asked, admitted: outcome.replicas });
+        }
+        if self.partition.is_some_and(|asked| asked != outcome.partition()) {
+            let cause = "an admission webhook changes its partition, by which the chain paces its pods; exempt it";
+            return Err(Refusal::Invalid(cause.into()));
         }
         let Marks { chain, step, stamp, .. } = &self.marks;
         let found = (outcome.chain.as_ref(), outcome.step.as_ref(), outcome.stamp.as_ref());
@@ -145,11 +149,6 @@ fn name_service_account(pod: &mut Map<String, Value>) {
         (None, Some(alias)) => pod.insert("serviceAccountName".into(), alias),
         (None, None) => pod.insert("serviceAccount".into(), json!("")),
     };
-}
-
-fn is_on_delete(target: &Target) -> bool {
-    let spec = target.template.spec.parse::<Value>().unwrap_or_default();
-    spec.pointer("/updateStrategy/type").is_some_and(|kind| kind == "OnDelete")
 }
 
 fn object(value: Value) -> Map<String, Value> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::apps::v1::StatefulSetUpdateStrategy;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -21,6 +22,14 @@ pub struct Target {
     pub replicas: Option<i32>,
     /// A digest of all that.
     pub digest: Digest,
+}
+
+/// The part of a StatefulSet's spec that says how its pods are replaced.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PaceFields {
+    update_strategy: Option<StatefulSetUpdateStrategy>,
+    min_ready_seconds: Option<i32>,
 }
 
 impl Target {
@@ -58,16 +67,19 @@ impl Target {
     }
 
     pub(crate) fn partition(&self) -> i32 {
-        self.number("/updateStrategy/rollingUpdate/partition")
+        self.pace().update_strategy.and_then(|strategy| strategy.rolling_update?.partition).unwrap_or(0)
+    }
+
+    pub(crate) fn is_on_delete(&self) -> bool {
+        self.pace().update_strategy.and_then(|strategy| strategy.type_).is_some_and(|kind| kind == "OnDelete")
     }
 
     pub(crate) fn min_ready_seconds(&self) -> i32 {
-        self.number("/minReadySeconds")
+        self.pace().min_ready_seconds.unwrap_or(0)
     }
 
-    fn number(&self, pointer: &str) -> i32 {
-        let spec: Value = self.template.spec.parse().unwrap_or_default();
-        spec.pointer(pointer).and_then(|number| i32::deserialize(number).ok()).unwrap_or_default()
+    fn pace(&self) -> PaceFields {
+        self.template.spec.parse().unwrap_or_default()
     }
 
     /// The same target, with another's values for what only a new StatefulSet can change.

@@ -36,6 +36,8 @@ pub enum Event {
     Resumed,
     #[error("{step}: wrote revision {revision} to StatefulSet {name}")]
     StepStarted { step: String, name: String, revision: i64 },
+    #[error("{step}: replacing pod {pod}")]
+    ReplacingPod { step: String, pod: String },
     #[error("{step}: at the {gate} gate: {message}")]
     GateReached { step: String, gate: Gate, message: String },
     #[error("{step}: approved for revision {revision}")]
@@ -110,6 +112,12 @@ impl Event {
                     .next()
                     .map_or(manifest.marks.stamp.revision, |rollback| rollback.to),
             }],
+            Action::LowerPartition(manifest, Some(pod)) => {
+                vec![Self::ReplacingPod { step: manifest.marks.step.clone(), pod: pod.clone() }]
+            }
+            Action::ReplacePod { step, pod, .. } => {
+                vec![Self::ReplacingPod { step: step.clone(), pod: pod.name.clone() }]
+            }
             Action::DeletePod { pod, .. } => vec![Self::StuckPodDeleted(pod.name.clone())],
             Action::DeleteJob(job) if job.is_active() => vec![Self::HookStopped(job.id.name.clone())],
             Action::Release(child) => vec![Self::Released(child.name.clone())],
@@ -146,7 +154,8 @@ impl Event {
 /// What is allowed in a spec, and is unlikely to be meant.
 pub fn warnings(chain: &RolloutChain) -> impl Iterator<Item = Event> {
     chain.spec.steps.iter().flat_map(|step| {
-        let toothless = step.checks.iter().filter(|check| query::cannot_fail(&check.query));
+        let toothless =
+            step.all_gates().flat_map(|gates| gates.checks).filter(|check| query::cannot_fail(&check.query));
         toothless.map(|check| Event::CheckCannotFail { step: step.name.clone(), check: check.name.clone() })
     })
 }
@@ -187,18 +196,23 @@ impl Transition<'_> {
         ]
     }
 
-    fn of_step(&self, step: &StepStatus) -> [Option<Event>; 4] {
+    fn of_step(&self, step: &StepStatus) -> [Option<Event>; 5] {
         let unknown = StepStatus::default();
         let was = self.old.steps.iter().find(|was| was.stateful_set == step.stateful_set).unwrap_or(&unknown);
         let newly = |holds: fn(&StepStatus) -> bool| holds(step) && (self.is_new_revision() || !holds(was));
         let approved = newly(|step| step.ledger.gates.passed.contains(&Gate::Approval));
         let skipped = newly(|step| step.ledger.gates.skipped) || newly(|step| step.ledger.gates.skipped_back);
-        let reached = step.gate.filter(|gate| self.is_new_revision() || was.gate != Some(*gate));
+        let reached = step.gate.filter(|gate| {
+            self.is_new_revision() || (was.gate, was.ledger.gates.scope) != (Some(*gate), step.ledger.gates.scope)
+        });
+        let is_new = |stop: &&usize| self.is_new_revision() || !was.ledger.gates.approved_stops.contains(stop);
+        let opened = step.ledger.gates.approved_stops.iter().find(is_new);
         let done = step.phase == StepPhase::Done && step.finished_at != was.finished_at;
 
         let (name, revision) = (|| step.name.clone(), self.new.revision);
         [
             approved.then(|| Event::StepApproved { step: name(), revision }),
+            opened.map(|number| Event::StepApproved { step: format!("{}/{number}", step.name), revision }),
             skipped.then(|| Event::StepSkipped { step: name(), revision }),
             reached.map(|gate| Event::GateReached { step: name(), gate, message: step.message.clone() }),
             done.then(|| Event::StepDone { step: name(), took: step.started_at.map(|start| self.since(start)) }),

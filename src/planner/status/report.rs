@@ -35,7 +35,7 @@ pub(crate) fn fill(
     }
 
     let message = match (turn, current) {
-        (Some(turn), Some(step)) => format!("{}: {}", step.spec.name, turn.why),
+        (Some(turn), Some(step)) => format!("{}: {}", step.spec.name, turn.message()),
         (Some(turn), None) => turn.why.to_string(),
         (None, _) => format!("revision {} is rolled out", status.revision),
     };
@@ -96,6 +96,7 @@ pub(crate) fn terminating(
     for step in &mut status.steps {
         let child = observed.ours(chain).find(|child| child.id.name == step.stateful_set);
         (step.phase, step.gate) = (StepPhase::Terminating, None);
+        (step.stop, step.pod, step.upcoming) = (None, None, Vec::new());
         step.ready_replicas = child.map_or(0, |child| child.status.ready_replicas);
         step.message = match child {
             Some(child) if child.id == going.id => message.clone(),
@@ -119,13 +120,13 @@ pub(crate) fn recheck(status: &RolloutChainStatus, now: Timestamp) -> Option<Dur
 
 /// A step's phase and message: from its turn if it has one, and otherwise from its position.
 fn phase_of(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<&StepState>) -> (StepPhase, String) {
-    if let Some(Turn { why, .. }) = turn {
+    if let Some(turn @ Turn { why, .. }) = turn {
         let phase = match why {
             Why::Stall(_) => StepPhase::Stalled,
             Why::Wait(_) if cx.chain.spec.suspend && step.position().needs_write() => StepPhase::Waiting,
             Why::Wait(_) => StepPhase::Progressing,
         };
-        return (phase, why.to_string());
+        return (phase, turn.message());
     }
     let unready = step.readiness.as_ref().err().filter(|_| step.child.is_some());
     let waiting =
@@ -179,6 +180,9 @@ fn describe(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
         ready_replicas: counters.map_or(0, |(counters, _)| counters.ready_replicas),
         updated_replicas: counters.filter(|(_, current)| *current).map_or(0, |(counters, _)| counters.updated_replicas),
         gate: turn.and_then(|turn| turn.gate.as_ref()).map(|(gate, _)| *gate).or(failed_gate),
+        stop: step.stop(),
+        pod: step.pod(),
+        upcoming: step.upcoming(),
         started_at,
         finished_at,
         ..stored.clone()

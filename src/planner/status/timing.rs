@@ -11,7 +11,7 @@ use crate::{
         protocol::{Action, Plan, Schedule, Setback, Turn, Wait, Why},
         step::Context,
     },
-    resource::{ConditionType, Ledger, RolloutChain, RolloutChainStatus},
+    resource::{ConditionType, Ledger, Passage, RolloutChain, RolloutChainStatus},
 };
 
 /// How long a routine status waits. One write then covers several pods, and none competes with a hand-off.
@@ -63,9 +63,16 @@ fn has_new_decision(new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool 
                 |ledger: &Ledger| (ledger.partition, before(ledger), ledger.gates.skipped, ledger.gates.skipped_back);
             let (new, old) = (&new.ledger, &old.ledger);
             deleted
+                || way_through_pods(new) != way_through_pods(old)
+                || new.gates.approved_stops != old.gates.approved_stops
                 || own(new) != own(old)
                 || (&new.gates.passed, &new.gates.failure) != (&old.gates.passed, &old.gates.failure)
         })
+}
+
+/// For which pod template stops apply, and how far stops and pods are through their gates.
+fn way_through_pods(ledger: &Ledger) -> (Option<&String>, &[Passage]) {
+    ledger.pace.as_ref().map_or((None, &[]), |pace| (pace.replaces_pods.then_some(&pace.to), &pace.passages))
 }
 
 /// Writes that the status has not caught up with can be retraced only if they went down the list.

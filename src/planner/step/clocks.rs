@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{context::Context, memory::Running, state::StepState};
+use super::{memory::Running, state::StepState};
 use crate::{
     planner::{
         objects::readiness::Unready,
@@ -29,13 +29,13 @@ impl StepState<'_> {
 
     /// The same for a step in flight that something else is `waiting` for, which says until when and how to go on.
     pub fn keep_waiting(&self, waiting: String) -> Turn {
-        let Context { chain, now, .. } = self.cx;
+        let now = self.cx.now;
         let from = self.memory.idle.excused_until(now).unwrap_or(now);
         self.turn(Wait::Queued {
             unready: Box::new(self.readiness.clone().err().unwrap_or(Unready::Missing)),
             waiting,
             until: from.checked_add(self.deadline().saturating_sub(self.idle())).ok().filter(|_| self.has_deadline()),
-            skip: format!("kubectl rolloutchain -n {} skip {} {}", chain.namespace(), chain.name(), self.spec.name),
+            skip: self.skip_command(),
         })
     }
 
@@ -71,7 +71,7 @@ impl StepState<'_> {
     }
 
     fn has_deadline(&self) -> bool {
-        !matches!(self.readiness, Ok(()) | Err(Unready::Missing)) && !self.awaits_deletion()
+        !matches!(self.readiness, Ok(()) | Err(Unready::Missing)) && !self.awaits_deletion() && !self.is_paused()
     }
 
     fn idle(&self) -> Duration {
@@ -97,11 +97,12 @@ impl StepState<'_> {
             let until_deadline = self.deadline().checked_sub(elapsed).filter(|left| !left.is_zero());
             clock.is_running().then(|| (elapsed / 4).clamp(PATIENCE, longest).min(until_deadline.unwrap_or(longest)))
         };
-        let soak = ledger.gates.soak.as_ref().filter(|soak| soak.clock.is_running()).zip(self.spec.soak);
+        let gates = self.spec.gates(ledger.gates.scope);
+        let soak = ledger.gates.soak.as_ref().filter(|soak| soak.clock.is_running()).zip(gates.soak);
         let soak = soak.map(|(soak, length)| {
             let left = length.0.saturating_sub(soak.clock.elapsed(now));
             let interval = (length.0 / 10).clamp(Duration::from_secs(1), CHECK_INTERVAL);
-            if self.spec.checks.is_empty() { left } else { left.min(interval) }
+            if gates.checks.is_empty() { left } else { left.min(interval) }
         });
         let excused =
             ledger.idle.excused_until(now).map(|until| until.duration_since(now).unsigned_abs().min(LONGEST_POLL));

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     planner::{
         objects::{
-            Child, Pod, Strategy,
+            Child, Pod, Roster, Strategy,
             readiness::{self, Problem, Unready},
             stuck,
         },
@@ -25,7 +25,8 @@ impl StepState<'_> {
     pub(super) fn diagnose(&mut self, child: &Arc<Child>) -> Asking<()> {
         let Context { observed, now, direction, .. } = self.cx;
         let is_told_to_delete = direction != Direction::Forward && self.awaits_deletion() && self.carries_target();
-        let is_needed = self.is_slow() || is_told_to_delete || readiness::needs_pods(child, self.memory.first_ordinal);
+        let is_unclear = self.roster.is_none() && readiness::needs_pods(child, self.memory.first_ordinal);
+        let is_needed = self.is_slow() || is_told_to_delete || is_unclear;
         if !is_needed || self.is_skipped() || !child.is_observed() || child.deleting {
             return Ok(());
         }
@@ -70,10 +71,10 @@ impl StepState<'_> {
         let never_worked = blocking.iter().rfind(|pod| !self.memory.good_revisions.contains(&pod.revision));
         let Some(pod) = never_worked.or(blocking.first()) else { return Ok(None) };
         let command = self.delete_command(pod);
+        let is_left_to_people = child.strategy == Strategy::OnDelete && !self.is_paced();
         let problem = if never_worked.is_none() {
             Problem::Blocking { problem: Box::new(Problem::of_unready(pod)), command }
-        } else if chain.spec.stuck_pods == StuckPods::Keep || chain.spec.suspend || child.strategy == Strategy::OnDelete
-        {
+        } else if chain.spec.stuck_pods == StuckPods::Keep || chain.spec.suspend || is_left_to_people {
             Problem::Stuck(command)
         } else {
             // Beside an older copy of the StatefulSet, a pod of a newer template would look superseded.
@@ -100,6 +101,19 @@ impl StepState<'_> {
             (Problem::Missing, _) => Some(failure()?.map_or(Problem::Missing, Problem::Refused)),
             (problem, _) => Some(problem),
         };
-        Ok(problem.map(|problem| (name, problem)))
+        // Our partition keeps the new template from a pod that may need it.
+        let is_below = |roster: &Roster| {
+            let ordinal = name.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok());
+            roster.has_pods_left() && ordinal.is_some_and(|ordinal| !child.updates(ordinal))
+        };
+        let advise = |problem| match problem {
+            Problem::NotReady | Problem::Troubled(_) | Problem::Refused(_)
+                if self.roster.as_ref().is_some_and(is_below) =>
+            {
+                Problem::HoldsBack { problem: Box::new(problem), command: self.skip_command() }
+            }
+            problem => problem,
+        };
+        Ok(problem.map(advise).map(|problem| (name.clone(), problem)))
     }
 }

@@ -1,4 +1,4 @@
-//! Gates: what a step passes besides readiness. A new kind is a case of [`Gate`], and an arm in `judge`.
+//! Gates: what a step, a stop or a pod passes besides readiness. A new kind is a case of [`Gate`], and an arm in `judge`.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use crate::{
         protocol::{Action, Asking, CheckResult, Stall, Turn, Wait},
         render::Hook,
     },
-    resource::{Failure, Gate, GatesOn, StallReason, Step, plain},
+    resource::{Failure, Gate, GatesOn, Scope, StallReason, plain},
 };
 
 enum Verdict {
@@ -33,7 +33,7 @@ impl StepState<'_> {
     /// Takes it through its entry gates, and writes it.
     pub fn start(&mut self, order: Order) -> Asking<Turn> {
         self.decide_on_gates()?;
-        let closed = if self.is_skipped() { None } else { pass(self, Side::Entry)? };
+        let closed = if self.is_skipped() { None } else { self.pass_side(Side::Entry)? };
         Ok(closed.unwrap_or_else(|| self.write(order)))
     }
 
@@ -57,24 +57,77 @@ impl StepState<'_> {
         if let Some(failure) = self.memory.gates.failure.clone().filter(|failure| failure.gate == Gate::Abort) {
             return Ok(Some(self.turn(Stall::Failed(failure))));
         }
-        let closed = pass(self, Side::Exit)?;
+        let closed = self.pass_side(Side::Exit)?;
         if closed.is_none() {
             self.finish_unless_gated();
         }
         Ok(closed)
     }
 
-    pub fn hook(&self, gate: Gate) -> Option<Hook> {
+    fn pass_side(&mut self, side: Side) -> Asking<Option<Turn>> {
+        self.pass(Scope::Step, self.gates_owed(side).collect())
+    }
+
+    /// Takes it through these gates of one scope, up to the first that is closed.
+    pub(super) fn pass(&mut self, scope: Scope, gates: Vec<Gate>) -> Asking<Option<Turn>> {
+        for gate in gates {
+            self.memory.enter(scope);
+            let (why, action) = match judge(self, scope, gate)? {
+                Verdict::Open => {
+                    self.memory.pass_gate(gate);
+                    continue;
+                }
+                Verdict::Failed(reason, message) => {
+                    let failure = Failure { gate, reason, message: plain(&(self.place(scope) + &message)) };
+                    self.memory.fail_gate(failure.clone());
+                    return Ok(Some(self.turn(Stall::Failed(failure))));
+                }
+                Verdict::Closed(why) => (why, None),
+                Verdict::Pending(why, action) => (why, Some(action)),
+            };
+            self.memory.wait_at_gate(why.job().cloned(), why.has_deadline());
+            let turn = if self.is_overdue_at_gate() {
+                self.turn(Stall::Deadline(why.clone()))
+            } else {
+                self.turn(why.clone())
+            };
+            return Ok(Some(Turn { gate: Some((gate, why)), place: self.place(scope), action, ..turn }));
+        }
+        Ok(None)
+    }
+
+    /// What a message about a scope begins with.
+    fn place(&self, scope: Scope) -> String {
+        match scope {
+            Scope::Step => String::new(),
+            Scope::Stop { number, pods } => format!("stop {number} of {} ({pods}): ", self.spec.canary.len()),
+            Scope::Pod { ordinal, .. } => format!("pod {}-{ordinal}: ", self.target.name),
+        }
+    }
+
+    pub fn hook(&self, scope: Scope, gate: Gate) -> Option<Hook> {
         // `onAbort` belongs to the run of `before` that it undoes, and so runs once, whichever revision comes next.
         let before = self.memory.unfinished.as_ref().filter(|_| gate == Gate::Abort);
         let (revision, retries) =
             before.map_or((self.cx.revision, self.cx.retries), |before| (before.revision, before.retries));
-        Hook::new(self.cx.chain, self.spec, gate, revision, retries)
+        let mut hook = Hook::new(self.cx.chain, self.spec, (scope, gate), revision, retries)?;
+        let pod = self.roster.as_ref().zip(scope.ordinal()).and_then(|(roster, ordinal)| roster.pod(ordinal));
+        hook.pod_ip = pod.map(|pod| pod.ip.clone()).unwrap_or_default();
+        Some(hook)
     }
 
     /// The hooks that it waits for, or will.
     pub fn hooks_ahead(&self) -> impl Iterator<Item = Hook> {
-        self.gates_ahead().filter_map(|gate| self.hook(gate))
+        let reached = self.memory.passages().flat_map(|passage| {
+            [Gate::Before, Gate::After]
+                .map(|gate| (passage.scope, gate))
+                .into_iter()
+                .filter(|(_, gate)| !passage.passed.contains(gate))
+        });
+        self.gates_ahead()
+            .map(|gate| (Scope::Step, gate))
+            .chain(reached)
+            .filter_map(|(scope, gate)| self.hook(scope, gate))
     }
 
     /// An `after` hook that was running when the way back began may still succeed, and then nothing is left to undo.
@@ -83,7 +136,8 @@ impl StepState<'_> {
         let Some(before) = &self.memory.unfinished else { return };
         // It may have been retried since, and each retry leaves a Job.
         let runs = (before.retries..=i32::MAX).take(observed.jobs.len());
-        let mut hooks = runs.filter_map(|retries| Hook::new(chain, self.spec, Gate::After, before.revision, retries));
+        let mut hooks = runs
+            .filter_map(|retries| Hook::new(chain, self.spec, (Scope::Step, Gate::After), before.revision, retries));
         if hooks.any(|hook| observed.jobs.get(&hook.name).is_some_and(|job| job.state == JobState::Succeeded)) {
             self.memory.finish_before();
         }
@@ -104,39 +158,17 @@ impl StepState<'_> {
     }
 }
 
-fn judge(step: &mut StepState, gate: Gate) -> Asking<Verdict> {
+fn judge(step: &mut StepState, scope: Scope, gate: Gate) -> Asking<Verdict> {
     let cx = step.cx;
     match gate {
         // An approval is noted whenever it is given, so one that is still owed was not.
-        Gate::Approval => Ok(Verdict::Closed(Wait::approval(cx.chain, &step.spec.name, cx.revision))),
-        Gate::Before | Gate::After | Gate::Abort => step.hook(gate).map_or(Ok(Verdict::Open), |hook| run(step, hook)),
-        Gate::Soak => soak(cx, step),
-        Gate::Checks => checks(cx, step.spec),
+        Gate::Approval => Ok(Verdict::Closed(Wait::approval(cx.chain, &step.spec.approval_name(scope), cx.revision))),
+        Gate::Before | Gate::After | Gate::Abort => {
+            step.hook(scope, gate).map_or(Ok(Verdict::Open), |hook| run(step, hook))
+        }
+        Gate::Soak => soak(step, scope),
+        Gate::Checks => checks(step, scope),
     }
-}
-
-/// Takes a step through the gates that it owes on one side, up to the first that is closed.
-fn pass(step: &mut StepState, side: Side) -> Asking<Option<Turn>> {
-    for gate in step.gates_owed(side).collect::<Vec<_>>() {
-        let (why, action) = match judge(step, gate)? {
-            Verdict::Open => {
-                step.memory.pass_gate(gate);
-                continue;
-            }
-            Verdict::Failed(reason, message) => {
-                let failure = Failure { gate, reason, message: plain(&message) };
-                step.memory.fail_gate(failure.clone());
-                return Ok(Some(step.turn(Stall::Failed(failure))));
-            }
-            Verdict::Closed(why) => (why, None),
-            Verdict::Pending(why, action) => (why, Some(action)),
-        };
-        step.memory.wait_at_gate(why.job().cloned(), why.has_deadline());
-        let turn =
-            if step.is_overdue_at_gate() { step.turn(Stall::Deadline(why.clone())) } else { step.turn(why.clone()) };
-        return Ok(Some(Turn { gate: Some((gate, why)), action, ..turn }));
-    }
-    Ok(None)
 }
 
 fn run(step: &mut StepState, hook: Hook) -> Asking<Verdict> {
@@ -146,7 +178,7 @@ fn run(step: &mut StepState, hook: Hook) -> Asking<Verdict> {
     if let Some(earlier) = cx.observed.jobs.values().find(|earlier| job.is_none() && earlier.is_active()) {
         return Ok(give_way_to(cx, earlier));
     }
-    if gate == Gate::Before {
+    if (hook.scope, gate) == (Scope::Step, Gate::Before) {
         step.memory.begin_before(&hook, cx.retries, step.spec.after.is_some());
         step.confirm_before()?;
     }
@@ -202,11 +234,15 @@ fn give_way_to(cx: Context, earlier: &Arc<Job>) -> Verdict {
     }
 }
 
-fn soak(cx: Context, step: &mut StepState) -> Asking<Verdict> {
-    let (Some(child), Some(length)) = (step.child, step.spec.soak) else { return Ok(Verdict::Open) };
+fn soak(step: &mut StepState, scope: Scope) -> Asking<Verdict> {
+    let cx = step.cx;
+    let (Some(child), Some(length)) = (step.child, step.spec.gates(scope).soak) else { return Ok(Verdict::Open) };
     // The pods' own times show a lapse that the watch, or a stopped operator, missed.
     let pods = cx.observed.pods(child)?;
-    let first = |count: i32| pods.iter().filter(move |pod| pod.ordinal < child.first_ordinal.saturating_add(count));
+    let first = |count: i32| {
+        let end = child.first_ordinal.saturating_add(count);
+        pods.iter().filter(move |pod| scope.ordinal().map_or(pod.ordinal < end, |ordinal| pod.ordinal == ordinal))
+    };
     let ready_since = |count| first(count).filter_map(|pod| pod.since).max();
     let unbroken = step.memory.gates.soak.as_ref().filter(|soak| {
         first(soak.replicas).all(|pod| pod.ready && !pod.terminating) && ready_since(soak.replicas) <= soak.ready_since
@@ -216,7 +252,7 @@ fn soak(cx: Context, step: &mut StepState) -> Asking<Verdict> {
         step.memory.begin_soak(child.replicas, ready_since(child.replicas));
     }
     let left = length.0.saturating_sub(soaked.unwrap_or_default());
-    Ok(match checks(cx, step.spec)? {
+    Ok(match checks(step, scope)? {
         Verdict::Open if !left.is_zero() => {
             Verdict::Closed(Wait::Soak { length, until: cx.now.checked_add(left).unwrap_or(Timestamp::MAX) })
         }
@@ -224,14 +260,19 @@ fn soak(cx: Context, step: &mut StepState) -> Asking<Verdict> {
     })
 }
 
-fn checks(cx: Context, step: &Step) -> Asking<Verdict> {
-    let results = cx.observed.checks(step.checks.iter().map(|check| &check.query))?;
+fn checks(step: &StepState, scope: Scope) -> Asking<Verdict> {
+    let checks = step.spec.gates(scope).checks;
+    // A pod's name has only letters, digits and dashes, so it cannot end a string in the query.
+    let pod = scope.ordinal().map(|ordinal| format!("{}-{ordinal}", step.target.name));
+    let for_pod = |query: &String| pod.as_ref().map_or_else(|| query.clone(), |pod| query.replace("${POD}", pod));
+    let queries: Vec<_> = checks.iter().map(|check| for_pod(&check.query)).collect();
+    let results = step.cx.observed.checks(queries.iter())?;
     let mut verdict = Verdict::Open;
-    for (check, result) in step.checks.iter().zip(results) {
+    for ((check, query), result) in checks.iter().zip(&queries).zip(results) {
         let failed = |how: String| Ok(Verdict::Failed(StallReason::CheckFailed, format!("check {} {how}", check.name)));
         match result {
             CheckResult::Holds => {}
-            CheckResult::Empty => return failed(format!("does not hold: {} returned nothing", check.query)),
+            CheckResult::Empty => return failed(format!("does not hold: {query} returned nothing")),
             CheckResult::Invalid(why) => return failed(format!("is not a valid query ({why})")),
             CheckResult::Unavailable(why) => {
                 verdict = Verdict::Closed(Wait::Prometheus { check: check.name.clone(), why: why.clone() });

@@ -1,4 +1,7 @@
-//! What we remember of a step. It is stored in the status, and changes only through the transitions in this file.
+//! What we remember of a step. It is stored in the status, and changes only through the transitions in this
+//! file, and for a step that goes pod by pod in `memory/pace.rs`.
+
+mod pace;
 
 use std::ops::Deref;
 
@@ -10,8 +13,8 @@ use crate::{
         render::Hook,
     },
     resource::{
-        Baseline, Checked, Digest, Failure, Gate, GateLedger, Ledger, Outage, Partition, Soak, StepStatus, Stopwatch,
-        Unfinished,
+        Baseline, Checked, Digest, Failure, Gate, GateLedger, Ledger, Outage, Partition, Scope, Soak, StepStatus,
+        Stopwatch, Unfinished,
     },
 };
 
@@ -61,6 +64,8 @@ impl Memory {
     /// `completed` is the revision before, if it completed, and what pods below a partition run on it.
     pub fn begin_revision(&mut self, completed: Option<(i64, Option<Baseline>)>) {
         self.raise_partition();
+        self.leave_failed_passage();
+        self.restart_soaks();
         let ledger = &mut self.0.ledger;
         ledger.gates = GateLedger::default();
         // It may have completed by skipping this step. Then going back to the old template needs its gates again, and
@@ -76,25 +81,30 @@ impl Memory {
 
     pub fn retry(&mut self, was_rolled_back: bool) {
         self.raise_partition();
+        self.restart_soaks();
         let gates = &mut self.0.ledger.gates;
-        let mut passed = std::mem::take(&mut gates.passed);
+        let (mut passed, approved_stops) =
+            (std::mem::take(&mut gates.passed), std::mem::take(&mut gates.approved_stops));
         // Checks hold throughout a soak, so the two start again together. After a rollback only an approval stands.
         passed.retain(|gate| *gate == Gate::Approval || !was_rolled_back && *gate != Gate::Soak);
-        *gates = GateLedger { skipped: gates.skipped, passed, ..GateLedger::default() };
+        *gates = GateLedger { skipped: gates.skipped, passed, approved_stops, ..GateLedger::default() };
         self.renew_deadline();
     }
 
-    /// Runs `onAbort` again, and changes nothing else.
-    pub fn retry_abort(&mut self) {
+    /// Runs a hook of the way back again, and changes nothing else.
+    pub fn retry_going_back(&mut self) {
         let ledger = &mut self.0.ledger;
-        ledger.gates.failure.take_if(|failure| failure.gate == Gate::Abort);
-        if let Some(before) = &mut ledger.unfinished {
+        let is_abort = ledger.gates.scope == Scope::Step;
+        ledger.gates.failure.take_if(|failure| !is_abort || failure.gate == Gate::Abort);
+        if let Some(before) = ledger.unfinished.as_mut().filter(|_| is_abort) {
             before.retries = before.retries.saturating_add(1);
         }
     }
 
     /// `skip` is the annotation as it is now. What it says was meant for the way forward.
     pub fn begin_rollback(&mut self, skip: Option<&str>) {
+        self.leave_failed_passage();
+        self.enter(Scope::Step);
         let gates = &mut self.0.ledger.gates;
         gates.spent_skip = gates.skipped.then(|| skip.unwrap_or_default().into());
     }
@@ -223,6 +233,11 @@ impl Memory {
         self.0.ledger.partition = self.partition.and(Some(Partition::Raising));
     }
 
+    /// We are about to set its partition, and have to give it the template's in the end, whatever the spec says by then.
+    pub(super) fn take_partition(&mut self) {
+        self.0.ledger.partition.get_or_insert(Partition::Raising);
+    }
+
     pub(super) fn note_partition_raised(&mut self) {
         self.0.ledger.partition = None;
     }
@@ -238,7 +253,7 @@ impl Memory {
             ledger.outage = ledger.written.map(|template| Outage { template, revision });
         }
         // With more pods than the soak began with, the unready one may be new: `gates` looks once all are ready.
-        if child.status.ready_replicas < child.replicas {
+        if child.status.ready_replicas < child.replicas && ledger.gates.scope.ordinal().is_none() {
             ledger.gates.soak.take_if(|soak| soak.replicas >= child.replicas);
         }
     }
@@ -253,6 +268,7 @@ impl Memory {
         let ledger = &mut self.0.ledger;
         (ledger.uid, ledger.writes) = (Some(child.id.uid.clone()), stamp.writes);
         (ledger.written, ledger.in_flight) = (Some(stamp.template), true);
+        ledger.pace.iter_mut().for_each(|pace| pace.is_contiguous = false);
         self.restart_deadline();
     }
 
@@ -282,10 +298,20 @@ impl Memory {
 
 // Gates and clocks.
 impl Memory {
-    pub(super) fn pass_gate(&mut self, gate: Gate) {
+    /// A step stands at one gate at a time, and its clocks and failure belong to that gate's scope.
+    pub(super) fn enter(&mut self, scope: Scope) {
         let gates = &mut self.0.ledger.gates;
-        gates.passed.push(gate);
-        gates.waited = Stopwatch::default();
+        if std::mem::replace(&mut gates.scope, scope) != scope {
+            (gates.failure, gates.job, gates.soak, gates.waited) = (None, None, None, Stopwatch::default());
+        }
+    }
+
+    pub(super) fn pass_gate(&mut self, gate: Gate) {
+        self.0.ledger.gates.waited = Stopwatch::default();
+        if let Some(passage) = self.passage_mut(self.gates.scope) {
+            return passage.passed.push(gate);
+        }
+        self.0.ledger.gates.passed.push(gate);
         if matches!(gate, Gate::After | Gate::Abort) {
             self.finish_before();
         }

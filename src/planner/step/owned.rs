@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::state::{Side, StepState};
 use crate::planner::{
-    objects::{Identity, Marks, Stamp, goes_with},
+    objects::{HOLD, Identity, Marks, Pod, Stamp, goes_with},
     protocol::{Action, Fight, Turn, Wait},
     render::{Ground, Manifest, Target},
 };
@@ -29,9 +29,21 @@ impl StepState<'_> {
         if let Some((Fight { edits, rounds, .. }, until)) = self.truce() {
             return self.turn(Wait::Contested { edits: edits.clone(), rounds: *rounds, until });
         }
-        self.turn(Wait::Writing).doing(Action::Apply(self.manifest(order)))
+        self.apply(self.manifest(order))
     }
 
+    /// A step that goes pod by pod gets its template under a partition that lets no pod go.
+    fn apply(&self, mut manifest: Box<Manifest>) -> Turn {
+        let has_pods = self.child.is_some() || manifest.ground == Ground::Deleted;
+        if self.is_paced() && has_pods && !matches!(self.memory.partition, Some(Partition::Lowered(_))) {
+            manifest.partition = manifest.partition.map(|_| HOLD);
+            // Ready under our partition is not done, and the stamp has to say so even if the status is lost.
+            manifest.marks.stamp.gated |= self.memory.done_with != Some(manifest.target.digest);
+        }
+        self.turn(Wait::Writing).doing(Action::Apply(manifest))
+    }
+
+    /// Its target, with the partition that it has in the end.
     pub fn manifest(&self, order: Order) -> Box<Manifest> {
         let mut manifest =
             self.manifest_of(self.target.clone(), self.gates_owed(Side::Exit).next().is_some(), order, self.ground());
@@ -41,15 +53,19 @@ impl StepState<'_> {
         manifest
     }
 
+    /// Lets the pods from this index up go. It is no new write of the template, so the stamp stays.
+    pub(super) fn lower_partition(&self, partition: i32, pod: Option<&Pod>) -> Option<Action> {
+        let mut manifest = self.manifest_of(self.target.clone(), true, Order::OutOfTurn, Ground::Clear);
+        let Stamp { generation, chain_uid, .. } = manifest.marks.stamp;
+        manifest.marks.stamp = Stamp { generation, chain_uid, ..self.child?.stamp.clone()? };
+        manifest.partition = Some(partition);
+        Some(Action::LowerPartition(manifest, pod.map(|pod| pod.id.name.clone())))
+    }
+
     /// Creates its deleted StatefulSet again, with the template that it had.
     pub fn recreate(&self, former: Target) -> Turn {
         let gated = self.memory.done_with != Some(former.digest) && self.gates(Side::Exit).next().is_some();
-        self.turn(Wait::Writing).doing(Action::Apply(self.manifest_of(
-            former,
-            gated,
-            Order::OutOfTurn,
-            Ground::Deleted,
-        )))
+        self.apply(self.manifest_of(former, gated, Order::OutOfTurn, Ground::Deleted))
     }
 
     fn manifest_of(&self, target: Target, gated: bool, order: Order, ground: Ground) -> Box<Manifest> {
@@ -70,7 +86,12 @@ impl StepState<'_> {
         let marks = Marks { chain: chain.name().into(), step: self.spec.name.clone(), stamp, owned };
         // It may have kept a larger size than that template's, and would delete the pods that it has just taken back.
         let size = self.size(&target).max(self.memory.status().replicas.filter(|_| ground == Ground::Deleted));
-        Box::new(Manifest::new(target, marks, size, self.child.map(AsRef::as_ref), ground))
+        // We own the partition throughout, or a change in the fields that we own would look like a hand edit.
+        let is_ours = self.spec.is_paced() || self.memory.partition.is_some();
+        let partition = (is_ours && !target.is_on_delete()).then(|| target.partition());
+        let mut manifest = Manifest::new(target, marks, size, self.child.map(AsRef::as_ref), ground);
+        manifest.partition = partition;
+        Box::new(manifest)
     }
 
     /// Deletes a pod that the way back has to replace.
@@ -91,7 +112,7 @@ impl StepState<'_> {
 
     fn ground(&self) -> Ground {
         match self.child {
-            _ if self.memory.partition.is_some() => Ground::Clear,
+            Some(child) if !self.has_partition(child) => Ground::Clear,
             Some(child) if self.was_given_target() || child.stamp.is_none() && self.was_done_with_target() => {
                 Ground::Edited
             }

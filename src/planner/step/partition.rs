@@ -23,7 +23,9 @@ use crate::{
 impl StepState<'_> {
     fn baseline(&self) -> Option<&Baseline> {
         let is_going_back = self.cx.direction != Direction::Forward && self.role != Role::LeftAlone;
-        self.memory.baseline.as_ref().filter(|_| is_going_back && !self.is_skipped() && self.carries_target())
+        // While we hold the pods back, the partition is not the template's yet.
+        let is_due = is_going_back && self.memory.pace.is_none();
+        self.memory.baseline.as_ref().filter(|_| is_due && !self.is_skipped() && self.carries_target())
     }
 
     pub(super) fn is_abandoned(&self, child: &Child, pod: &Pod) -> bool {
@@ -36,7 +38,7 @@ impl StepState<'_> {
             Some(Partition::Lowered(_)) if self.carries_target() && self.readiness.is_ok() => {
                 self.memory.raise_partition();
             }
-            Some(Partition::Raising) if child.partition() == self.target.partition() => {
+            Some(Partition::Raising) if child.partition() == self.target.partition() && !self.is_to_be_held() => {
                 self.memory.note_partition_raised();
             }
             _ => {}

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use strum::VariantArray;
-
 use super::{
     context::{Context, Direction},
     memory::Memory,
@@ -11,13 +9,13 @@ use super::{
 use crate::{
     planner::{
         objects::{
-            Child, Claim, Identity, Pod,
+            Child, Claim, Identity, Pod, Roster,
             readiness::{Problem, Unready},
         },
         protocol::{Stranded, Turn, Why},
         render::Target,
     },
-    resource::{Checked, Gate, GatesOn, Partition, Step},
+    resource::{Checked, Gate, GatesOn, Partition, Scope, Step},
 };
 
 /// Where a step stands on its way to its target. The schedule and the status both go by this.
@@ -29,6 +27,8 @@ pub(crate) enum Position {
     Superseded,
     /// It carries its target, and has not been ready since that was written.
     Rolling,
+    /// It carries its target and all its pods are ready, between two of them or at a stop.
+    Paused,
     /// It carries its target and is ready, with exit gates to pass.
     AtGate,
     /// It carries its target and has been ready on it, and is not now.
@@ -75,6 +75,8 @@ pub(crate) struct StepState<'a> {
     pub stranded: Option<Stranded>,
     /// A pod on the template that it carries is in a crash loop, or cannot be pulled or configured.
     pub has_broken_pod: bool,
+    /// Its pods, while it goes through them one by one.
+    pub(super) roster: Option<Roster<'a>>,
     pub memory: Memory,
 }
 
@@ -98,6 +100,7 @@ impl StepState<'_> {
             _ if self.is_skipped() => Position::Skipped,
             (true, _) if self.was_done_with_target() && !self.owes_abort() => Position::Done,
             (true, _) => Position::AtGate,
+            (false, _) if self.is_paused() => Position::Paused,
             (false, true) => Position::Rolling,
             (false, false) => Position::Degraded,
         }
@@ -125,6 +128,10 @@ impl StepState<'_> {
         ) && !self.is_down()
     }
 
+    pub(super) fn is_paused(&self) -> bool {
+        matches!(self.readiness, Err(Unready::Paused { .. }))
+    }
+
     /// Whether our only write to its StatefulSet was to create it again, on a template that it was done with.
     pub fn has_only_come_back(&self) -> bool {
         self.child.is_some_and(|child| child.generation == 1) && self.memory.written == self.memory.done_with
@@ -132,6 +139,10 @@ impl StepState<'_> {
 
     pub fn was_written_for_this_revision(&self) -> bool {
         self.child.and_then(|child| child.stamp.as_ref()).is_some_and(|stamp| stamp.revision == self.cx.revision)
+    }
+
+    pub fn was_written_out_of_turn(&self) -> bool {
+        self.child.and_then(|child| child.stamp.as_ref()).is_some_and(|stamp| !stamp.in_turn)
     }
 
     /// Whether its target is what we last wrote to it, whatever others have done to it since.
@@ -155,14 +166,23 @@ impl StepState<'_> {
         let is_obstructed = matches!(self.cx.observed.verdict(&self.target.name, self.target.digest), Some(Ok(None)));
         let is_edited =
             self.checked().and_then(|checked| checked.fields).is_some_and(|fields| child.fields.digest != Some(fields));
-        let has_partition = self.memory.partition.is_none_or(|partition| match partition {
-            Partition::Lowered(partition) => child.partition() == partition,
-            Partition::Raising => child.partition() == self.target.partition(),
-        });
         !is_obstructed
             && !is_edited
-            && has_partition
+            && self.has_partition(child)
             && self.size(&self.target).is_none_or(|size| size == child.replicas)
+    }
+
+    pub(super) fn has_partition(&self, child: &Child) -> bool {
+        self.memory.partition.is_none_or(|partition| match partition {
+            Partition::Lowered(partition) => child.partition() == partition,
+            Partition::Raising if self.is_paced() => child.partition() >= self.target.partition(),
+            Partition::Raising => child.partition() == self.target.partition(),
+        })
+    }
+
+    /// Whether we let its pods go one by one. A skipped step is left to Kubernetes.
+    pub(super) fn is_paced(&self) -> bool {
+        self.spec.is_paced() && !self.is_skipped() && self.role != Role::LeftAlone
     }
 
     /// The size that it should have on a template. None leaves it to an autoscaler.
@@ -177,16 +197,12 @@ impl StepState<'_> {
 
     /// The gates that it has on one side, in the order they run.
     pub(super) fn gates(&self, side: Side) -> impl Iterator<Item = Gate> + use<> {
-        let step = self.spec;
-        let has = |gate: &Gate| match gate {
-            Gate::Approval => side == Side::Entry && step.approval.is_some(),
-            Gate::Before => side == Side::Entry && step.before.is_some(),
-            Gate::After => side == Side::Exit && step.after.is_some(),
-            Gate::Soak => side == Side::Exit && step.soak.is_some(),
-            Gate::Checks => side == Side::Exit && !step.checks.is_empty(),
-            Gate::Abort => false,
+        let gates = self.spec.gates(Scope::Step);
+        let order: &[Gate] = match side {
+            Side::Entry => &[Gate::Approval, Gate::Before],
+            Side::Exit => &[Gate::After, Gate::Soak, Gate::Checks],
         };
-        Gate::VARIANTS.iter().copied().filter(has).collect::<Vec<_>>().into_iter()
+        order.iter().copied().filter(|gate| gates.has(*gate)).collect::<Vec<_>>().into_iter()
     }
 
     /// Those of them that it has yet to pass.
@@ -252,6 +268,11 @@ impl StepState<'_> {
         format!("kubectl -n {} delete pod {} --wait=false", self.cx.chain.namespace(), pod.id.name)
     }
 
+    pub(super) fn skip_command(&self) -> String {
+        let chain = self.cx.chain;
+        format!("kubectl rolloutchain -n {} skip {} {}", chain.namespace(), chain.name(), self.spec.name)
+    }
+
     pub fn turn(&self, why: impl Into<Why>) -> Turn {
         Turn::new(Some(self.index), why)
     }
@@ -298,6 +319,7 @@ mod tests {
             abandoned_pod: None,
             stranded: None,
             has_broken_pod: false,
+            roster: None,
             memory: StepStatus { ledger, ..StepStatus::default() }.into(),
         };
         step.position()

@@ -43,6 +43,7 @@ impl<'a> StepState<'a> {
             abandoned_pod: None,
             stranded: None,
             has_broken_pod: false,
+            roster: None,
             memory,
         };
         step.find_child(is_new)?;
@@ -80,6 +81,10 @@ impl<'a> StepState<'a> {
             // Its stamp can vouch for its gates, but only its pods can show that it is done.
             let has_passed = stamp.is_some_and(|stamp| stamp.template == self.target.digest && !stamp.gated);
             self.memory.inherit(child, self.gates(Side::Exit).filter(|_| has_passed));
+            // Its last stop may come after its last pod, and then only the stamp tells of it.
+            if stamp.is_some_and(|stamp| stamp.gated) && child.generation > 1 && !self.spec.canary.is_empty() {
+                self.memory.assume_replacing(child);
+            }
         }
         self.memory.note_child(child, stamp, now);
         self.child = Some(child);
@@ -98,9 +103,12 @@ impl<'a> StepState<'a> {
         }
     }
 
-    fn judge(&mut self, child: &Arc<Child>) -> Asking<()> {
+    fn judge(&mut self, child: &'a Arc<Child>) -> Asking<()> {
         self.memory.note_progress(child);
-        self.readiness = readiness::judge(child, self.memory.first_ordinal, || self.cx.observed.pods(child))?;
+        self.readiness = match self.survey_pace(child)? {
+            Some(unready) => Err(unready),
+            None => readiness::judge(child, self.memory.first_ordinal, || self.cx.observed.pods(child))?,
+        };
         self.find_abandoned_pods(child)?;
         if self.readiness.is_ok() {
             self.memory.note_ready(child);

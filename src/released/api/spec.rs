@@ -7,7 +7,8 @@ use crate::{
     released::twin::{Twin, twins},
     resource::{
         self as living, Approval, Check, DeletionPolicy, Duration, Json, OnFailure, StuckPods, Template,
-        spec::{DNS_LABEL, default_progress_deadline, default_revision_history_limit, not_zero, without_ttl},
+        schema::{not_zero, without_ttl},
+        spec::{DNS_LABEL, default_progress_deadline, default_revision_history_limit},
     },
 };
 
@@ -144,4 +145,9 @@ twins!(
     [steps],
     []
 );
-twins!(Step, [name, template, progress_deadline, approval, before, after, soak, checks], [], [on_abort, gates_on]);
+twins!(
+    Step,
+    [name, template, progress_deadline, approval, before, after, soak, checks],
+    [],
+    [on_abort, gates_on, canary, pods]
+);

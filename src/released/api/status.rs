@@ -199,7 +199,7 @@ twins!(
     StepStatus,
     [name, stateful_set, phase, replicas, ready_replicas, updated_replicas, started_at, finished_at, message],
     [gate, ledger],
-    []
+    [stop, pod, upcoming]
 );
 twins!(
     Ledger,
@@ -219,9 +219,14 @@ twins!(
         outage
     ],
     [gates],
-    [best_pods, baseline, partition, unfinished]
+    [best_pods, baseline, partition, unfinished, pace, visits]
 );
-twins!(GateLedger, [skipped, waited, job, soak], [passed, failure], [skipped_back, spent_skip, replaces_pods]);
+twins!(
+    GateLedger,
+    [skipped, waited, job, soak],
+    [passed, failure],
+    [skipped_back, spent_skip, replaces_pods, approved_stops, scope]
+);
 twins!(Failure, [message], [gate, reason], []);
 twin_variants!(Gate, [Approval, Before, After, Soak, Checks], [Abort => After]);
 twin_variants!(StallReason, [InvalidTemplate, ImmutableField, NotOwned, ProgressDeadlineExceeded, HookFailed, CheckFailed, RolledBack], [NotRestored => RolledBack]);

@@ -45,8 +45,8 @@ pub struct Snapshot {
     pub restart_at: Option<String>,
 }
 
-twins!(Pod, [id, owner, ordinal, revision, ready, since, terminating, trouble], [], [image, grace]);
-twins!(Job, [id, revision, step, created, deleting, state], [], [owner]);
+twins!(Pod, [id, owner, ordinal, revision, ready, since, terminating, trouble], [], [image, grace, labels, ip]);
+twins!(Job, [id, revision, step, created, deleting, state], [], [owner, pod]);
 twins!(Snapshot, [restart_at], [steps], []);
 
 impl From<living::Pod> for Pod {

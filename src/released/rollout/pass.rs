@@ -133,7 +133,7 @@ impl Pass {
                     return informed.preview(now);
                 }
             };
-        let steps = steps.into_iter().map(|living::StepPreview { name, change, gates }| {
+        let steps = steps.into_iter().map(|living::StepPreview { name, change, gates, .. }| {
             let change = change.map_err(|(reason, message)| (Twin::freeze(reason), message));
             StepPreview { name, change, gates: Twin::freeze(gates) }
         });

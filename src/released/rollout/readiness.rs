@@ -69,6 +69,7 @@ fn freeze(unready: LivingUnready) -> Unready {
         Missing {}, Deleting {}, NotObserved(generation), ScalingDown { have, want }, NotReady { have, want },
         NotAvailable { have, want }, NotUpdated { have, want }, AwaitingDeletion { have, want }
     ],
+        LivingUnready::Paused { have, want } => Unready::NotUpdated { have, want },
         LivingUnready::Pod { pod, problem } => {
             let problem = convert!(problem, LivingProblem => Problem, [Missing {}, Terminating {}, Troubled(trouble), Outdated {}, Surplus {}],
                 _ => Problem::NotReady,

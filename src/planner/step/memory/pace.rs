@@ -1,0 +1,114 @@
+//! The transitions of a step that goes pod by pod.
+
+use super::Memory;
+use crate::{
+    planner::objects::{Child, Roster},
+    resource::{Gate, Pace, Passage, Scope, Stage},
+};
+
+impl Memory {
+    pub(in crate::planner::step) fn passages(&self) -> impl Iterator<Item = &Passage> {
+        self.pace.iter().flat_map(|pace| &pace.passages)
+    }
+
+    pub(in crate::planner::step) fn passage(&self, scope: Scope) -> Option<&Passage> {
+        self.passages().find(|passage| passage.scope == scope)
+    }
+
+    pub(super) fn passage_mut(&mut self, scope: Scope) -> Option<&mut Passage> {
+        self.0.ledger.pace.as_mut()?.passages.iter_mut().find(|passage| passage.scope == scope)
+    }
+
+    pub fn approve_stop(&mut self, number: usize) {
+        if !self.gates.approved_stops.contains(&number) {
+            self.0.ledger.gates.approved_stops.push(number);
+        }
+    }
+
+    /// The step is in flight until it has been through all its pods.
+    pub(in crate::planner::step) fn note_roster(&mut self, roster: &Roster, replaces_pods: bool) {
+        let to = &roster.child.status.update_revision;
+        if self.pace.as_ref().is_none_or(|pace| pace.to != *to) {
+            // What a pod's `before` hook has done is still in force, whichever template the pod gets now.
+            let carried: Vec<_> = self.passages().filter_map(|passage| passage.scope.ordinal()).collect();
+            self.end_pace();
+            self.0.ledger.pace = Some(Pace { to: to.clone(), ..Pace::default() });
+            for ordinal in carried {
+                let scope = self.visit(ordinal);
+                self.move_on(scope, Stage::CarriedOver);
+            }
+        }
+        let ledger = &mut self.0.ledger;
+        ledger.in_flight = true;
+        if roster.is_at_rest() {
+            ledger.first_ordinal = roster.child.first_ordinal;
+        }
+        if let Some(pace) = &mut ledger.pace {
+            pace.replaces_pods |= replaces_pods;
+            pace.is_contiguous = roster.is_contiguous();
+        }
+    }
+
+    pub(in crate::planner::step) fn assume_replacing(&mut self, child: &Child) {
+        self.0.ledger.pace =
+            Some(Pace { to: child.status.update_revision.clone(), replaces_pods: true, ..Pace::default() });
+    }
+
+    pub(in crate::planner::step) fn end_pace(&mut self) {
+        if self.0.ledger.pace.take().is_some() {
+            self.enter(Scope::Step);
+        }
+    }
+
+    /// A pod's turn has come.
+    pub(in crate::planner::step) fn visit(&mut self, ordinal: i32) -> Scope {
+        self.0.ledger.visits = self.visits.wrapping_add(1);
+        let scope = Scope::Pod { ordinal, visit: self.visits };
+        self.reach(scope);
+        scope
+    }
+
+    pub(in crate::planner::step) fn reach(&mut self, scope: Scope) {
+        if self.passage(scope).is_none()
+            && let Some(pace) = &mut self.0.ledger.pace
+        {
+            pace.passages.push(Passage { scope, stage: Stage::Reached, passed: Vec::new() });
+        }
+    }
+
+    pub(in crate::planner::step) fn move_on(&mut self, scope: Scope, stage: Stage) {
+        if let Some(passage) = self.passage_mut(scope) {
+            passage.stage = stage;
+        }
+    }
+
+    /// The pods after a stop get a whole deadline, whatever happened while it lasted.
+    pub(in crate::planner::step) fn pass_stop(&mut self, scope: Scope) {
+        self.move_on(scope, Stage::Passed);
+        self.enter(Scope::Step);
+        self.renew_deadline();
+    }
+
+    pub(in crate::planner::step) fn leave(&mut self, scope: Scope) {
+        if let Some(pace) = &mut self.0.ledger.pace {
+            pace.passages.retain(|passage| passage.scope != scope);
+        }
+        if self.gates.scope == scope {
+            self.enter(Scope::Step);
+        }
+    }
+
+    /// A pod whose `before` hook has failed was never touched, and owes nothing.
+    pub(super) fn leave_failed_passage(&mut self) {
+        if self.gates.failure.as_ref().is_some_and(|failure| failure.gate == Gate::Before) {
+            self.leave(self.gates.scope);
+        }
+    }
+
+    /// Checks hold throughout a soak, so the two start again together.
+    pub(super) fn restart_soaks(&mut self) {
+        for passage in self.0.ledger.pace.iter_mut().flat_map(|pace| &mut pace.passages) {
+            passage.passed.retain(|gate| !matches!(gate, Gate::Soak | Gate::Checks));
+        }
+    }
+}

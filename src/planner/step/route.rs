@@ -1,0 +1,65 @@
+//! Where a step is on its way through its pods, and what is to come.
+
+use std::{borrow::Cow, sync::Arc};
+
+use super::state::StepState;
+use crate::{
+    planner::{
+        objects::{Child, Pod, Roster},
+        render::lint,
+    },
+    resource::{MOST_UPCOMING, Scope, Step},
+};
+
+impl StepState<'_> {
+    /// The stop that it is at.
+    pub fn stop(&self) -> Option<usize> {
+        self.stop_reached(self.roster.as_ref()?).filter(|stop| self.memory.passage(*stop).is_some())?.stop()
+    }
+
+    /// The pod that it is at.
+    pub fn pod(&self) -> Option<String> {
+        let roster = self.roster.as_ref().filter(|_| self.stop().is_none())?;
+        let visited = || self.visits().next().map(|(ordinal, _)| ordinal);
+        Some(roster.child.pod_name(self.memory.gates.scope.ordinal().or_else(visited).or_else(|| roster.moving())?))
+    }
+
+    /// The next few pods and stops after that.
+    pub fn upcoming(&self) -> Vec<String> {
+        let Some(roster) = &self.roster else { return Vec::new() };
+        let (pod, stop) = (self.pod(), self.stop());
+        let stops = self.stops_ahead().filter(|ahead| ahead.stop() != stop);
+        let mut upcoming = waypoints(roster, stops);
+        upcoming.retain(|waypoint| Some(waypoint) != pod.as_ref());
+        upcoming.truncate(MOST_UPCOMING);
+        upcoming
+    }
+}
+
+/// The pods and stops of a write, in order. `outcome` is the StatefulSet after it, as a dry run gives it.
+pub fn route(step: &Step, mut outcome: Child, mut pods: Vec<Pod>, changes_pods: bool, has_stops: bool) -> Vec<String> {
+    let floor = outcome.partition();
+    if changes_pods {
+        outcome.status.update_revision.clear();
+    }
+    outcome.hold();
+    pods.retain(|pod| pod.owner.as_ref() == Some(&outcome.id.uid));
+    pods.sort_by_key(|pod| pod.ordinal);
+    let roster = Roster::new(Arc::new(outcome), Cow::Owned(pods), floor, lint::last(step).ok().flatten());
+    let has_stops = has_stops && roster.outdated().any(Pod::is_healthy);
+    waypoints(&roster, step.stops().filter(|_| has_stops))
+}
+
+fn waypoints(roster: &Roster, stops: impl Iterator<Item = Scope>) -> Vec<String> {
+    let mut pods = roster.order().into_iter().filter(|pod| roster.is_kept(pod)).map(|pod| pod.id.name.clone());
+    let (mut waypoints, mut updated) = (Vec::new(), roster.committed());
+    for stop in stops {
+        if let Scope::Stop { number, pods: count } = stop {
+            let more = count.of(roster.size()).saturating_sub(updated);
+            waypoints.extend(pods.by_ref().take(more).chain([format!("stop {number}")]));
+            updated += more;
+        }
+    }
+    waypoints.extend(pods);
+    waypoints
+}
