@@ -1,6 +1,6 @@
 //! What can happen, and how often.
 
-use proptest::prelude::*;
+use proptest::{prelude::*, sample::select};
 use rolloutchain::internals::Gate;
 use strum::VariantArray;
 
@@ -20,6 +20,26 @@ pub struct Setup {
     pub parallel: bool,
     /// For each kind of gate, in the order they run, the step that has it.
     pub gates_at: [Option<usize>; 5],
+    pub paced: Option<Paced>,
+}
+
+/// A step that goes pod by pod. It starts with three.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Paced {
+    pub step: usize,
+    pub on_delete: bool,
+    /// Its canary's one stop: after how many pods, and the gate there.
+    pub stop: Option<(u32, StopGate)>,
+    pub hooks: bool,
+    /// Whenever it is OnDelete, its leader goes last and this many pods may be down.
+    pub most_down: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, VariantArray)]
+pub enum StopGate {
+    After,
+    Soak,
+    Approval,
 }
 
 impl Setup {
@@ -49,6 +69,8 @@ pub enum Move {
     PodFails(usize, i32),
     DeletePod(usize, i32),
     PodsRecover,
+    /// In the step that goes pod by pod, the pod with this ordinal becomes the leader.
+    Elect(i32),
     Hooks(Hooks),
     Refuse(Option<Refused>),
     Prometheus(Answer),
@@ -129,34 +151,37 @@ pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
     let sometimes = || prop::bool::weighted(0.25);
     let gates = prop::array::uniform(prop::option::weighted(0.15, 0..STEPS.len()));
     let switches = (prop::bool::weighted(0.8), sometimes(), prop::bool::weighted(0.35), sometimes(), sometimes());
-    let setup = (switches, gates).prop_map(
-        |((starts_rolled_out, hold_while_degraded, rollback, prune, parallel), gates_at)| Setup {
+    let stop = prop::option::weighted(0.6, (select(&[1, 1, 2, 3][..]), select(StopGate::VARIANTS)));
+    let paced = (0..2_usize, any::<bool>(), stop, any::<bool>(), select(&[1, 1, 2][..]))
+        .prop_map(|(step, on_delete, stop, hooks, most_down)| Paced { step, on_delete, stop, hooks, most_down });
+    let setup = (switches, gates, prop::option::weighted(0.4, paced)).prop_map(
+        |((starts_rolled_out, hold_while_degraded, rollback, prune, parallel), gates_at, paced)| Setup {
             starts_rolled_out,
             hold_while_degraded,
             rollback,
             prune,
             parallel,
             gates_at,
+            paced,
         },
     );
     (setup, prop::collection::vec(any_move(), 1..32))
 }
 
 fn any_image() -> impl Strategy<Value = Image> {
-    prop::sample::select(&["v1", "v2", "v2", "v3", "v3", "crash", "crash", "unready", "invalid"][..])
+    select(&["v1", "v2", "v2", "v3", "v3", "crash", "crash", "unready", "invalid"][..])
 }
 
 pub fn any_change() -> impl Strategy<Value = Change> {
     prop_oneof![
         4 => any_image().prop_map(Change::Image),
         2 => (0..4).prop_map(Change::Replicas),
-        1 => prop::sample::select(&[0, 0, 1, 2][..]).prop_map(Change::FirstOrdinal),
+        1 => select(&[0, 0, 1, 2][..]).prop_map(Change::FirstOrdinal),
         2 => prop::option::weighted(0.75, 0..3).prop_map(Change::Partition),
     ]
 }
 
 fn any_move() -> impl Strategy<Value = Move> {
-    use prop::sample::select;
     let step = || 0..STEPS.len();
     let lag = select(
         &[Lag::None, Lag::None, Lag::Controller, Lag::Kubelet, Lag::ChildCache, Lag::ChainCache, Lag::Operator][..],
@@ -183,8 +208,9 @@ fn any_move() -> impl Strategy<Value = Move> {
         4 => Just(Move::Rest),
         2 => Just(Move::LongRest),
         2 => (4..12_u8).prop_map(Move::Crawl),
-        4 => (step(), 0..2).prop_map(|(step, ordinal)| Move::PodFails(step, ordinal)),
+        4 => (step(), 0..3).prop_map(|(step, ordinal)| Move::PodFails(step, ordinal)),
         2 => Just(Move::PodsRecover),
+        2 => (0..3).prop_map(Move::Elect),
         2 => (step(), 0..3).prop_map(|(step, ordinal)| Move::DeletePod(step, ordinal)),
         2 => Just(Move::LateStatusArrives),
         2 => select(Hooks::VARIANTS).prop_map(Move::Hooks),

@@ -111,7 +111,7 @@ impl World {
             let Some(chain) = operator.chain.clone().filter(|_| is_due) else { return Ok(false) };
             let cached =
                 Cached { chain, children: operator.children.values().cloned().collect(), jobs: operator.jobs.clone() };
-            self.judge.note_pass(&cached.children);
+            self.judge.note_pass(&cached.children, &self.cluster);
             operator.pass = Some(Pass::new(cached, std::mem::take(&mut operator.receipts), true));
         }
         let pass = operator.pass.as_mut().unwrap();
@@ -170,10 +170,10 @@ impl World {
 
 fn is_of_kind(action: &Action, refused: Refused) -> bool {
     match refused {
-        Refused::Apply => matches!(action, Action::Apply(_)),
+        Refused::Apply => matches!(action, Action::Apply(_) | Action::LowerPartition(..)),
         Refused::DryRun => matches!(action, Action::Ask(Question::DryRun(_))),
         Refused::ListPods => matches!(action, Action::Ask(Question::Pods(_))),
-        Refused::DeletePod => matches!(action, Action::DeletePod { .. }),
+        Refused::DeletePod => matches!(action, Action::DeletePod { .. } | Action::ReplacePod { .. }),
         Refused::DeleteJob => matches!(action, Action::DeleteJob(_)),
         Refused::CreateArchive => matches!(action, Action::CreateArchive(_)),
         Refused::DeleteArchive => matches!(action, Action::DeleteArchive(_)),
@@ -221,9 +221,11 @@ fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
             .chain
             .as_ref()
             .is_some_and(|chain| version.0.is_empty() || chain.metadata.resource_version.as_ref() == Some(&version.0)),
-        Action::Apply(manifest) => live(&manifest.target.name) == manifest.base.as_ref(),
+        Action::Apply(manifest) | Action::LowerPartition(manifest, _) => {
+            live(&manifest.target.name) == manifest.base.as_ref()
+        }
         Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => is_live(child),
-        Action::DeletePod { child, pod } => {
+        Action::DeletePod { child, pod } | Action::ReplacePod { child, pod, .. } => {
             cluster.sets.get(child).is_some_and(|set| set.pods.values().any(|live| live.id == *pod))
         }
         _ => true,
@@ -242,8 +244,9 @@ fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             chain.metadata.finalizers = Some(finalizers.clone());
             Fact::Chain(cluster.store_chain(chain)?)
         }
-        Action::Apply(manifest) => {
+        Action::Apply(manifest) | Action::LowerPartition(manifest, _) => {
             let spec = Template::of(&manifest.target.template.spec);
+            let floor = spec.partition;
             let spec =
                 Template { replicas: manifest.replicas?, partition: manifest.partition().or(spec.partition), ..spec };
             if manifest.base.is_none() {
@@ -251,6 +254,7 @@ fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             }
             Fact::Applied(cluster.change_set(&manifest.target.name, |set| {
                 set.set_spec(spec);
+                set.floor = floor;
                 set.child.fields = untouched_fields();
                 set.mark(Some(&manifest.marks));
             })?)
@@ -264,7 +268,7 @@ fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
         Action::Delete(child) => {
             Fact::Changed(cluster.change_set(&child.name, |set| set.child.deleting = true)?.id.name)
         }
-        Action::DeletePod { child, pod } => {
+        Action::DeletePod { child, pod } | Action::ReplacePod { child, pod, .. } => {
             cluster.sets.get_mut(child)?.pods.values_mut().find(|live| live.id == *pod)?.terminating = true;
             Fact::PodDeleted(child.clone(), pod.uid.clone())
         }
@@ -274,6 +278,7 @@ fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
                 owner: Some(cluster.chain.as_ref()?.uid().into()),
                 revision: hook.revision,
                 step: hook.step.clone(),
+                pod: hook.scope.ordinal().map(|ordinal| ordinal.to_string()),
                 created: cluster.now,
                 deleting: false,
                 state: JobState::Running,
@@ -311,6 +316,11 @@ fn describe(action: &Action) -> String {
                 status.observed_generation, status.revision, ready.reason, ready.message
             )
         }
+        Action::LowerPartition(manifest, _) => {
+            format!("lowers the partition of {} to {:?}", manifest.target.name, manifest.partition())
+        }
+        Action::ReplacePod { pod, .. } => format!("replaces pod {}", pod.name),
+        Action::CreateJob(hook) => format!("creates Job {}", hook.name),
         Action::DeletePod { pod, .. } => format!("deletes pod {}", pod.name),
         other => format!("does {other:?}").chars().take(60).collect(),
     }

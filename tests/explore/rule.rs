@@ -63,6 +63,14 @@ pub enum Rule {
     FairDeadline,
     /// An unchanged step is not blamed while a changed one is broken.
     Blame,
+    /// A step that goes pod by pod never has more of them down than it allows.
+    FewDown,
+    /// No pod goes past a closed stop, and Ready comes only after the last.
+    Stops,
+    /// The leader goes only once no other pod is outdated.
+    LeaderLast,
+    /// Each pod's hooks run once, in order: `before`, the replacement, `after`, and only then the next pod.
+    PodHooks,
 }
 
 static APPLIED: [AtomicU64; Rule::VARIANTS.len()] = [const { AtomicU64::new(0) }; Rule::VARIANTS.len()];

@@ -12,6 +12,8 @@ pub struct Set {
     /// What the operator can see of it.
     pub child: Child,
     pub spec: Template,
+    /// The template's own partition, which the live one is above while the operator holds pods back.
+    pub floor: Option<i32>,
     pub pods: BTreeMap<i32, Pod>,
     /// Its pod with this ordinal is down, whatever it runs.
     pub failing: Option<i32>,
@@ -21,13 +23,23 @@ pub fn identity(name: &str, version: u64) -> Identity {
     Identity { name: name.into(), uid: format!("{name}@{version}"), version: Version(version.to_string()) }
 }
 
-fn is_healthy(pod: &Pod) -> bool {
+pub fn leader_labels() -> BTreeMap<String, String> {
+    [("role".into(), "leader".into())].into()
+}
+
+pub fn is_healthy(pod: &Pod) -> bool {
     pod.ready && !pod.terminating
 }
 
 impl Set {
     pub fn new(id: Identity, spec: Template) -> Self {
-        let mut set = Self { child: Child { id, ..Child::default() }, spec, pods: BTreeMap::new(), failing: None };
+        let mut set = Self {
+            child: Child { id, ..Child::default() },
+            spec,
+            floor: spec.partition,
+            pods: BTreeMap::new(),
+            failing: None,
+        };
         set.set_spec(spec);
         set.child.generation = 1;
         set
@@ -48,6 +60,25 @@ impl Set {
             .map(|marks| Controller { title: String::new(), uid: marks.stamp.chain_uid.clone() });
     }
 
+    /// Its spec, as it will be once the operator has let every pod go.
+    pub fn wanted(&self) -> Template {
+        Template { partition: self.spec.partition.min(self.floor), ..self.spec }
+    }
+
+    /// Whether the operator has yet to lower the partition for its pods.
+    pub fn is_held(&self) -> bool {
+        self.wanted() != self.spec
+    }
+
+    pub fn elect(&mut self, ordinal: i32, version: u64) {
+        for pod in self.pods.values_mut() {
+            let labels = if pod.ordinal == ordinal { leader_labels() } else { BTreeMap::new() };
+            if pod.labels != labels {
+                (pod.labels, pod.id.version) = (labels, Version(version.to_string()));
+            }
+        }
+    }
+
     /// Whether each ordinal has a ready pod, whatever that runs.
     pub fn is_up(&self) -> bool {
         self.spec.ordinals().all(|ordinal| self.pods.get(&ordinal).is_some_and(is_healthy))
@@ -61,7 +92,7 @@ impl Set {
     /// How many pods are ready where they should be, less those that should be gone.
     pub fn score(&self) -> i32 {
         let is_right =
-            |pod: &Pod| is_healthy(pod) && (!self.spec.updates(pod.ordinal) || pod.revision == self.spec.image);
+            |pod: &Pod| is_healthy(pod) && (!self.wanted().updates(pod.ordinal) || pod.revision == self.spec.image);
         self.pods
             .values()
             .map(|pod| if self.spec.ordinals().contains(&pod.ordinal) { i32::from(is_right(pod)) } else { -1 })
@@ -70,7 +101,7 @@ impl Set {
 
     /// The pods that an update has yet to reach.
     pub fn outdated(&self) -> impl Iterator<Item = &Pod> {
-        self.pods.values().filter(|pod| self.spec.updates(pod.ordinal) && pod.revision != self.spec.image)
+        self.pods.values().filter(|pod| self.wanted().updates(pod.ordinal) && pod.revision != self.spec.image)
     }
 
     pub fn delete_pod(&mut self, ordinal: i32) {

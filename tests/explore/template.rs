@@ -63,7 +63,7 @@ impl Template {
 
     /// Whether an update reaches this ordinal.
     pub fn updates(self, ordinal: i32) -> bool {
-        ordinal >= self.first_ordinal + self.partition.unwrap_or(0)
+        ordinal >= self.first_ordinal.saturating_add(self.partition.unwrap_or(0))
     }
 }
 

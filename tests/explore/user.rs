@@ -1,13 +1,15 @@
 //! The chain, and what its user does to it.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
 use rolloutchain::internals::{
-    Approval, Check, ConditionType, Duration, Gate, OnFailure, RolloutChain, RolloutChainStatus, Step, StepPhase, keys,
+    Approval, Check, ConditionType, Duration, Gate, OnFailure, PodCount, Pods, RolloutChain, RolloutChainStatus, Step,
+    StepPhase, Stop, keys,
 };
 use serde_json::{from_value, json};
 
 use crate::{
-    moves::{Edit, STEPS, Setup},
+    moves::{Edit, STEPS, Setup, StopGate},
+    stateful_set::leader_labels,
     template::{Change, Image, Template, works},
     world::World,
 };
@@ -20,18 +22,42 @@ fn step(setup: Setup, index: usize, image: Image) -> Step {
     thread_local!(static PLAIN: Step = from_value(json!({"name": "", "template": {"spec": {}}})).unwrap());
     let mut plain = PLAIN.with(Step::clone);
     plain.template.spec = Template { image, parallel: setup.parallel, ..Template::FIRST }.spec();
+    let soak = Duration(std::time::Duration::from_secs(SOAK.unsigned_abs()));
     let job = || Template::FIRST.spec();
     // The query is the StatefulSet's name, so that the judge can tell whose it is.
     let check = || Check { name: "check".into(), query: format!("db-{}", STEPS[index]) };
+    if let Some(paced) = setup.paced.filter(|paced| paced.step == index) {
+        let partition = (!paced.on_delete).then_some(0);
+        plain.template.spec = Template { replicas: 3, partition, ..Template::of(&plain.template.spec) }.spec();
+        let hook = || paced.hooks.then(job);
+        plain.pods = Some(Pods { before: hook(), after: hook(), ..Pods::default() });
+        plain.canary.extend(paced.stop.map(|(pods, gate)| Stop {
+            pods: PodCount::Exactly(pods),
+            after: (gate == StopGate::After).then(job),
+            soak: (gate == StopGate::Soak).then_some(soak),
+            approval: (gate == StopGate::Approval).then_some(Approval::Manual),
+            checks: Vec::new(),
+        }));
+        fit_pods_to_strategy(setup, &mut plain);
+    }
     Step {
         name: STEPS[index].into(),
         approval: has(Gate::Approval).then_some(Approval::Manual),
         before: has(Gate::Before).then(job),
         after: has(Gate::After).then(job),
         on_abort: has(Gate::Abort).then(job),
-        soak: has(Gate::Soak).then_some(Duration(std::time::Duration::from_secs(SOAK.unsigned_abs()))),
+        soak: has(Gate::Soak).then_some(soak),
         checks: Vec::from_iter(has(Gate::Checks).then(check)),
         ..plain
+    }
+}
+
+/// The API server refuses `last` and `maxUnavailable` under RollingUpdate.
+fn fit_pods_to_strategy(setup: Setup, step: &mut Step) {
+    let is_on_delete = Template::of(&step.template.spec).partition.is_none();
+    if let (Some(pods), Some(paced)) = (&mut step.pods, setup.paced) {
+        let leader = LabelSelector { match_labels: Some(leader_labels()), ..LabelSelector::default() };
+        (pods.last, pods.max_unavailable) = is_on_delete.then_some((leader, paced.most_down)).unzip();
     }
 }
 
@@ -55,8 +81,10 @@ impl World {
         let annotations = chain.metadata.annotations.get_or_insert_default();
         let steps = &mut chain.spec.steps;
         let position = |index: usize| old.spec.steps.iter().position(|step| step.name == STEPS[index]);
+        let setup = self.setup;
         let alter = |step: &mut Step, change: Change| {
             step.template.spec = change.applied_to(Template::of(&step.template.spec)).spec();
+            fit_pods_to_strategy(setup, step);
         };
         match edit {
             Edit::All(change) => steps.iter_mut().for_each(|step| alter(step, change)),
@@ -71,8 +99,10 @@ impl World {
             Edit::Suspend(suspend) => chain.spec.suspend = suspend,
             Edit::Approve => {
                 let waiting = status.current().filter(|step| step.gate == Some(Gate::Approval));
-                annotations
-                    .extend(waiting.map(|step| (keys::APPROVE.into(), format!("{}@{}", step.name, status.revision))));
+                annotations.extend(waiting.map(|step| {
+                    let number = step.stop.map(|number| format!("/{number}")).unwrap_or_default();
+                    (keys::APPROVE.into(), format!("{}{number}@{}", step.name, status.revision))
+                }));
             }
             Edit::Skip(index) => {
                 drop(annotations.insert(keys::SKIP.into(), format!("{}@{}", STEPS[index], status.revision)));
@@ -116,15 +146,19 @@ impl World {
         self.edit(Edit::Approve);
         for step in &status.steps {
             let Some(set) = self.cluster.sets.get_mut(&step.stateful_set) else { continue };
-            if status.holding(ConditionType::Stalled).is_some_and(|stalled| stalled.reason == "NotRestored")
-                && step.phase == StepPhase::Stalled
-            {
+            let is_not_restored =
+                status.holding(ConditionType::Stalled).is_some_and(|stalled| stalled.reason == "NotRestored");
+            if step.phase == StepPhase::Stalled && (is_not_restored || step.message.contains("without gates")) {
                 return self.edit(Edit::Skip(STEPS.iter().position(|name| *name == step.name).unwrap()));
             }
+            let is_paced = self.setup.paced.is_some_and(|paced| STEPS[paced.step] == step.name);
             let named = step.message.split_once(&format!("delete pod {}-", step.stateful_set));
             if let Some(ordinal) = named.and_then(|(_, rest)| rest.get(..1)?.parse().ok()) {
                 set.delete_pod(ordinal);
-            } else if set.spec.partition.is_none() && step.name == status.current_step.clone().unwrap_or_default() {
+            } else if set.spec.partition.is_none()
+                && !is_paced
+                && step.name == status.current_step.clone().unwrap_or_default()
+            {
                 for ordinal in set.outdated().map(|pod| pod.ordinal).collect::<Vec<_>>() {
                     set.delete_pod(ordinal);
                 }

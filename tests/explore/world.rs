@@ -41,7 +41,7 @@ impl World {
             setup,
             cluster,
             operator,
-            judge: Judge::default(),
+            judge: Judge::new(setup.paced),
             late_status: None,
             writes: 0,
             story: narrate.then(Vec::new),
@@ -115,7 +115,7 @@ impl World {
             }
             Move::LongRest => {
                 // Each step may use a deadline for its pods and one for a gate, on the way there and on the way back.
-                for _ in 0..4 * STEPS.len() {
+                for _ in 0..4 * STEPS.len() + 8 {
                     self.rest(DEADLINE + 1, 2)?;
                     if Judge::is_at_an_end(&self.cluster) {
                         break;
@@ -135,6 +135,13 @@ impl World {
                 .values_mut()
                 .chain(self.cluster.orphans.values_mut())
                 .for_each(|set| set.failing = None),
+            Move::Elect(ordinal) => {
+                let version = self.cluster.next_version();
+                let paced = self.setup.paced.and_then(|paced| self.cluster.sets.get_mut(&name(paced.step)));
+                if let Some(set) = paced {
+                    set.elect(ordinal, version);
+                }
+            }
             Move::Hooks(hooks) => self.cluster.hooks = hooks,
             Move::Refuse(refused) => self.cluster.refused = refused,
             Move::Prometheus(answer) => self.cluster.prometheus = answer,

@@ -56,7 +56,7 @@ impl Judge {
             self.turn(case)?;
         }
         // Taking back a field that has the right value leaves the pods as they are.
-        let is_idle = live.is_some_and(|live| live.spec == new && live.child.is_observed());
+        let is_idle = live.is_some_and(|live| live.wanted() == new && live.child.is_observed());
         let has_landed = is_idle && last.is_some_and(|last| last.template == new && last.flight >= Flight::Landed);
         let write = Write {
             template: new,
@@ -180,7 +180,7 @@ impl Judge {
             );
         }
         if step.before.is_some() {
-            let mut hooks = cluster.jobs.values().filter(|job| job.id.name.contains("-before-"));
+            let mut hooks = cluster.jobs.values().filter(|job| job.id.name.contains("-before-") && job.pod.is_none());
             let has_run = hooks.any(|job| job.revision == status.revision && job.state == JobState::Succeeded);
             require!(Rule::Gates, has_run, "the before hook of {} has not succeeded", step.name);
         }
@@ -188,6 +188,10 @@ impl Judge {
     }
 
     fn is_skipped(&self, step: &Step, Case { status, .. }: Case) -> bool {
+        self.is_skipped_in(step, status)
+    }
+
+    pub(super) fn is_skipped_in(&self, step: &Step, status: &RolloutChainStatus) -> bool {
         let skips = if status.rollback.is_none() { &self.overrides } else { &self.late_overrides };
         skips.contains(&(keys::SKIP.into(), format!("{}@{}", step.name, status.revision)))
     }
@@ -206,6 +210,7 @@ impl Judge {
                 && !write.tampered
                 && case.cluster.now.duration_since(write.at).as_secs() < DEADLINE
         };
-        self.writes.get(&name(step)).is_some_and(flying) && !self.is_skipped(step, case)
+        let is_paused = self.pace.as_ref().is_some_and(|pace| pace.name == name(step) && !pace.is_moving());
+        self.writes.get(&name(step)).is_some_and(flying) && !is_paused && !self.is_skipped(step, case)
     }
 }

@@ -1,8 +1,9 @@
 //! The judge knows what truly happened to the pods, and never reads the operator's ledger.
 //!
-//! This file keeps that history. The others apply the rules to a write of a template, to a status, and to a chain at rest.
+//! This file keeps that history. The others apply the rules to a write of a template, to a pod that is let go, to a status, and to a chain at rest.
 
 mod apply;
+mod pace;
 mod rest;
 mod status;
 
@@ -13,12 +14,13 @@ use std::{
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Child, Gate, Hook, Identity, JobState, Question, RolloutChain, Step, Version, keys,
+    Action, Child, Gate, Hook, Identity, JobState, Question, RolloutChain, Scope, Step, Version, keys,
 };
 
+use self::pace::Pace;
 use crate::{
     cluster::{Cluster, untouched_fields},
-    moves::Answer,
+    moves::{Answer, Paced},
     rule::{Rule, Verdict, require},
     stateful_set::Set,
     template::{Template, works},
@@ -88,6 +90,7 @@ pub struct Judge {
     checked: BTreeSet<Release>,
     /// Those of a completed revision. Going back to it needs no gates, even if they were skipped.
     excused: BTreeSet<Release>,
+    pace: Option<Pace>,
 }
 
 fn name(step: &Step) -> String {
@@ -112,8 +115,13 @@ fn is_kept(set: &str, write: &Write, cluster: &Cluster) -> bool {
 }
 
 impl Judge {
+    pub fn new(paced: Option<Paced>) -> Self {
+        Self { pace: paced.map(Pace::new), ..Self::default() }
+    }
+
     /// Takes note of the cluster as it is now.
     pub fn watch(&mut self, cluster: &Cluster) {
+        self.pace.iter_mut().for_each(|pace| pace.watch(cluster));
         for job in cluster.jobs.values().filter(|job| job.state == JobState::Succeeded) {
             if let Some(release) = self.after_hooks.remove(&job.id.name) {
                 self.unfinished.remove(&release.0);
@@ -140,8 +148,10 @@ impl Judge {
         self.writes.entry(name.into()).and_modify(|write| write.tampered = true);
     }
 
-    pub fn note_pass(&mut self, children: &[Arc<Child>]) {
+    pub fn note_pass(&mut self, children: &[Arc<Child>], cluster: &Cluster) {
         self.cached = children.iter().map(|child| (child.id.name.clone(), child.id.version.clone())).collect();
+        let is_plain = self.pace.as_ref().is_some_and(|pace| self.in_plain_sight(&pace.name, cluster).is_some());
+        self.pace.iter_mut().for_each(|pace| pace.note_pass(cluster, is_plain));
     }
 
     pub fn note_question(&mut self, question: &Question, cluster: &Cluster) {
@@ -160,6 +170,7 @@ impl Judge {
     }
 
     fn forget(&mut self, name: &str) {
+        self.forget_pace(name);
         self.done_with.remove(name);
         self.completed.sets.remove(name);
         self.forgotten.insert(name.into());
@@ -178,9 +189,17 @@ impl Judge {
     /// Judges a write that is about to succeed. `chain` is the copy that it was decided on.
     pub fn before(&mut self, action: &Action, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         if chain.spec.suspend {
-            let touches_workload = matches!(action, Action::Apply(_) | Action::DeletePod { .. } | Action::CreateJob(_));
+            let touches_workload = matches!(
+                action,
+                Action::Apply(_)
+                    | Action::LowerPartition(..)
+                    | Action::DeletePod { .. }
+                    | Action::ReplacePod { .. }
+                    | Action::CreateJob(_)
+            );
             require!(Rule::Suspension, !touches_workload, "a suspended chain writes");
         }
+        self.letting_go(action, chain, cluster)?;
         match action {
             Action::WriteStatus(status, _) => self.status(status, chain, cluster),
             Action::Apply(manifest) => self.apply(manifest, chain, cluster),
@@ -224,6 +243,9 @@ impl Judge {
         let running = cluster.jobs.values().find(|job| job.state == JobState::Running && job.id.name != hook.name);
         require!(Rule::HooksApart, running.is_none() || cluster.jobs.contains_key(&hook.name), "two hooks overlap");
         let step = chain.spec.steps.iter().find(|step| step.name == hook.step).unwrap();
+        if hook.scope != Scope::Step {
+            return self.pace.as_mut().unwrap().hook(hook, chain, cluster);
+        }
         if hook.gate == Gate::Before {
             self.unfinished.insert(name(step));
         }
@@ -264,7 +286,7 @@ impl Judge {
     fn pod_deletion(&self, set: &Set, pod: &Identity, chain: &RolloutChain) -> Verdict {
         let pod = set.pods.values().find(|live| live.id == *pod).unwrap();
         let is_going_back = chain.status.as_ref().is_some_and(|status| status.reverting || status.rollback.is_some());
-        if is_going_back && !set.spec.updates(pod.ordinal) && set.spec.ordinals().contains(&pod.ordinal) {
+        if is_going_back && !set.wanted().updates(pod.ordinal) && set.spec.ordinals().contains(&pod.ordinal) {
             let is_last_to_go = set.pods.values().all(|other| !other.terminating)
                 || self.cached.get(&set.child.id.name) != Some(&set.child.id.version);
             let helps = pod.revision != set.child.status.current_revision || !works(&pod.revision);

@@ -42,7 +42,7 @@ impl Judge {
                 continue;
             };
             let is_broken = set.pods.values().any(|pod| pod.revision == "crash" && pod.revision == set.spec.image)
-                || set.spec.partition.is_none() && set.is_up() && !set.has_rolled_out();
+                || set.spec.partition.is_none() && !step.is_paced() && set.is_up() && !set.has_rolled_out();
             if is_broken && write.template != template(step) && status.rollback.is_none() {
                 let is_waited_for =
                     status.current_step.as_ref() == Some(&step.name) && reason(status) == "WaitingForPods";
@@ -93,7 +93,11 @@ impl Judge {
             let ran_it = then.pods.get(&pod.ordinal).is_some_and(|was| was.revision == pod.revision);
             let is_back = ran_it
                 || pod.revision
-                    == if set.spec.updates(pod.ordinal) { set.spec.image } else { &then.child.status.current_revision };
+                    == if set.wanted().updates(pod.ordinal) {
+                        set.spec.image
+                    } else {
+                        &then.child.status.current_revision
+                    };
             let is_named = reported.message.contains(&format!("{}-", reported.stateful_set));
             require!(
                 Rule::BackMeansPods,

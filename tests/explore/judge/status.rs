@@ -20,9 +20,14 @@ impl Judge {
             self.note_status_lost();
         }
         if new.holding(ConditionType::Ready).is_some() {
-            for step in chain.spec.steps.iter().filter(|step| !self.is_overridden(keys::SKIP, step, new.revision)) {
+            for step in &chain.spec.steps {
+                if self.is_overridden(keys::SKIP, step, new.revision) {
+                    self.forget_pace(&name(step));
+                    continue;
+                }
                 require!(Rule::HonestReady, self.has_landed(step), "Ready before {} has rolled out", step.name);
                 self.require_exit_gates(Rule::HonestReady, step, cluster.now)?;
+                self.require_pace_finished(step, new, cluster)?;
             }
         }
         // A status that could not be worked out only repeats the last one, with the refusal as its reason.
