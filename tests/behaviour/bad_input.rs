@@ -6,6 +6,10 @@ use crate::prelude::*;
 fn the_schema_refuses_what_it_can() {
     let scene = Scene::unattended();
     let good = || abc(&["v1"]);
+    let stops = |pods: Value| {
+        let stops = pods.as_array().unwrap().iter().map(|pods| json!({"pods": pods, "approval": "Manual"}));
+        good().with("spec/steps/0/canary", stops.collect::<Value>())
+    };
     for (bad, words) in [
         (chain([]), "at least 1 items"),
         (chain((0..65).map(|number| step(&format!("s{number}"), "v1"))), "at most 64 items"),
@@ -24,10 +28,25 @@ fn the_schema_refuses_what_it_can() {
         (good().with("spec/revisionHistoryLimit", 1_i64 << 40), "revisionHistoryLimit"),
         (good().with("spec/restartAt", "tomorrow"), "spec.restartAt"),
         (good().with("metadata/name", "x".repeat(64)), "metadata.name"),
+        (stops(json!([2, 1])), "more pods than the one before"),
+        (stops(json!([1, "10%", 1])), "uplicate"),
+        (stops(json!(["50%", 3, "9%"])), "more pods than the one before"),
+        (stops(json!([0])), "canary[0].pods"),
+        (stops(json!(["0%"])), "canary[0].pods"),
+        (stops(json!(["150%"])), "canary[0].pods"),
+        (stops(json!(["2"])), "canary[0].pods"),
+        (stops(json!([1_i64 << 40])), "canary[0].pods"),
+        (stops((1..10).collect()), "at most 8 items"),
+        (good().with("spec/steps/0/canary", json!([{"pods": 1, "checks": []}])), "a stop needs a gate"),
+        (good().with("spec/steps/0/pods/last/matchLabels/role", "primary"), "need updateStrategy.type: OnDelete"),
+        (good().with("spec/steps/0/pods/maxUnavailable", 2), "need updateStrategy.type: OnDelete"),
+        (chain([on_delete(step("a", "v1")).with("pods/maxUnavailable", 0)]), "maxUnavailable"),
+        (good().with("spec/steps/0/pods/after", hook("v1").with("ttlSecondsAfterFinished", 5)), "would erase"),
     ] {
         let message = scene.try_apply(&bad).unwrap_err().message;
         assert!(message.contains(words), "{words:?} is not in: {message}");
     }
+    scene.apply(&stops(json!([1, "9%", 3, "50%", "100%"])));
     scene.apply(&chain((0..64).map(|number| step(&format!("s{number}"), "v1"))));
 }
 

@@ -55,12 +55,18 @@ impl Prometheus {
         )
         .unwrap();
         let url = format!("http{}://127.0.0.1:{port}", if tls { "s" } else { "" });
+        let prometheus = Self { process, url, errors };
+        prometheus.report(0);
+        prometheus
+    }
+
+    /// Sets the gauge, and waits until that is scraped.
+    fn report(&self, errors: u32) {
+        self.errors.store(errors, Ordering::Relaxed);
+        let query = format!("{}/api/v1/query?query=errors=={errors}", self.url);
         eventually("Prometheus has scraped", || {
-            run(Command::new("curl").args(["--silent", "--insecure", &format!("{url}/api/v1/query?query=errors")]), "")
-                .stdout
-                .contains("\"value\"")
+            run(Command::new("curl").args(["--silent", "--insecure", &query]), "").stdout.contains("\"value\"")
         });
-        Self { process, url, errors }
     }
 }
 
@@ -249,4 +255,23 @@ fn a_check_that_can_never_fail_is_warned_of() {
     assert!(scene.plugin("plan -f -", &toothless.to_string()).stderr.contains("can never fail"));
     scene.apply(&toothless);
     scene.await_event("CheckCannotFail", "a: check errors compares with `bool`");
+}
+
+#[test]
+fn a_pod_has_its_own_check_and_so_has_a_stop() {
+    let (scene, prometheus) = watched_scene();
+    let check = |query: &str| json!([{"name": "errors", "query": query}]);
+    let shape = |image| {
+        let is_not_the_first = r#"label_replace(errors, "pod", "${POD}", "", "") unless on(pod) label_replace(errors > 0, "pod", "db-a-0", "", "")"#;
+        let stop = json!([{"pods": 1, "checks": check("errors < 5")}]);
+        chain([step("a", image).with("pods/checks", check(is_not_the_first)).with("canary", stop)])
+    };
+    scene.roll_out(&shape("v1"));
+    prometheus.report(9);
+    scene.apply(&shape("v2"));
+    scene.await_reason("CheckFailed", &["a: stop 1 of 1 (1 pod): check errors does not hold"]);
+    assert_eq!(scene.pod_images("db-a"), ["v1", "v2"]);
+    prometheus.report(1);
+    scene.annotate("retry", "now");
+    scene.await_reason("CheckFailed", &["a: pod db-a-0: check errors does not hold", r#""pod", "db-a-0""#]);
 }

@@ -5,6 +5,7 @@
 mod aborting;
 mod adoption;
 mod bad_input;
+mod canary;
 mod changes_of_mind;
 mod chart;
 mod checks;
@@ -25,6 +26,8 @@ mod metrics;
 mod neighbours;
 mod order;
 mod plugin;
+mod pod_by_pod;
+mod pod_gates;
 mod pruning;
 mod public_charts;
 mod quiet;

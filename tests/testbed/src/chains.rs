@@ -50,6 +50,11 @@ pub fn step(name: &str, image: &str) -> Value {
     }}})
 }
 
+/// The same step under OnDelete.
+pub fn on_delete(step: Value) -> Value {
+    step.with_spec("updateStrategy/type", "OnDelete")
+}
+
 /// The chain `db`.
 pub fn chain(steps: impl IntoIterator<Item = Value>) -> Value {
     let steps = Value::from_iter(steps);

@@ -194,9 +194,15 @@ async fn report(api: &Api, pod: &DynamicObject, state: State) -> Result<(), Refu
     let last = if has_crashed { json!({"terminated": {"exitCode": 3, "reason": "Error"}}) } else { json!({}) };
     let status = json!({
         "phase": phase,
+        "podIP": address(name),
         "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": now}],
         "containerStatuses": [{"name": spec["containers"][0]["name"], "image": image, "imageID": "", "restartCount": 0, "ready": ready, "state": container, "lastState": last}],
     });
     let patch = json!({"metadata": {"uid": uid}, "status": status});
     api.send(Method::PATCH, &url("/status"), "application/merge-patch+json", &patch).await.map(drop)
+}
+
+/// An address from the range for documentation, which ends in a pod's ordinal.
+fn address(pod: &str) -> String {
+    format!("192.0.2.{}", pod.rsplit('-').next().and_then(|ordinal| ordinal.parse::<u8>().ok()).unwrap_or(254))
 }

@@ -1,6 +1,6 @@
 //! Looking at a scene, and waiting for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -116,6 +116,36 @@ impl Scene {
     #[track_caller]
     pub fn assert_order(&self, sets: &[impl AsRef<str>], image: &str) {
         self.cluster.history.assert_order(self, sets, image);
+    }
+
+    /// The pods of a StatefulSet that were deleted since the history had this length, in order, and the most that were down at once.
+    pub fn replacements(&self, set: &str, since: usize) -> (Vec<String>, usize) {
+        let (mut deleted, mut down, mut most) = (Vec::new(), BTreeSet::new(), 0);
+        for pod in self.history().into_iter().skip(since).filter(|change| change.is_pod_of(set)) {
+            let is_going = pod.terminating || pod.gone;
+            if is_going && deleted.iter().all(|(uid, _)| *uid != pod.uid) {
+                deleted.push((pod.uid, pod.name.clone()));
+            }
+            if pod.ready && !is_going {
+                down.remove(&pod.name);
+            } else {
+                down.insert(pod.name);
+            }
+            most = most.max(down.len());
+        }
+        (deleted.into_iter().map(|(_, name)| name).collect(), most)
+    }
+
+    /// The images of a StatefulSet's pods, by ordinal.
+    pub fn pod_images(&self, set: &str) -> Vec<String> {
+        let is_its = |pod: &Value| pod["metadata"]["ownerReferences"][0]["name"] == set;
+        let pods = self.list("pod").into_iter().filter(is_its);
+        pods.map(|pod| pod["spec"]["containers"][0]["image"].as_str().unwrap_or_default().into()).collect()
+    }
+
+    #[track_caller]
+    pub fn keeps_pod_images(&self, set: &str, images: &[&str]) {
+        stays(&format!("the pods of {set} run {images:?}"), || self.pod_images(set) == images);
     }
 
     /// The operator's requests so far.
