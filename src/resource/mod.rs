@@ -29,8 +29,8 @@ pub use ledger::{
 pub use pacing::{PodCount, Pods, Stop};
 pub use scope::Scope;
 pub use spec::{
-    DeletionPolicy, GatesOn, MOST_STEPS, OnFailure, RolloutChain, RolloutChainSpec, Step, StuckPods, Template,
-    TemplateMetadata,
+    Creation, DeletionPolicy, GatesOn, MOST_STEPS, OnFailure, RolloutChain, RolloutChainSpec, Step, StuckPods,
+    Template, TemplateMetadata,
 };
 pub use status::{
     Condition, ConditionStatus, ConditionType, MOST_UPCOMING, Outcome, Phase, Revision, Rollback, RolloutChainStatus,

@@ -72,6 +72,9 @@ pub struct RolloutChainSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64), extend("format" = "date-time"))]
     pub restart_at: Option<String>,
+    /// Whether new steps are created `InOrder`, which is the default, or `Together`, without waiting for each other's readiness, as a quorum needs. Updates stay in order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub creation: Option<Creation>,
 }
 
 /// One StatefulSet, and the gates around its update.
@@ -151,6 +154,15 @@ pub struct TemplateMetadata {
     /// Annotations for the StatefulSet itself, not its pods.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
+}
+
+/// How steps that never had a StatefulSet get one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Creation {
+    /// Each once those before it are done.
+    InOrder,
+    /// Without waiting for each other.
+    Together,
 }
 
 /// Which changes of a step have to pass its gates.

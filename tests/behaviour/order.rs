@@ -171,3 +171,27 @@ fn restart_at_restarts_every_step_in_order_and_removing_it_restarts_nothing() {
     scene.roll_out(&abc(&["v1", "v1"]));
     assert_eq!(scene.uids("pod"), restarted);
 }
+
+#[test]
+fn a_quorum_is_created_together_and_updated_in_order() {
+    let scene = Scene::new();
+    scene.hold("db-");
+    let quorum = |image| abc(&[image; 3]).with("spec/steps/2/approval", "Manual");
+    scene.apply(&quorum("v0").with("spec/progressDeadline", "1s"));
+    scene.await_reason("ProgressDeadlineExceeded", &["set spec.creation: Together"]);
+
+    let together = |image| quorum(image).with("spec/creation", "Together");
+    scene.apply(&together("v0"));
+    scene.await_reason("WaitingForApproval", &["c:"]);
+    assert_eq!(ABC.map(|set| scene.image(set)), ["v0", "v0", ""]);
+    // A fix reaches them all too, since none turns ready alone.
+    scene.apply(&together("v1").with("metadata/annotations", json!({"rolloutchain.dev/approve": "c@2"})));
+    for set in ABC {
+        scene.await_image(set, "v1");
+    }
+    scene.heal();
+    scene.await_ready();
+
+    scene.roll_out(&abc(&["v2"; 3]).with("spec/creation", "Together"));
+    scene.assert_order(&ABC, "v2");
+}

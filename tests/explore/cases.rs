@@ -109,3 +109,9 @@ fn a_pod_that_has_yet_to_go_does_not_stand_in_for_a_missing_one() {
     ];
     replay(rolled_out(), &moves);
 }
+
+#[test]
+fn steps_are_created_together_though_the_first_is_not_ready() {
+    let moves = [Move::Edit(Edit::All(Change::Image("unready"))), Move::Rest];
+    replay(Setup { creates_together: true, ..Setup::default() }, &moves);
+}

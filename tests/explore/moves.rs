@@ -18,6 +18,7 @@ pub struct Setup {
     pub rollback: bool,
     pub prune: bool,
     pub parallel: bool,
+    pub creates_together: bool,
     /// For each kind of gate, in the order they run, the step that has it.
     pub gates_at: [Option<usize>; 5],
     pub paced: Option<Paced>,
@@ -150,19 +151,23 @@ pub enum Fault {
 pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
     let sometimes = || prop::bool::weighted(0.25);
     let gates = prop::array::uniform(prop::option::weighted(0.15, 0..STEPS.len()));
-    let switches = (prop::bool::weighted(0.8), sometimes(), prop::bool::weighted(0.35), sometimes(), sometimes());
+    let switches =
+        (prop::bool::weighted(0.8), sometimes(), prop::bool::weighted(0.35), sometimes(), sometimes(), sometimes());
     let stop = prop::option::weighted(0.6, (select(&[1, 1, 2, 3][..]), select(StopGate::VARIANTS)));
     let paced = (0..2_usize, any::<bool>(), stop, any::<bool>(), select(&[1, 1, 2][..]))
         .prop_map(|(step, on_delete, stop, hooks, most_down)| Paced { step, on_delete, stop, hooks, most_down });
     let setup = (switches, gates, prop::option::weighted(0.4, paced)).prop_map(
-        |((starts_rolled_out, hold_while_degraded, rollback, prune, parallel), gates_at, paced)| Setup {
-            starts_rolled_out,
-            hold_while_degraded,
-            rollback,
-            prune,
-            parallel,
-            gates_at,
-            paced,
+        |((starts_rolled_out, hold_while_degraded, rollback, prune, parallel, creates_together), gates_at, paced)| {
+            Setup {
+                starts_rolled_out,
+                hold_while_degraded,
+                rollback,
+                prune,
+                parallel,
+                creates_together,
+                gates_at,
+                paced,
+            }
         },
     );
     (setup, prop::collection::vec(any_move(), 1..32))

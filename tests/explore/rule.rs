@@ -71,6 +71,8 @@ pub enum Rule {
     LeaderLast,
     /// Each pod's hooks run once, in order: `before`, the replacement, `after`, and only then the next pod.
     PodHooks,
+    /// Under `creation: Together`, a new step does not wait for another to turn ready.
+    Together,
 }
 
 static APPLIED: [AtomicU64; Rule::VARIANTS.len()] = [const { AtomicU64::new(0) }; Rule::VARIANTS.len()];

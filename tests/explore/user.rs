@@ -2,8 +2,8 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
 use rolloutchain::internals::{
-    Approval, Check, ConditionType, Duration, Gate, OnFailure, PodCount, Pods, RolloutChain, RolloutChainStatus, Step,
-    StepPhase, Stop, keys,
+    Approval, Check, ConditionType, Creation, Duration, Gate, OnFailure, PodCount, Pods, RolloutChain,
+    RolloutChainStatus, Step, StepPhase, Stop, keys,
 };
 use serde_json::{from_value, json};
 
@@ -68,6 +68,7 @@ pub fn first_chain(setup: Setup) -> RolloutChain {
         from_value(json!({"metadata": {"name": "db", "uid": "chain", "generation": 1}, "spec": spec})).unwrap();
     chain.spec.steps = (0..3).map(|index| step(setup, index, "v1")).collect();
     (chain.spec.hold_while_degraded, chain.spec.prune) = (setup.hold_while_degraded, setup.prune);
+    chain.spec.creation = setup.creates_together.then_some(Creation::Together);
     chain.spec.on_failure = if setup.rollback { OnFailure::Rollback } else { OnFailure::Halt };
     chain
 }

@@ -57,6 +57,13 @@ spec:
                 default: false
                 description: Take over existing StatefulSets that have no controller and belong to no other chain.
                 type: boolean
+              creation:
+                description: How steps that never had a StatefulSet get one.
+                enum:
+                - InOrder
+                - Together
+                nullable: true
+                type: string
               deletionPolicy:
                 default: DeleteCreated
                 description: 'Which StatefulSets are deleted with the chain: those it created (`DeleteCreated`), all (`Delete`) or none (`Orphan`). The others keep running.'

@@ -1,9 +1,12 @@
 //! Whose turn it is, on the way forward (guarantees 1 and 3 to 5).
 
 use super::hold::{self, holding};
-use crate::planner::{
-    protocol::{Asking, Schedule, Stall, Turn},
-    step::{Context, Leave, Order, Position, StepState},
+use crate::{
+    planner::{
+        protocol::{Asking, Schedule, Stall, Turn},
+        step::{Context, Leave, Order, Position, StepState},
+    },
+    resource::Creation,
 };
 
 /// Walks the steps in order, up to the first that is not finished.
@@ -12,6 +15,9 @@ pub(super) fn forward(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> 
         if let Some(failure) = &step.memory.gates.failure {
             return Ok(step.turn(Stall::Failed(failure.clone())).into());
         }
+    }
+    if let Some(turn) = create_together(cx, steps)? {
+        return Ok(turn.into());
     }
     for step in steps.iter_mut() {
         if step.position() == Position::AtGate
@@ -25,6 +31,18 @@ pub(super) fn forward(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> 
         }
     }
     Ok(Schedule::default())
+}
+
+/// The members of a quorum turn ready only together, so new steps do not wait for each other, nor does a fix for them.
+fn create_together(cx: Context, steps: &mut [StepState]) -> Asking<Option<Turn>> {
+    if cx.chain.spec.creation != Some(Creation::Together) || steps.iter().any(|step| is_busy(step) && !step.is_new()) {
+        return Ok(None);
+    }
+    let is_passed = |step: &StepState| step.position().is_finished() || step.is_new() && !step.position().needs_write();
+    let has_no_ready_pod =
+        |step: &StepState| step.child.is_none_or(|child| child.is_observed() && child.status.ready_replicas == 0);
+    let next = steps.iter_mut().find(|step| !is_passed(step)).filter(|step| step.is_new() && has_no_ready_pod(step));
+    next.map(|step| step.start(if step.index == 0 { Order::InTurn } else { Order::OutOfTurn })).transpose()
 }
 
 /// What to do, given the first step that is not finished.

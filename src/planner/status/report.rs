@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use crate::{
     planner::{
         objects::{Child, Strategy, readiness::Unready},
-        protocol::{Observed, Schedule, Setback, Stall, Turn, Why},
+        protocol::{Observed, Schedule, Setback, Stall, Turn, Wait, Why},
         step::{Context, Position, Role, StepState},
     },
     resource::{
-        Condition, ConditionStatus, ConditionType, Ledger, Phase, RolloutChain, RolloutChainStatus, StallReason,
-        StepPhase, StepStatus, plain,
+        Condition, ConditionStatus, ConditionType, Creation, Ledger, Phase, RolloutChain, RolloutChainStatus,
+        StallReason, StepPhase, StepStatus, plain,
     },
 };
 
@@ -60,8 +60,9 @@ pub(crate) fn fill(
         _ => (!cx.chain.spec.suspend).then_some(ConditionType::Reconciling),
     };
     let missed = steps.iter().filter_map(|step| Some(format!("{}: {}", step.spec.name, unfinished_hook(step)?)));
+    let hint = turn.and_then(|turn| creation_hint(cx, steps, turn)).map(Into::into);
     let failing = failing.map(|setback| setback.message.clone()).filter(|words| !message.contains(words));
-    let message = [message.clone()].into_iter().chain(missed).chain(failing).collect::<Vec<_>>().join(". ");
+    let message = [message.clone()].into_iter().chain(missed).chain(hint).chain(failing).collect::<Vec<_>>().join(". ");
     set_conditions(status, holding, reason, &message, cx.now);
 }
 
@@ -187,6 +188,15 @@ fn describe(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
         finished_at,
         ..stored.clone()
     }
+}
+
+/// A quorum's first member cannot turn ready alone, and looks like any other pod that does not.
+fn creation_hint(cx: Context, steps: &[StepState], turn: &Turn) -> Option<&'static str> {
+    let is_alone =
+        matches!(steps, [first, second, ..] if first.is_new() && !first.has_broken_pod && second.child.is_none());
+    let is_stuck = turn.step == Some(0) && matches!(turn.why, Why::Stall(Stall::Deadline(Wait::Pods(_))));
+    (is_alone && is_stuck && cx.chain.spec.creation != Some(Creation::Together))
+        .then_some("If it needs the later steps to turn ready, as in a quorum, set spec.creation: Together")
 }
 
 /// What a `before` hook did is still in force, and nothing will undo it soon.

@@ -132,6 +132,14 @@ impl StepState<'_> {
         matches!(self.readiness, Err(Unready::Paused { .. }))
     }
 
+    /// Whether we create it, or have, and it has never been done.
+    pub fn is_new(&self) -> bool {
+        let memory = &self.memory;
+        let has_no_past =
+            |child: &Arc<Child>| !memory.adopted && (memory.good_revisions.is_empty() || child.generation == 1);
+        memory.done_with.is_none() && self.child.is_none_or(has_no_past)
+    }
+
     /// Whether our only write to its StatefulSet was to create it again, on a template that it was done with.
     pub fn has_only_come_back(&self) -> bool {
         self.child.is_some_and(|child| child.generation == 1) && self.memory.written == self.memory.done_with

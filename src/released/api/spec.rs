@@ -143,7 +143,7 @@ twins!(
         restart_at
     ],
     [steps],
-    []
+    [creation]
 );
 twins!(
     Step,

@@ -131,7 +131,12 @@ impl Judge {
 
     fn order(&self, case @ Case { cluster, chain, step, position, new, .. }: Case) -> Verdict {
         require!(Rule::Order, new == template(step), "{} gets a template that is not its own", step.name);
-        for other in chain.spec.steps.iter().filter(|other| other.name != step.name) {
+        let is_created_with = |other: &Step| {
+            let is_up =
+                self.in_plain_sight(&name(step), cluster).is_some_and(|set| set.child.status.ready_replicas > 0);
+            chain.spec.creation.is_some() && !is_up && self.is_new(step) && self.is_new(other)
+        };
+        for other in chain.spec.steps.iter().filter(|other| other.name != step.name && !is_created_with(other)) {
             let is_superseded =
                 self.writes.get(&name(other)).is_some_and(|write| write.template != template(other) || write.tampered);
             require!(
@@ -150,7 +155,10 @@ impl Judge {
             return Ok(());
         }
         let is_fix = self.writes.get(&name(step)).is_some_and(|last| last.flight < Flight::SeenLanded);
-        for earlier in chain.spec.steps[..position].iter().filter(|earlier| !self.is_skipped(earlier, case)) {
+        for earlier in chain.spec.steps[..position]
+            .iter()
+            .filter(|earlier| !self.is_skipped(earlier, case) && !is_created_with(earlier))
+        {
             let is_unchanged = self.first_ready.contains_key(&release(earlier))
                 && self.writes[&name(earlier)].template == template(earlier);
             require!(
@@ -163,6 +171,11 @@ impl Judge {
             self.require_exit_gates(Rule::Gates, earlier, cluster.now)?;
         }
         Ok(())
+    }
+
+    /// Whether it has never been reported done with a pod.
+    pub(super) fn is_new(&self, step: &Step) -> bool {
+        !self.done_with.contains_key(&name(step))
     }
 
     fn entry_gates(&self, case @ Case { cluster, status, step, new, .. }: Case) -> Verdict {

@@ -28,6 +28,14 @@ impl Judge {
     /// After less than a minute.
     pub fn after_rest(&self, cluster: &Cluster) -> Verdict {
         let Some((chain, status)) = at_work(cluster) else { return Ok(()) };
+        if chain.spec.creation.is_some()
+            && status.revision == 1
+            && self.forgotten.is_empty()
+            && reason(status) == "WaitingForPods"
+        {
+            let absent = chain.spec.steps.iter().find(|step| !self.writes.contains_key(&name(step)));
+            require!(Rule::Together, absent.is_none(), "{:?} is not created", absent.map(|step| &step.name));
+        }
         for (step, reported) in chain.spec.steps.iter().zip(&status.steps) {
             let Some(write) = self.writes.get(&name(step)).filter(|_| !self.forgotten.contains(&name(step))) else {
                 continue;
