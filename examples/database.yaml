@@ -31,8 +31,9 @@ metadata:
   name: orders
 spec:
   deletionPolicy: Orphan
+  # The replicas cannot turn ready until there is a primary.
+  creation: Together
   steps:
-    # On creation these come up before the primary, so their readiness must not depend on it.
     - name: replicas
       template:
         spec:
@@ -50,7 +51,7 @@ spec:
                   args: [--replicaof, orders-primary-0.orders-primary, "6379"]
                   readinessProbe:
                     exec:
-                      command: [sh, -c, "redis-cli ping | grep PONG"]
+                      command: [sh, -c, "redis-cli info replication | grep master_link_status:up"]
                   volumeMounts: [{name: data, mountPath: /data}]
           volumeClaimTemplates:
             - metadata: {name: data}
@@ -58,6 +59,8 @@ spec:
                 accessModes: [ReadWriteOnce]
                 resources: {requests: {storage: 1Gi}}
     - name: primary
+      # On creation there is nothing to approve or back up.
+      gatesOn: PodChange
       approval: Manual
       before:
         backoffLimit: 1
@@ -67,11 +70,7 @@ spec:
             containers:
               - name: backup
                 image: redis:8.0
-                command:
-                  - sh
-                  - -c
-                  # Hooks run on creation too, when there is nothing to back up yet.
-                  - '[ "$ROLLOUTCHAIN_REVISION" = 1 ] || redis-cli -h orders-primary --rdb "/backups/$ROLLOUTCHAIN_REVISION.rdb"'
+                command: [redis-cli, -h, orders-primary, --rdb, /backups/$(ROLLOUTCHAIN_REVISION).rdb]
                 volumeMounts: [{name: backups, mountPath: /backups}]
             volumes:
               - name: backups

@@ -1,4 +1,5 @@
-# A primary, then its replicas, which count as ready once they are in sync with it.
+# The replicas go first, since an older replica may not be able to read a newer primary's data. A replica is ready once it
+# is in sync. Writes pause while the primary restarts.
 apiVersion: v1
 kind: Service
 metadata:
@@ -22,31 +23,9 @@ kind: RolloutChain
 metadata:
   name: redis
 spec:
+  # The replicas cannot turn ready until there is a primary.
+  creation: Together
   steps:
-    - name: primary
-      template:
-        spec:
-          replicas: 1
-          serviceName: redis-primary
-          selector:
-            matchLabels: {app: redis-primary}
-          template:
-            metadata:
-              labels: {app: redis-primary}
-            spec:
-              containers:
-                - name: redis
-                  image: redis:8.0
-                  args: [--appendonly, "yes"]
-                  readinessProbe:
-                    exec:
-                      command: [sh, -c, "redis-cli ping | grep PONG"]
-                  volumeMounts: [{name: data, mountPath: /data}]
-          volumeClaimTemplates:
-            - metadata: {name: data}
-              spec:
-                accessModes: [ReadWriteOnce]
-                resources: {requests: {storage: 1Gi}}
     - name: replicas
       template:
         spec:
@@ -65,6 +44,30 @@ spec:
                   readinessProbe:
                     exec:
                       command: [sh, -c, "redis-cli info replication | grep master_link_status:up"]
+                  volumeMounts: [{name: data, mountPath: /data}]
+          volumeClaimTemplates:
+            - metadata: {name: data}
+              spec:
+                accessModes: [ReadWriteOnce]
+                resources: {requests: {storage: 1Gi}}
+    - name: primary
+      template:
+        spec:
+          replicas: 1
+          serviceName: redis-primary
+          selector:
+            matchLabels: {app: redis-primary}
+          template:
+            metadata:
+              labels: {app: redis-primary}
+            spec:
+              containers:
+                - name: redis
+                  image: redis:8.0
+                  args: [--appendonly, "yes"]
+                  readinessProbe:
+                    exec:
+                      command: [sh, -c, "redis-cli ping | grep PONG"]
                   volumeMounts: [{name: data, mountPath: /data}]
           volumeClaimTemplates:
             - metadata: {name: data}

@@ -34,8 +34,9 @@ fn each_stop_holds_the_other_pods_and_the_next_step_until_its_gates_open() {
     assert_eq!((&a["stop"], &a["upcoming"]), (&json!(1), &json!(["db-a-3", "db-a-2", "stop 2", "db-a-1", "db-a-0"])));
     assert!(scene.plugin("status db", "").ok().contains("at stop 1; next: db-a-3, db-a-2, stop 2, db-a-1, db-a-0"));
     eventually("the metrics have the stop", || {
-        ["step_stop", "step_pods_left"].map(|name| scene.operator().metric(&format!("rolloutchain_{name}{{")))
-            == [1.0, 4.0]
+        ["step_stop", "step_pods_left"]
+            .map(|name| scene.operator().metric(&format!("rolloutchain_{name}{{")).to_string())
+            == ["1", "4"]
     });
     scene.await_event("GateReached", "stop 1 of 2 (1 pod)");
 

@@ -143,14 +143,15 @@ fn the_argo_cd_health_check_reads_real_statuses() {
 
 #[test]
 fn the_examples_roll_out() {
-    let (scene, _prometheus) = crate::checks::watched_scene();
-    for example in ["redis", "zones", "database"] {
-        let manifests = fs::read_to_string(repository(&format!("examples/{example}.yaml"))).unwrap();
-        scene.kubectl("apply -f -", &manifests.replace("soak: 10m", "soak: 1s")).succeeds();
-    }
-    scene.await_reason_of("orders", "WaitingForApproval", &["primary"]);
-    scene.plugin("approve orders", "").succeeds();
-    for chain in ["redis", "store", "orders"] {
+    let scene = Scene::new();
+    let example = |name: &str| fs::read_to_string(repository(&format!("examples/{name}.yaml"))).unwrap();
+    for (name, chain) in [("redis", "redis"), ("zones", "etcd"), ("database", "orders"), ("patroni", "pg")] {
+        scene.kubectl("apply -f -", &example(name)).succeeds();
         scene.await_reason_of(chain, "RolledOut", &[]);
     }
+    scene.kubectl("apply -f -", &example("database").replace("redis:8.0", "redis:8.2")).succeeds();
+    scene.await_reason_of("orders", "WaitingForApproval", &["primary"]);
+    scene.plugin("approve orders primary", "").succeeds();
+    scene.await_reason_of("orders", "RolledOut", &[]);
+    scene.assert_order(&["orders-replicas", "orders-primary"], "redis:8.2");
 }

@@ -38,8 +38,10 @@ fn each_pod_has_its_hooks_once_and_in_order_across_a_crash_and_few_jobs_stay() {
         scene.hold("db-a-1-before");
         scene.apply(&shape("v2"));
         scene.await_reason("WaitingForHook", &["a: pod db-a-1: the before hook's Job db-a-1-before-r2-"]);
-        let job = scene.list("job").into_iter().find(|job| job["metadata"]["name"].to_string().contains("-1-before"));
-        let env = &job.unwrap()["spec"]["template"]["spec"]["containers"][0]["env"];
+        let job =
+            || scene.list("job").into_iter().find(|job| job["metadata"]["name"].to_string().contains("-1-before"));
+        eventually("its Job exists", || job().is_some());
+        let env = &job().unwrap()["spec"]["template"]["spec"]["containers"][0]["env"];
         let told = [("STATEFULSET", "db-a"), ("POD", "db-a-1"), ("POD_IP", "192.0.2.1")];
         let told = told.map(|(name, value)| json!({"name": format!("ROLLOUTCHAIN_{name}"), "value": value}));
         assert_eq!(env.as_array().unwrap()[4..], told);

@@ -1,24 +1,15 @@
-//! The whole life of an installation, on the node that `tests/e2e/run` starts.
+//! The whole life of an installation.
 
 use std::{collections::BTreeMap, env, fs, path::Path, process::Command};
 
 use serde_json::{Value, json};
 use testbed::{Api, History, Process, chains::*, eventually, programs::Program, repository, run, stays};
 
+use crate::{fetched, import, tool};
+
 const SETS: [&str; 3] = ["db-a", "db-b", "db-c"];
 /// The node's own address, as its pods reach it.
 const PROMETHEUS: &str = "10.244.0.1:9090";
-
-fn tool(program: Program, arguments: &str) -> String {
-    let mut command = program.command();
-    let kubeconfig = env::var("KUBECONFIG").unwrap();
-    command.env("HOME", Path::new(&kubeconfig).with_extension("home")).env("KUBECONFIG", kubeconfig);
-    run(command.args(arguments.split(' ')), "").ok()
-}
-
-fn import(arguments: &str) {
-    run(Command::new("ctr").args(["--namespace", "k8s.io", "images"]).args(arguments.split(' ')), "").succeeds();
-}
 
 /// A step whose pods serve HTTP after a moment, and are probed for it.
 fn served(name: &str, version: &str) -> Value {
@@ -99,11 +90,11 @@ fn workload(api: &Api) -> BTreeMap<String, String> {
 
 #[test]
 fn install_roll_out_fail_over_upgrade_alert_and_uninstall() {
-    let image = env::var("IMAGE").expect("run this through tests/e2e/run");
+    let image = fetched("operator.tar");
     let size = fs::metadata(&image).unwrap().len();
     println!("the image is {size} bytes, uncompressed");
     assert!(size < 20_000_000);
-    import(&format!("import {image}"));
+    import(&format!("import {}", image.display()));
     import("tag localhost/busybox:1 localhost/busybox:2");
     let api = Api::connect(env::var("KUBECONFIG").unwrap().as_ref()).unwrap();
     let (home, history, scratch) = (api.within("operator"), History::record(&api), tempfile::tempdir().unwrap());

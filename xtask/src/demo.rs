@@ -5,7 +5,7 @@ use std::{fs, process::Command, time::Duration};
 use anyhow::{Result, ensure};
 use testbed::{Cluster, Operator, Subject, binary, programs::Program, repository, run};
 
-const SETS: [&str; 2] = ["redis-primary", "redis-replicas"];
+const SETS: [&str; 2] = ["redis-replicas", "redis-primary"];
 
 pub fn run_demo(stay: bool) -> Result<()> {
     let mut build = Command::new(env!("CARGO"));
