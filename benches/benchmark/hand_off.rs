@@ -11,7 +11,7 @@ use futures::StreamExt;
 use http::Method;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::runtime::{WatchStreamExt, watcher};
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::{
     Api, Change, Scene, block_on,
     chains::{CONTAINER, With, chain, renamed, stateful_set},
@@ -45,14 +45,14 @@ fn time(scene: &Scene, image: &str, start: impl FnOnce()) -> Duration {
 }
 
 /// In milliseconds.
-struct Quartiles {
+pub struct Quartiles {
     lower: f64,
-    median: f64,
+    pub median: f64,
     upper: f64,
 }
 
 impl Quartiles {
-    fn of(mut times: Vec<Duration>) -> Self {
+    pub fn of(mut times: Vec<Duration>) -> Self {
         times.sort();
         let [lower, median, upper] = [1, 2, 3].map(|quarters| times[times.len() * quarters / 4].as_secs_f64() * 1000.0);
         Self { lower, median, upper }
@@ -65,33 +65,43 @@ impl fmt::Display for Quartiles {
     }
 }
 
-fn two_steps(shape: &Shape, image: &str) -> serde_json::Value {
+fn two_steps(shape: &Shape, image: &str) -> Value {
     chain(["a", "b"].map(|name| shape.step(name, image, 1)))
 }
 
-/// The floor: answers each watch event that shows `db-a` ready on a new image with one patch of `db-b`.
-fn floor(api: &Api, stop: &mpsc::Receiver<()>) {
+/// A floor: answers each watch event of a StatefulSet with at most one patch, of the one that it names.
+pub fn floor(
+    api: &Api,
+    stop: &mpsc::Receiver<()>,
+    mut answer: impl FnMut(StatefulSet) -> Option<(&'static str, Value)>,
+) {
     block_on(async {
         let sets = kube::Api::<StatefulSet>::namespaced(api.client.clone(), &api.namespace);
         let mut events = watcher(sets, watcher::Config::default()).applied_objects().boxed();
-        let mut answered = 1;
         while stop.try_recv() == Err(mpsc::TryRecvError::Empty) {
             let Ok(Some(Ok(set))) = tokio::time::timeout(Duration::from_secs(1), events.next()).await else { continue };
-            let (status, generation) = (set.status.unwrap_or_default(), set.metadata.generation.unwrap());
-            let is_ready = status.observed_generation == Some(generation)
-                && [status.available_replicas, status.updated_replicas] == [Some(1); 2];
-            if set.metadata.name.as_deref() == Some("db-a") && generation > answered && is_ready {
-                answered = generation;
-                let patch = set_image(set.spec.unwrap().template.spec.unwrap().containers[0].image.as_ref().unwrap());
-                api.send(Method::PATCH, &api.path("statefulset/db-b"), "application/json-patch+json", &patch)
-                    .await
-                    .unwrap();
+            if let Some((name, patch)) = answer(set) {
+                let path = api.path(&format!("statefulset/{name}"));
+                api.send(Method::PATCH, &path, "application/json-patch+json", &patch).await.unwrap();
             }
         }
     });
 }
 
-fn set_image(image: &str) -> serde_json::Value {
+/// Gives `db-b` each new image on which `db-a` is ready.
+fn follow_a() -> impl FnMut(StatefulSet) -> Option<(&'static str, Value)> {
+    let mut answered = 1;
+    move |set| {
+        let (status, generation) = (set.status?, set.metadata.generation?);
+        let is_ready = status.observed_generation == Some(generation)
+            && [status.available_replicas, status.updated_replicas] == [Some(1); 2];
+        (set.metadata.name? == "db-a" && generation > answered && is_ready).then_some(())?;
+        answered = generation;
+        Some(("db-b", set_image(set.spec?.template.spec?.containers[0].image.as_ref()?)))
+    }
+}
+
+pub fn set_image(image: &str) -> Value {
     json!([{"op": "replace", "path": format!("/spec/{CONTAINER}/image"), "value": image}])
 }
 
@@ -103,7 +113,7 @@ pub fn measure(shape: &Shape) {
     }
     let before = ours.settle();
     let (account, (stop, stopped)) = (Api::connect(&bare.account).unwrap(), mpsc::channel());
-    let looping = std::thread::spawn(move || floor(&account, &stopped));
+    let looping = std::thread::spawn(move || floor(&account, &stopped, follow_a()));
     // In turns, so that both meet the same machine.
     let (operator, floor): (Vec<_>, Vec<_>) = (1..=ROUNDS)
         .map(|round| {

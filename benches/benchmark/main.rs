@@ -1,4 +1,4 @@
-//! Speed and size on the local cluster: `cargo bench [hand-off] [memory] [growth] [failover] [containment]`.
+//! Speed and size on the local cluster: `cargo bench [hand-off] [pod-to-pod] [memory] [growth] [failover] [containment]`.
 //!
 //! docs/figures.md has the method and the results. With `CHART_MANIFESTS` set, some figures are also taken with the
 //! largest StatefulSet in that directory as the template.
@@ -6,6 +6,7 @@
 mod containment;
 mod failover;
 mod hand_off;
+mod pod_to_pod;
 mod scale;
 
 use serde_json::{Value, json};
@@ -62,6 +63,10 @@ fn main() {
     if wanted("hand-off") {
         shapes.iter().for_each(hand_off::measure);
         hand_off::among_bad_chains(&shapes[0]);
+    }
+    if wanted("pod-to-pod") {
+        pod_to_pod::measure(&shapes[0], 10);
+        pod_to_pod::measure(&shapes[0], 100);
     }
     if wanted("failover") {
         failover::measure();

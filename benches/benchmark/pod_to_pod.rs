@@ -1,0 +1,106 @@
+//! From one pod turning Ready to the next one's being deleted, in a step with `pods: {}` and for the floor.
+
+use std::{
+    sync::mpsc,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use serde_json::{Value, json};
+use testbed::{
+    Api, Change, Scene,
+    chains::{With, chain, on_delete, stateful_set},
+};
+
+use crate::{
+    Shape,
+    hand_off::{Quartiles, floor, set_image},
+};
+
+const SAMPLES: u32 = 290;
+/// How long a pod takes to start and to stop. With none, the controller would still be busy with its creation.
+const PACE: Duration = Duration::from_millis(50);
+
+fn set_partition(partition: i32) -> Value {
+    json!({"op": "replace", "path": "/spec/updateStrategy/rollingUpdate/partition", "value": partition})
+}
+
+/// Lowers the partition by one whenever the pods above it are updated and all are available.
+fn lower(set: StatefulSet) -> Option<(&'static str, Value)> {
+    let (spec, status) = (set.spec?, set.status?);
+    let (replicas, partition) = (spec.replicas?, spec.update_strategy?.rolling_update?.partition?);
+    let is_ready = status.observed_generation == set.metadata.generation
+        && [status.available_replicas, status.updated_replicas] == [Some(replicas), Some(replicas - partition)];
+    (is_ready && partition > 0).then(|| ("db-a", json!([set_partition(partition - 1)])))
+}
+
+/// Has `start` begin an update, and times each of its hand-offs.
+fn time(scene: &Scene, image: &str, size: u32, start: impl FnOnce()) -> Vec<Duration> {
+    let begun = Instant::now();
+    start();
+    let seen = |changes: &[Change], ordinal: u32, is_it: &dyn Fn(&Change) -> bool| {
+        changes.iter().find(|pod| pod.name == format!("db-a-{ordinal}") && is_it(pod)).map(|pod| pod.seen)
+    };
+    let is_up = |pod: &Change| pod.image == image && pod.ready;
+    // Without a request, which would compete with what is measured.
+    let changes = loop {
+        sleep(Duration::from_millis(500));
+        let changes = scene.cluster.history.since(&scene.namespace, begun);
+        if seen(&changes, 0, &is_up).is_some() {
+            break changes;
+        }
+        assert!(begun.elapsed() < Duration::from_mins(5), "it never finished");
+    };
+    let gap = |ordinal| {
+        seen(&changes, ordinal - 1, &|pod| pod.terminating).unwrap() - seen(&changes, ordinal, &is_up).unwrap()
+    };
+    (1..size).map(gap).collect()
+}
+
+pub fn measure(shape: &Shape, size: u32) {
+    let step = |image: &str| shape.step("a", image, size).with_spec("podManagementPolicy", "Parallel");
+    let rolling = |image: &str| chain([step(image).with("pods", json!({}))]);
+    let deleting = |image: &str| chain([on_delete(step(image)).with("pods/last/matchLabels/role", "primary")]);
+    let ours =
+        [(Scene::with(&rolling("v0")), &rolling as &dyn Fn(&str) -> Value), (Scene::with(&deleting("v0")), &deleting)];
+    let bare = Scene::unattended();
+    bare.apply(&stateful_set(&step("v0")));
+    (0..size).for_each(|ordinal| bare.await_pod(&format!("db-a-{ordinal}"), "v0", true));
+    for scene in [&ours[0].0, &ours[1].0, &bare] {
+        scene.steer(|rules| rules.pace = PACE);
+    }
+
+    let before = ours.each_ref().map(|(scene, _)| scene.settle());
+    let (account, (finish, finished)) = (Api::connect(&bare.account).unwrap(), mpsc::channel());
+    let looping = std::thread::spawn(move || floor(&account, &finished, lower));
+    let (rounds, mut times) = (SAMPLES.div_ceil(size - 1), [const { Vec::new() }; 3]);
+    // In turns, so that all meet the same machine.
+    for image in (1..=rounds).map(|round| format!("v{round}")) {
+        for ((scene, shape), times) in ours.iter().zip(&mut times) {
+            times.extend(time(scene, &image, size, || scene.apply(&shape(&image))));
+        }
+        let patch = json!([set_image(&image)[0], set_partition(i32::try_from(size).unwrap() - 1)]);
+        times[2].extend(time(&bare, &image, size, || bare.patch("statefulset/db-a", &patch)));
+    }
+    drop(finish);
+    looping.join().unwrap();
+
+    let [rolling, deleting, floor] = times.map(Quartiles::of);
+    println!("pod to pod, {size} pods: floor {floor}");
+    for ((label, times), ((scene, _), before)) in
+        [("RollingUpdate", rolling), ("OnDelete", deleting)].into_iter().zip(ours.iter().zip(before))
+    {
+        let requests = scene.requests().split_off(before);
+        let per_pod = |resource: &str| {
+            let count = requests.iter().filter(|request| resource.is_empty() || request.resource == resource).count();
+            f64::from(u32::try_from(count).unwrap()) / f64::from(rounds * size)
+        };
+        let ratio = times.median / floor.median;
+        println!(
+            "  {label}: {times}, ratio {ratio:.2}; {:.1} requests a pod, {:.1} of them for pods",
+            per_pod(""),
+            per_pod("pods")
+        );
+    }
+}
