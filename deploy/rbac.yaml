@@ -39,7 +39,7 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]
-  # delete: a pod stuck on a superseded template.
+  # delete: a pod stuck on a superseded template, and those of an OnDelete step that goes pod by pod.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, delete]
