@@ -41,7 +41,7 @@ impl Actor<'_> {
                 // The reply to removing our finalizer can still show it.
                 return Ok(chain.filter(|fact| !self.chain.is_deleting() || matches!(fact, Fact::ChainChanged)));
             }
-            Action::Apply(manifest) | Action::LowerPartition(manifest, _) => Box::pin(self.apply(manifest)).await?,
+            Action::Apply(manifest) | Action::SetPartition(manifest, _) => Box::pin(self.apply(manifest)).await?,
             Action::Mark(child, marks) => self.patch_child(child, Patch::Strategic(&marks.patch(child))).await?,
             Action::Release(child) => {
                 let patch = release_patch(&self.whole(child).await?, self.chain.uid());

@@ -28,7 +28,7 @@ impl Throttle {
             Action::Ask(_) => return Ok(()),
             Action::WriteStatus(..) | Action::SetFinalizers(..) => ["chain", &updated],
             Action::Apply(manifest) => ["statefulset", &manifest.target.name],
-            Action::LowerPartition(manifest, pod) => ["partition", pod.as_ref().unwrap_or(&manifest.target.name)],
+            Action::SetPartition(manifest, pod) => ["partition", pod.as_ref().unwrap_or(&manifest.target.name)],
             Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => ["statefulset", &child.name],
             Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ["pod", &pod.name],
             Action::CreateJob(hook) => ["job", &hook.name],

@@ -127,6 +127,9 @@ pub struct Passage {
     pub scope: Scope,
     /// How far it is.
     pub stage: Stage,
+    /// The UID of the pod that `before` runs for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prepared: Option<String>,
     /// The gates behind it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub passed: Vec<Gate>,

@@ -186,3 +186,20 @@ fn a_fix_for_a_first_template_that_never_worked_meets_no_stop() {
         assert_eq!(scene.pod_images("db-a"), ["v1"; 3], "{strategy} {policy}");
     }
 }
+
+#[test]
+fn a_failed_stop_stays_failed_when_an_autoscaler_takes_the_canary_away() {
+    let shape = |image: &str| {
+        chain([canary(image)
+            .with_spec("replicas", Value::Null)
+            .with("canary", json!([{"pods": 1, "after": hook("crash")}]))])
+    };
+    let scene = Scene::with(&shape("v1"));
+    scene.kubectl("scale statefulset db-a --replicas=2", "").succeeds();
+    scene.await_pod("db-a-1", "v1", true);
+    scene.apply(&shape("v2"));
+    scene.await_reason("HookFailed", &[]);
+    scene.kubectl("scale statefulset db-a --replicas=1", "").succeeds();
+    scene.await_gone("pod/db-a-1");
+    scene.keeps_pod_images("db-a", &["v1"]);
+}

@@ -183,3 +183,34 @@ fn a_bad_selector_or_hook_stalls_with_nothing_changed() {
         assert_eq!(scene.image("db-a"), "v1");
     }
 }
+
+#[test]
+fn the_way_back_reaches_a_crashed_pod_below_ready_ones_and_then_goes_on_one_by_one() {
+    let shape = |image| {
+        chain([paced(image, 3).with("soak", "1h").with("gatesOn", "PodChange").with("pods/before", hook("v1"))])
+    };
+    let scene = Scene::with(&shape("v1"));
+    scene.apply(&shape("v2"));
+    scene.await_reason("Soaking", &[]);
+    let crash = json!({"spec": {"containers": [{"name": "main", "image": "crash"}]}});
+    scene.kubectl(&format!("patch pod db-a-0 -p {crash}"), "").succeeds();
+    scene.await_pod("db-a-0", "crash", false);
+    let since = scene.history().len();
+    scene.steer(|rules| rules.pace = Duration::from_millis(700));
+    scene.roll_out(&shape("v1"));
+    assert_eq!(scene.replacements("db-a", since), (pods(&[0, 2, 1]), 1));
+    assert!(scene.uids("job").keys().any(|job| job.starts_with("db-a-2-before-r3")));
+}
+
+#[test]
+fn a_fix_reaches_every_member_of_a_new_quorum() {
+    let shape = |image| {
+        chain(["a", "b"].map(|name| step(name, image).with("pods", json!({})))).with("spec/creation", "Together")
+    };
+    let scene = Scene::new();
+    scene.apply(&shape("crash"));
+    scene.await_pod("db-b-0", "crash", false);
+    scene.hold("db-a");
+    scene.apply(&shape("v1"));
+    scene.await_pod("db-b-0", "v1", true);
+}

@@ -139,3 +139,32 @@ fn a_prepared_pod_that_does_not_go_after_all_has_its_after_hook() {
     scene.await_ready();
     assert_eq!((story(&scene, since).as_str(), scene.replacements("db-a", since).0), ("1-before, 1-after", pods(&[])));
 }
+
+#[test]
+fn a_pod_is_prepared_again_after_a_suspension() {
+    let shape = |image| chain([hooked(paced(image, 1), "v1", "v1")]);
+    let scene = Scene::with(&shape("v1"));
+    let since = scene.history().len();
+    scene.hold("db-a-0-before");
+    scene.apply(&shape("v2"));
+    eventually("the hook runs", || story(&scene, since) == "0-before");
+    scene.plugin("suspend db", "").succeeds();
+    scene.await_reason("Suspended", &[]);
+    scene.heal();
+    scene.plugin("resume db", "").succeeds();
+    scene.await_ready();
+    assert_eq!(story(&scene, since), "0-before, 0-after, 0-before, 0 goes, 0-after");
+}
+
+#[test]
+fn a_pod_that_is_being_drained_is_not_deleted_as_stuck() {
+    let shape = |image| chain([on_delete(paced(image, 1)).with("pods/before", hook("v1")).with("pods/soak", "1h")]);
+    let scene = Scene::with(&shape("v1"));
+    scene.apply(&shape("v2"));
+    scene.await_reason("Soaking", &[]);
+    scene.hold("db-a-0-before");
+    scene.apply(&shape("v1"));
+    scene.await_reason("WaitingForHook", &[]);
+    scene.take_down("db-a-0");
+    scene.keeps_pod_images("db-a", &["v2"]);
+}

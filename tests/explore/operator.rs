@@ -170,7 +170,7 @@ impl World {
 
 fn is_of_kind(action: &Action, refused: Refused) -> bool {
     match refused {
-        Refused::Apply => matches!(action, Action::Apply(_) | Action::LowerPartition(..)),
+        Refused::Apply => matches!(action, Action::Apply(_) | Action::SetPartition(..)),
         Refused::DryRun => matches!(action, Action::Ask(Question::DryRun(_))),
         Refused::ListPods => matches!(action, Action::Ask(Question::Pods(_))),
         Refused::DeletePod => matches!(action, Action::DeletePod { .. } | Action::ReplacePod { .. }),
@@ -221,7 +221,7 @@ fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
             .chain
             .as_ref()
             .is_some_and(|chain| version.0.is_empty() || chain.metadata.resource_version.as_ref() == Some(&version.0)),
-        Action::Apply(manifest) | Action::LowerPartition(manifest, _) => {
+        Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
             live(&manifest.target.name) == manifest.base.as_ref()
         }
         Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => is_live(child),
@@ -244,7 +244,7 @@ fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             chain.metadata.finalizers = Some(finalizers.clone());
             Fact::Chain(cluster.store_chain(chain)?)
         }
-        Action::Apply(manifest) | Action::LowerPartition(manifest, _) => {
+        Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
             let spec = Template::of(&manifest.target.template.spec);
             let floor = spec.partition;
             let spec =
@@ -278,7 +278,7 @@ fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
                 owner: Some(cluster.chain.as_ref()?.uid().into()),
                 revision: hook.revision,
                 step: hook.step.clone(),
-                pod: hook.scope.ordinal().map(|ordinal| ordinal.to_string()),
+                pod: hook.scope.ordinal().map(|ordinal| format!("db-{}-{ordinal}", hook.step)),
                 created: cluster.now,
                 deleting: false,
                 state: JobState::Running,
@@ -316,7 +316,7 @@ fn describe(action: &Action) -> String {
                 status.observed_generation, status.revision, ready.reason, ready.message
             )
         }
-        Action::LowerPartition(manifest, _) => {
+        Action::SetPartition(manifest, _) => {
             format!("lowers the partition of {} to {:?}", manifest.target.name, manifest.partition())
         }
         Action::ReplacePod { pod, .. } => format!("replaces pod {}", pod.name),

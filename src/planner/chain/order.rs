@@ -41,6 +41,11 @@ fn create_together(cx: Context, steps: &mut [StepState]) -> Asking<Option<Turn>>
     let is_passed = |step: &StepState| step.position().is_finished() || step.is_new() && !step.position().needs_write();
     let has_no_ready_pod =
         |step: &StepState| step.child.is_none_or(|child| child.is_observed() && child.status.ready_replicas == 0);
+    for step in steps.iter_mut().filter(|step| step.is_new() && step.is_down()) {
+        if let Some(turn) = step.pace(Leave::OnlyUnready)?.filter(|turn| turn.action.is_some()) {
+            return Ok(Some(turn));
+        }
+    }
     let next = steps.iter_mut().find(|step| !is_passed(step)).filter(|step| step.is_new() && has_no_ready_pod(step));
     next.map(|step| step.start(if step.index == 0 { Order::InTurn } else { Order::OutOfTurn })).transpose()
 }
@@ -91,6 +96,7 @@ fn blamed<'s, 'a>(first: &'s StepState<'a>, all: &'s [StepState<'a>]) -> &'s Ste
 fn is_busy(step: &StepState) -> bool {
     let can_finish = match step.position() {
         Position::Rolling => true,
+        Position::Paused => step.is_finishing_a_pod(),
         Position::Superseded => !step.has_broken_pod && !step.awaits_deletion(),
         _ => false,
     };

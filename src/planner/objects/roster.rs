@@ -34,7 +34,9 @@ impl<'a> Roster<'a> {
         let is_settled = [status.replicas, status.ready_replicas, status.available_replicas] == [child.replicas; 3]
             && status.updated_replicas == child.replicas.saturating_sub(partition);
         // A terminating pod still counts as ready, but on neither revision.
-        let adds_up = partition == 0 || status.current_replicas == partition;
+        let is_through =
+            partition == 0 && (status.current_replicas <= 1 || status.current_revision == status.update_revision);
+        let adds_up = is_through || status.current_replicas == partition;
         let pod = |(index, ordinal): (i32, i32)| Pod {
             id: Identity { name: child.pod_name(ordinal), ..Identity::default() },
             ordinal,
@@ -139,7 +141,28 @@ impl<'a> Roster<'a> {
         let status = &self.child.status;
         !self.is_on_delete()
             && status.current_revision != status.update_revision
-            && self.members().all(|pod| self.child.updates(pod.ordinal) || !self.is_updated(pod))
+            && self.members().all(|pod| self.child.updates(pod.ordinal) || !self.is_updated(pod) && pod.ready)
+            && !self.is_overshot()
+    }
+
+    /// Whether the partition lets more ready pods go than the one that it was lowered for.
+    pub fn is_overshot(&self) -> bool {
+        !self.is_on_delete() && self.outdated().any(|pod| pod.is_healthy() && pod.ordinal > self.boundary())
+    }
+
+    /// Whether a pod above the partition is yet to be created from the new template, for which the partition has to stay.
+    pub fn is_recreating(&self) -> bool {
+        let is_due = |pod: &Pod| self.child.updates(pod.ordinal) && self.is_outdated(pod) && !pod.is_healthy();
+        self.members().any(is_due) || self.missing(self.boundary(), i32::MAX) > 0
+    }
+
+    /// The lowest unready pod, if it is broken on the revision that it would come back on.
+    pub fn trapped(&self) -> Option<&Pod> {
+        let is_trapped = |pod: &&Pod| self.is_kept(pod) && pod.revision == self.child.status.current_revision;
+        self.members()
+            .find(|pod| !pod.is_healthy())
+            .filter(|pod| !self.is_on_delete() && pod.is_broken())
+            .filter(is_trapped)
     }
 
     /// Whether the StatefulSet's status has caught up with these pods. Only that knows of `minReadySeconds`.

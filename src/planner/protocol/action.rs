@@ -32,8 +32,8 @@ pub enum Action {
     SetFinalizers(Vec<String>, Version),
     /// Write a template to a StatefulSet.
     Apply(Box<Manifest>),
-    /// Write the template that a StatefulSet has, with a lower partition. That lets the named pod go, or none is left.
-    LowerPartition(Box<Manifest>, Option<String>),
+    /// Write the template that a StatefulSet has, with another partition. That lets the named pod go, if any.
+    SetPartition(Box<Manifest>, Option<String>),
     /// Correct a child's labels, annotations or owner reference.
     Mark(Identity, Marks),
     /// Let a child go, running.
@@ -158,7 +158,7 @@ impl Action {
     /// The StatefulSet that this action writes to.
     pub fn written_child(&self) -> Option<&str> {
         match self {
-            Self::Apply(manifest) | Self::LowerPartition(manifest, _) => Some(&manifest.target.name),
+            Self::Apply(manifest) | Self::SetPartition(manifest, _) => Some(&manifest.target.name),
             Self::Mark(child, _) | Self::Release(child) | Self::Delete(child) => Some(&child.name),
             _ => None,
         }

@@ -23,7 +23,7 @@ impl Request {
             Action::Ask(question) => return Some(Self::asking(question)),
             Action::WriteStatus(..) => return None,
             Action::SetFinalizers(..) => ("finalize", "", None),
-            Action::Apply(manifest) | Action::LowerPartition(manifest, _) => {
+            Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
                 ("apply", &*manifest.target.name, Some(manifest.target.digest))
             }
             Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => ("change", &*child.name, None),

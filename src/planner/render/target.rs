@@ -30,6 +30,7 @@ pub struct Target {
 struct PaceFields {
     update_strategy: Option<StatefulSetUpdateStrategy>,
     min_ready_seconds: Option<i32>,
+    pod_management_policy: Option<String>,
 }
 
 impl Target {
@@ -76,6 +77,10 @@ impl Target {
 
     pub(crate) fn min_ready_seconds(&self) -> i32 {
         self.pace().min_ready_seconds.unwrap_or(0)
+    }
+
+    pub(crate) fn is_parallel(&self) -> bool {
+        self.pace().pod_management_policy.is_some_and(|policy| policy == "Parallel")
     }
 
     fn pace(&self) -> PaceFields {

@@ -112,7 +112,7 @@ impl Event {
                     .next()
                     .map_or(manifest.marks.stamp.revision, |rollback| rollback.to),
             }],
-            Action::LowerPartition(manifest, Some(pod)) => {
+            Action::SetPartition(manifest, Some(pod)) => {
                 vec![Self::ReplacingPod { step: manifest.marks.step.clone(), pod: pod.clone() }]
             }
             Action::ReplacePod { step, pod, .. } => {

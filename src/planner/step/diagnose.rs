@@ -35,7 +35,8 @@ impl StepState<'_> {
         self.memory.note_granted_wait(self.granted_wait(pods), now);
         self.has_broken_pod = pods.iter().any(|pod| pod.is_broken() && pod.revision == child.status.update_revision);
 
-        let blocking = if self.carries_target() { stuck::blocking(child, pods) } else { Vec::new() };
+        let mut blocking = if self.carries_target() { stuck::blocking(child, pods) } else { Vec::new() };
+        blocking.retain(|pod| !self.is_at_hook(pod));
         if self.abandoned_pod.is_some()
             || matches!(self.readiness, Err(Unready::Pod { problem: Problem::Stuck(_), .. }))
         {
@@ -80,6 +81,7 @@ impl StepState<'_> {
             // Beside an older copy of the StatefulSet, a pod of a newer template would look superseded.
             observed.confirm_child(&child.id.name)?;
             self.stuck_pod = Some(pod.id.clone());
+            self.note_stuck(pod);
             Problem::of_unready(pod)
         };
         Ok(Some((pod.id.name.clone(), problem)))

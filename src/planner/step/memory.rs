@@ -65,6 +65,7 @@ impl Memory {
     pub fn begin_revision(&mut self, completed: Option<(i64, Option<Baseline>)>) {
         self.raise_partition();
         self.leave_failed_passage();
+        self.put_off_prepared_pods();
         self.restart_soaks();
         let ledger = &mut self.0.ledger;
         ledger.gates = GateLedger::default();
@@ -309,7 +310,9 @@ impl Memory {
     pub(super) fn pass_gate(&mut self, gate: Gate) {
         self.0.ledger.gates.waited = Stopwatch::default();
         if let Some(passage) = self.passage_mut(self.gates.scope) {
-            return passage.passed.push(gate);
+            passage.passed.push(gate);
+            // A hook that drains its pod has not used up the time that the new pod has to start.
+            return self.renew_deadline();
         }
         self.0.ledger.gates.passed.push(gate);
         if matches!(gate, Gate::After | Gate::Abort) {

@@ -4,6 +4,7 @@ mod clocks;
 mod context;
 mod diagnose;
 mod gates;
+mod letting_go;
 mod memory;
 mod owned;
 mod pacing;
@@ -15,8 +16,8 @@ mod survey;
 pub use self::route::route;
 pub(crate) use self::{
     context::{Context, Direction},
+    letting_go::Leave,
     memory::Memory,
     owned::Order,
-    pacing::Leave,
     state::{Position, Role, StepState},
 };

@@ -54,12 +54,12 @@ impl StepState<'_> {
     }
 
     /// Lets the pods from this index up go. It is no new write of the template, so the stamp stays.
-    pub(super) fn lower_partition(&self, partition: i32, pod: Option<&Pod>) -> Option<Action> {
+    pub(super) fn set_partition(&self, partition: i32, pod: Option<&Pod>) -> Option<Action> {
         let mut manifest = self.manifest_of(self.target.clone(), true, Order::OutOfTurn, Ground::Clear);
         let Stamp { generation, chain_uid, .. } = manifest.marks.stamp;
         manifest.marks.stamp = Stamp { generation, chain_uid, ..self.child?.stamp.clone()? };
         manifest.partition = Some(partition);
-        Some(Action::LowerPartition(manifest, pod.map(|pod| pod.id.name.clone())))
+        Some(Action::SetPartition(manifest, pod.map(|pod| pod.id.name.clone())))
     }
 
     /// Creates its deleted StatefulSet again, with the template that it had.

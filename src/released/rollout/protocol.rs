@@ -98,7 +98,7 @@ impl Action {
         Ok(convert!(action, LivingAction => Self, [
             SetFinalizers(names, version), Apply(manifest), Mark(child, marks), Release(child), Delete(child), DeletePod { child, pod }
         ],
-            LivingAction::LowerPartition(manifest, _) => Self::Apply(manifest),
+            LivingAction::SetPartition(manifest, _) => Self::Apply(manifest),
             LivingAction::ReplacePod { child, pod, .. } => Self::DeletePod { child, pod },
             LivingAction::Ask(question) => Self::Ask(Question::freeze(question)?),
             LivingAction::WriteStatus(status, version) => Self::Record(Box::new(Twin::freeze(*status)), version),

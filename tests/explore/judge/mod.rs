@@ -192,7 +192,7 @@ impl Judge {
             let touches_workload = matches!(
                 action,
                 Action::Apply(_)
-                    | Action::LowerPartition(..)
+                    | Action::SetPartition(..)
                     | Action::DeletePod { .. }
                     | Action::ReplacePod { .. }
                     | Action::CreateJob(_)

@@ -126,7 +126,7 @@ impl Judge {
         let Some(step) = chain.spec.steps.iter().find(|step| name(step) == set.child.id.name) else { return Ok(()) };
         let (spec, pods): (_, Vec<_>) = match action {
             Action::ReplacePod { pod, .. } => (set.spec, set.pods.values().filter(|live| live.id == *pod).collect()),
-            Action::Apply(manifest) | Action::LowerPartition(manifest, _) if manifest.target.name == name(step) => {
+            Action::Apply(manifest) | Action::SetPartition(manifest, _) if manifest.target.name == name(step) => {
                 let asked = Template::of(&manifest.target.template.spec);
                 let partition = manifest.partition().or(asked.partition);
                 let spec = Template { partition, replicas: manifest.replicas.unwrap(), ..asked };

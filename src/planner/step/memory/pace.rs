@@ -2,7 +2,7 @@
 
 use super::Memory;
 use crate::{
-    planner::objects::{Child, Roster},
+    planner::objects::{Child, Pod, Roster},
     resource::{Gate, Pace, Passage, Scope, Stage},
 };
 
@@ -72,7 +72,7 @@ impl Memory {
         if self.passage(scope).is_none()
             && let Some(pace) = &mut self.0.ledger.pace
         {
-            pace.passages.push(Passage { scope, stage: Stage::Reached, passed: Vec::new() });
+            pace.passages.push(Passage { scope, stage: Stage::Reached, prepared: None, passed: Vec::new() });
         }
     }
 
@@ -80,6 +80,18 @@ impl Memory {
         if let Some(passage) = self.passage_mut(scope) {
             passage.stage = stage;
         }
+    }
+
+    pub(in crate::planner::step) fn prepare(&mut self, scope: Scope, pod: &Pod) {
+        if let Some(passage) = self.passage_mut(scope) {
+            (passage.stage, passage.prepared) = (Stage::Preparing, Some(pod.id.uid.clone()));
+        }
+    }
+
+    /// Other steps may go first in a new revision, and a pod must not stay drained meanwhile.
+    pub(super) fn put_off_prepared_pods(&mut self) {
+        let passages = self.0.ledger.pace.iter_mut().flat_map(|pace| &mut pace.passages);
+        passages.filter(|passage| passage.stage == Stage::Preparing).for_each(|passage| passage.stage = Stage::PutOff);
     }
 
     /// The pods after a stop get a whole deadline, whatever happened while it lasted.

@@ -1,0 +1,157 @@
+//! A paced step's turn: the gates after a pod, those of a stop, and letting the next pod go.
+
+use super::state::StepState;
+use crate::{
+    planner::{
+        objects::{HOLD, Pod, Roster, readiness::Unready},
+        protocol::{Action, Asking, Stall, Turn, Wait},
+    },
+    resource::{Gate, Scope, Stage, StuckPods},
+};
+
+/// Which of a step's pods the schedule lets go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Leave {
+    Any,
+    /// It is not the step's turn, but others wait for it to be ready.
+    OnlyUnready,
+}
+
+impl StepState<'_> {
+    /// Its turn, unless it can only wait for its pods.
+    pub fn pace(&mut self, leave: Leave) -> Asking<Option<Turn>> {
+        let Some(roster) = self.roster.clone() else { return Ok(None) };
+        if let Some(failure) = self.memory.gates.failure.clone().filter(|_| self.memory.gates.scope != Scope::Step) {
+            return Ok(Some(self.turn(Stall::Failed(failure))));
+        }
+        if roster.is_overshot() && self.replaces_pods() {
+            return Ok((!roster.is_recreating()).then(|| self.moving(self.set_partition(HOLD, None))));
+        }
+        // A pod goes straight after its `before` hook, while what that has prepared still holds.
+        if self.next_pod(&roster, leave).is_none_or(|pod| self.visit_of(pod).is_none()) {
+            if let Some(closed) = self.pass_replaced_pods(&roster)? {
+                return Ok(Some(closed));
+            }
+            if let Some(closed) = self.pass_stops(&roster)? {
+                return Ok(Some(closed));
+            }
+        }
+        if roster.child.partition() > roster.floor && self.has_nothing_to_protect(&roster) {
+            return Ok(Some(self.moving(self.set_partition(roster.floor, None))));
+        }
+        if let Some(pod) = self.next_pod(&roster, leave) {
+            return self.let_go(&roster, pod);
+        }
+        // Under OrderedReady the controller touches no other pod while this one is down, so the partition can dip to reach it.
+        let trapped = roster.trapped().filter(|pod| self.has_never_worked(pod) && !self.is_parallel());
+        Ok(trapped.map(|pod| self.moving(self.set_partition(pod.ordinal - roster.child.first_ordinal, Some(pod)))))
+    }
+
+    fn is_parallel(&self) -> bool {
+        self.target.is_parallel()
+    }
+
+    fn has_never_worked(&self, pod: &Pod) -> bool {
+        !pod.ready && !self.memory.good_revisions.contains(&pod.revision)
+    }
+
+    /// Whether no pod is left, or only such as never worked. Those may need each other to come up.
+    fn has_nothing_to_protect(&self, roster: &Roster) -> bool {
+        let is_hopeless = |pod| self.has_never_worked(pod);
+        !roster.has_pods_left()
+            || !self.replaces_pods() && roster.outdated().next().is_some() && roster.outdated().all(is_hopeless)
+    }
+
+    /// The pod that may go now.
+    fn next_pod<'r>(&self, roster: &'r Roster, leave: Leave) -> Option<&'r Pod> {
+        let stage = |pod: &Pod| self.visit_of(pod).map(|passage| passage.stage);
+        let order = roster.order();
+        let is_begun = |pod: &&&Pod| stage(pod).is_some_and(|stage| stage != Stage::PutOff) && roster.is_kept(pod);
+        let first = *order.first()?;
+        let pod = order.iter().find(is_begun).copied().filter(|begun| first.ready || !begun.ready).unwrap_or(first);
+
+        let is_through = |(ordinal, _): &(i32, _)| roster.pod(*ordinal).is_none_or(|other| !is_begun(&&other));
+        let at_gates: Vec<_> = self.visits().filter(is_through).map(|(ordinal, _)| ordinal).collect();
+        let most = self.spec.pods.as_ref().and_then(|pods| pods.max_unavailable).unwrap_or(1);
+        let may_go = (!pod.ready || leave == Leave::Any && stage(pod) != Some(Stage::PutOff))
+            && roster.can_spare(pod, most as usize, &at_gates)
+            // Under OrderedReady the controller does not replace an unready pod, even above the partition.
+            && if roster.is_kept(pod) { !self.is_past_stop(roster, pod) } else { !pod.ready };
+        may_go.then_some(pod)
+    }
+
+    fn let_go(&mut self, roster: &Roster, pod: &Pod) -> Asking<Option<Turn>> {
+        if self.has_pod_gates() && roster.is_kept(pod) {
+            let begun = self.visit_of(pod).map(|passage| passage.scope);
+            let scope = begun.unwrap_or_else(|| self.memory.visit(pod.ordinal));
+            let is_preparing = self.memory.passage(scope).is_some_and(|passage| passage.stage == Stage::Preparing);
+            let owed = self.owed(scope, if pod.ready || is_preparing { &[Gate::Before] } else { &[] });
+            if !owed.is_empty() {
+                self.memory.prepare(scope, pod);
+            }
+            if let Some(closed) = self.pass(scope, owed)? {
+                return Ok(Some(closed));
+            }
+        }
+        if !pod.ready && self.is_at_hook(pod) {
+            return Ok(None);
+        }
+        if !roster.child.updates(pod.ordinal) {
+            return Ok(Some(self.moving(self.set_partition(pod.ordinal - roster.child.first_ordinal, Some(pod)))));
+        }
+        if self.has_never_worked(pod) && self.cx.chain.spec.stuck_pods == StuckPods::Keep {
+            return Ok(None);
+        }
+        // Beside an older copy of the StatefulSet, a pod of a newer template would look outdated.
+        self.cx.observed.confirm_child(&self.target.name)?;
+        let (step, child) = (self.spec.name.clone(), self.target.name.clone());
+        Ok(Some(self.moving(Some(Action::ReplacePod { step, child, pod: pod.id.clone() }))))
+    }
+
+    fn moving(&self, action: Option<Action>) -> Turn {
+        self.turn(Wait::Pods(self.readiness.clone().err().unwrap_or(Unready::Missing))).doing(action)
+    }
+
+    /// The gates after each pod that is back, one pod at a time.
+    fn pass_replaced_pods(&mut self, roster: &Roster) -> Asking<Option<Turn>> {
+        let visits: Vec<_> = self.visits().map(|(ordinal, passage)| (ordinal, passage.scope, passage.stage)).collect();
+        for (ordinal, scope, stage) in visits {
+            let is_through = |pod: &&Pod| {
+                pod.is_healthy() && (stage == Stage::PutOff && roster.is_kept(pod) || !roster.is_outdated(pod))
+            };
+            let Some(pod) = roster.pod(ordinal).filter(is_through).filter(|_| roster.has_matured()) else { continue };
+            let is_judged = self.is_on_trial() && !roster.is_outdated(pod);
+            let owed =
+                self.owed(scope, if is_judged { &[Gate::After, Gate::Soak, Gate::Checks] } else { &[Gate::After] });
+            if let Some(closed) = self.pass(scope, owed)? {
+                return Ok(Some(closed));
+            }
+            self.memory.leave(scope);
+        }
+        Ok(None)
+    }
+
+    fn pass_stops(&mut self, roster: &Roster) -> Asking<Option<Turn>> {
+        while let Some(stop) = self.stop_reached(roster).filter(|_| roster.is_at_rest()) {
+            self.memory.reach(stop);
+            let is_approved = stop.stop().is_some_and(|number| self.memory.gates.approved_stops.contains(&number));
+            let mut owed = self.owed(stop, &[Gate::After, Gate::Soak, Gate::Checks, Gate::Approval]);
+            owed.retain(|gate| *gate != Gate::Approval || !is_approved);
+            if owed == [Gate::Approval] {
+                // It may wait here for days, and the pods that are evicted meanwhile must not add up to a deadline.
+                self.memory.renew_deadline();
+            }
+            if let Some(closed) = self.pass(stop, owed)? {
+                return Ok(Some(closed));
+            }
+            self.memory.pass_stop(stop);
+        }
+        Ok(None)
+    }
+
+    /// Those of these gates that a stop or pod has, and has yet to pass.
+    fn owed(&self, scope: Scope, gates: &[Gate]) -> Vec<Gate> {
+        let is_passed = |gate: &Gate| self.memory.passage(scope).is_some_and(|passage| passage.passed.contains(gate));
+        gates.iter().copied().filter(|gate| self.spec.gates(scope).has(*gate) && !is_passed(gate)).collect()
+    }
+}
