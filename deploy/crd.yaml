@@ -37,7 +37,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A RolloutChain owns several StatefulSets, and hands each its new template only when those before it are ready.
+        description: 'A RolloutChain orders several StatefulSets: each gets its new pods only when those before it are ready.'
         properties:
           metadata:
             properties:
@@ -91,6 +91,11 @@ spec:
                 default: false
                 description: Delete the StatefulSet of a dropped step, once the other steps are done. If false it is released and keeps running.
                 type: boolean
+              release:
+                description: Any text, shown in the history. Have Helm set it to the release's revision, so that `--wait` waits for the chain.
+                maxLength: 253
+                nullable: true
+                type: string
               restartAt:
                 description: An RFC 3339 time. A new value restarts every step, in order. Removing it restarts nothing.
                 format: date-time
@@ -104,6 +109,14 @@ spec:
                 maximum: 100.0
                 minimum: 0.0
                 type: integer
+              settle:
+                description: 'With a workloadRef: a revision opens only once no referenced template has changed for this long, since an owner writes its objects one by one. 10s by default.'
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 10m or 1h30m
+                  rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
               steps:
                 description: One StatefulSet each, in the order they are created and updated. They are deleted in reverse.
                 items:
@@ -383,7 +396,8 @@ spec:
                       - message: must be a duration such as 90s, 10m or 1h30m
                         rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
                     template:
-                      description: The StatefulSet.
+                      description: The StatefulSet, which the chain writes.
+                      nullable: true
                       properties:
                         apiVersion:
                           description: Ignored. Accepted so that `kubectl get` output can be pasted.
@@ -465,15 +479,41 @@ spec:
                       required:
                       - spec
                       type: object
+                    workloadRef:
+                      description: 'In place of a template: a StatefulSet that Helm, Flux, Argo CD or anyone else keeps writing. The chain holds its pods back by the partition until its turn.'
+                      nullable: true
+                      properties:
+                        apiVersion:
+                          description: apps/v1, if given.
+                          enum:
+                          - apps/v1
+                          nullable: true
+                          type: string
+                        kind:
+                          description: StatefulSet, if given.
+                          enum:
+                          - StatefulSet
+                          nullable: true
+                          type: string
+                        name:
+                          description: Its name.
+                          maxLength: 52
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
                   required:
                   - name
-                  - template
                   type: object
                   x-kubernetes-validations:
+                  - message: a step needs either a template or a workloadRef, and not both
+                    rule: has(self.template) != has(self.workloadRef)
                   - message: onAbort undoes the before hook, so the step needs one
                     rule: '!has(self.onAbort) || has(self.before)'
                   - message: 'pods.last and a pods.maxUnavailable above 1 need updateStrategy.type: OnDelete, since RollingUpdate replaces one pod at a time from the highest'
-                    rule: '!has(self.pods) || !has(self.pods.last) && self.pods.?maxUnavailable.orValue(1) == 1 || self.template.spec.?updateStrategy.?type.orValue('''') == ''OnDelete'''
+                    rule: '!has(self.template) || !has(self.pods) || !has(self.pods.last) && self.pods.?maxUnavailable.orValue(1) == 1 || self.template.spec.?updateStrategy.?type.orValue('''') == ''OnDelete'''
                 maxItems: 64
                 minItems: 1
                 type: array
@@ -494,6 +534,9 @@ spec:
             required:
             - steps
             type: object
+            x-kubernetes-validations:
+            - message: 'onFailure: Rollback cannot restore a template that someone else writes; with a workloadRef, use helm rollback or Flux''s remediation, which unwind in order'
+              rule: self.onFailure != 'Rollback' || self.steps.all(step, !has(step.workloadRef))
           status:
             default:
               observedGeneration: -1
@@ -636,6 +679,21 @@ spec:
                 - step
                 - to
                 type: object
+              settle:
+                description: 'With a workloadRef: whether the owner has finished writing.'
+                nullable: true
+                properties:
+                  digest:
+                    description: A hash of the chain's generation and the referenced pod templates, as they were last seen.
+                    type: string
+                  until:
+                    description: When they will have been unchanged for long enough. Absent once they have.
+                    format: date-time
+                    nullable: true
+                    type: string
+                required:
+                - digest
+                type: object
               steps:
                 description: Each step, in order.
                 items:
@@ -655,6 +713,11 @@ spec:
                       - Soak
                       - Checks
                       - Abort
+                      nullable: true
+                      type: string
+                    heldSince:
+                      description: 'With a workloadRef: since when pods have been held back from the owner''s template.'
+                      format: date-time
                       nullable: true
                       type: string
                     ledger:

@@ -84,6 +84,16 @@ impl Applier {
         !has(metadata, keys::CHAIN) && !options(metadata, guard.key).any(|option| Some(option) == needed)
     }
 
+    /// How to have an object's owner put its old manifest back. Flux's objects may be a Helm release's too.
+    pub fn whom_to_ask(metadata: &ObjectMeta) -> Option<String> {
+        let in_git = Self::all_of(metadata).find(|applier| matches!(applier, Self::Argo | Self::Flux | Self::Kpt));
+        let in_git = in_git.or(has(metadata, "helm.toolkit.fluxcd.io/name").then_some(Self::Flux));
+        let release = || metadata.annotations.as_ref()?.get("meta.helm.sh/release-name");
+        in_git
+            .map(|applier| format!("{applier} does, so revert the commit"))
+            .or_else(|| release().map(|release| format!("Helm does, so run `helm rollback {release}`")))
+    }
+
     /// What to do in place of editing a chain that it manages, if it would undo the edit.
     pub fn how_to_undo(self) -> Option<&'static str> {
         match self {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Error, picture, say, session::Session};
 use crate::{
     planner::Snapshot,
-    resource::{Step, plain},
+    resource::{Template, plain},
 };
 
 pub(super) async fn show(session: &Session, name: &str) -> Result<(), Error> {
@@ -33,17 +33,28 @@ pub(super) async fn show(session: &Session, name: &str) -> Result<(), Error> {
 /// The steps that differ from the revision before.
 fn changes(old: Option<&Snapshot>, new: &Snapshot) -> String {
     let before = old.map_or(&[][..], |old| &old.steps);
-    let changed = new.steps.iter().flat_map(|step| change(before.iter().find(|was| was.name == step.name), step));
+    let changed = new.steps.iter().flat_map(|step| {
+        let was = before.iter().find(|was| was.name == step.name).and_then(|was| was.template.as_ref());
+        match (&step.template, &step.workload_ref) {
+            (Some(template), _) => change(&step.name, was, template),
+            (None, reference) => {
+                let revision = |snapshot: &Snapshot| snapshot.references.get(&reference.as_ref()?.name).cloned();
+                let changed = revision(new).filter(|_| old.and_then(revision) != revision(new));
+                Vec::from_iter(changed.map(|revision| format!("{}@{revision}", step.name)))
+            }
+        }
+    });
     let dropped = before.iter().filter(|was| new.steps.iter().all(|step| step.name != was.name));
     let restarted = old.is_some_and(|old| new.restart_at.is_some() && old.restart_at != new.restart_at);
     let parts = changed.chain(dropped.map(|was| format!("-{}", was.name)));
-    parts.chain(restarted.then(|| "restart".into())).collect::<Vec<_>>().join(" ")
+    let release = new.release.as_ref().map(|release| format!("(release {release})"));
+    parts.chain(restarted.then(|| "restart".into())).chain(release).collect::<Vec<_>>().join(" ")
 }
 
 /// New images as `step=image`, a new size as `step:replicas=3`, and anything else by its field.
-fn change(was: Option<&Step>, step: &Step) -> Vec<String> {
-    let spec = |step: &Step| step.template.spec.parse::<Value>().unwrap_or_default();
-    let (name, new) = (&step.name, spec(step));
+fn change(name: &str, was: Option<&Template>, template: &Template) -> Vec<String> {
+    let spec = |template: &Template| template.spec.parse::<Value>().unwrap_or_default();
+    let new = spec(template);
     let Some((was, old)) = was.map(|was| (was, spec(was))) else { return vec![format!("{name}={}", images(&new))] };
     let fields: std::collections::BTreeSet<_> =
         [&old, &new].into_iter().filter_map(Value::as_object).flat_map(|spec| spec.keys()).collect();
@@ -54,7 +65,7 @@ fn change(was: Option<&Step>, step: &Step) -> Vec<String> {
             "replicas" if !value(&new, field).is_null() => format!("{name}:replicas={}", value(&new, field)),
             field => format!("{name}:{field}"),
         });
-    changed.chain((was.template.metadata != step.template.metadata).then(|| format!("{name}:metadata"))).collect()
+    changed.chain((was.metadata != template.metadata).then(|| format!("{name}:metadata"))).collect()
 }
 
 fn images(spec: &Value) -> String {

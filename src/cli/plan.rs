@@ -98,6 +98,9 @@ async fn describe(cluster: &Cluster, chain: &RolloutChain, preview: Preview) -> 
         let gates: Vec<_> = step.gates.iter().map(ToString::to_string).collect();
         let gates = if gates.is_empty() { String::new() } else { format!("; gates: {}", gates.join(", ")) };
         let outcome = match step.change {
+            Ok(None) if let Some(reference) = &spec.workload_ref => {
+                Ok(change::of_reference(cluster, &reference.name, step.child.as_deref(), spec).await?)
+            }
             Ok(None) => Ok(Change { summary: "unchanged".into(), ..Change::default() }),
             Ok(Some(manifest)) => {
                 change::of(cluster, &manifest, spec, step.has_stops).await?.map_err(|refusal| refusal.to_string())

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     client::{self, Kind, LeanChain, Watched},
-    planner::settled_status,
+    planner::{Child, settled_status},
     resource::{self, ConditionType, RolloutChain, StepStatus},
 };
 
@@ -48,9 +48,12 @@ async fn follow_to_the_end(session: &Session, name: &str) -> Result<(), Error> {
     let (mut screen, mut listed, mut denials) = (Screen::new(), false, 0);
     let deleted = || Err(Error::Refused(format!("chain {name} was deleted")));
     loop {
-        screen.show(session, &chain).await?;
-        if let Some(verdict) = verdict(&chain) {
-            return verdict;
+        let verdict = verdict(&chain);
+        if verdict.is_none() || describes_references(session, &chain).await? {
+            screen.show(session, &chain).await?;
+            if let Some(verdict) = verdict {
+                return verdict;
+            }
         }
         tokio::select! {
             _ = ticks.tick() => {}
@@ -80,6 +83,25 @@ fn verdict(chain: &RolloutChain) -> Option<Result<(), Error>> {
         Some(stalled) => Some(Err(Error::Refused(format!("{}: chain {} is stalled", stalled.reason, chain.name())))),
         None => status.holding(ConditionType::Ready).map(|_| Ok(())),
     }
+}
+
+/// A chain's generation does not move when an owner writes its StatefulSets, so its verdict may be about their old templates.
+async fn describes_references(session: &Session, chain: &RolloutChain) -> Result<bool, Error> {
+    let is_ready = chain.status.as_ref().is_some_and(|status| status.holding(ConditionType::Ready).is_some());
+    for reference in chain.spec.steps.iter().filter_map(|step| step.workload_ref.as_ref()) {
+        let seen = chain.referenced_revision(&reference.name);
+        let is_described = match session.cluster.get::<Child>(Kind::STATEFUL_SET, &reference.name).await? {
+            // One that belongs to another is never looked at.
+            Some(child) => {
+                child.is_observed() && (child.status.update_revision == seen || seen.is_empty() && !is_ready)
+            }
+            None => true,
+        };
+        if !is_described {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// The pods of the current step, and of any other whose counters do not tell which of them are updated.

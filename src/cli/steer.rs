@@ -94,7 +94,13 @@ fn choose<'a>(chain: &'a RolloutChain, name: Option<&str>, if_none: &str) -> Res
 
 /// An older status would name an older revision.
 pub(super) fn status(chain: &RolloutChain) -> Result<&RolloutChainStatus, Error> {
-    chain.current_status().ok_or_else(|| {
+    let status = chain.current_status().ok_or_else(|| {
         Error::Refused("the operator has not seen the present spec yet; check that it is running, and try again".into())
-    })
+    })?;
+    match status.settling_until() {
+        Some(until) => Err(Error::Refused(format!(
+            "a new revision may open at {until:.0}, once the StatefulSets have settled; try again then"
+        ))),
+        None => Ok(status),
+    }
 }

@@ -4,7 +4,14 @@ use console::style;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{Error, applier::Applier, diff::diff, say, session::Session, steer, warn};
+use super::{
+    Error,
+    applier::{Applier, Object},
+    diff::diff,
+    say,
+    session::Session,
+    steer, warn,
+};
 use crate::{
     client::{Kind, Patch},
     planner::{Snapshot, Target},
@@ -15,6 +22,7 @@ use crate::{
 pub(super) async fn run(session: &Session, name: &str, to: Option<i64>, dry_run: bool) -> Result<(), Error> {
     let chain = session.chain(name).await?;
     let (revision, stored) = choose(session, &chain, to).await?;
+    refuse_for_references(session, &chain, &stored).await?;
     let snapshot = never_smaller(&chain, stored.clone());
     let steps = restored(&chain, snapshot.steps);
     let patch = json!([
@@ -77,6 +85,22 @@ async fn choose(session: &Session, chain: &RolloutChain, to: Option<i64>) -> Res
     }))
 }
 
+/// Only its owner can give a referenced StatefulSet its old template.
+async fn refuse_for_references(session: &Session, chain: &RolloutChain, old: &Snapshot) -> Result<(), Error> {
+    let mut references = chain.spec.steps.iter().filter_map(|step| Some(&step.workload_ref.as_ref()?.name));
+    let Some(name) =
+        references.find(|name| old.references.get(*name).is_some_and(|was| was != chain.referenced_revision(name)))
+    else {
+        return Ok(());
+    };
+    let set: Option<Object> = session.cluster.get(Kind::STATEFUL_SET, name).await?;
+    let advice = set.and_then(|set| Applier::whom_to_ask(&set.metadata));
+    Err(Error::Refused(format!(
+        "the chain does not write StatefulSet {name}; {}. The chain then takes the pods back in order",
+        advice.unwrap_or_else(|| "apply its old manifest".into())
+    )))
+}
+
 /// Pods that were added since may hold data, or be what keeps the service up.
 fn never_smaller(chain: &RolloutChain, snapshot: Snapshot) -> Snapshot {
     let steps = || chain.status.iter().flat_map(|status| &status.steps);
@@ -118,11 +142,14 @@ fn restored(chain: &RolloutChain, old: Vec<Step>) -> Vec<Step> {
     let is_same = |one: &Step, other: &Step| one.stateful_set(chain.name()) == other.stateful_set(chain.name());
     let mut steps = chain.spec.steps.clone();
     steps.retain(|step| old.iter().any(|was| is_same(was, step)));
-    for (position, mut was) in old.into_iter().enumerate() {
+    for (position, was) in old.into_iter().enumerate() {
         match steps.iter_mut().find(|step| is_same(&was, step)) {
             Some(step) => {
-                was.template.metadata.name = step.template.metadata.name.take();
-                step.template = was.template;
+                if let (Some(present), Some(old)) = (&mut step.template, was.template) {
+                    let name = present.metadata.name.take();
+                    *present = old;
+                    present.metadata.name = name;
+                }
             }
             None => steps.insert(position.min(steps.len()), was),
         }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Cluster, Error, Kind, LeanChain};
 use crate::{
-    planner::{CheckResult, Child, Fact, Identity, Pod, Question, Snapshot, replaced_pods},
+    planner::{CheckResult, Child, Fact, Identity, Inspection, Pod, Question, Snapshot, replaced_pods},
     resource::{RolloutChain, keys},
 };
 
@@ -19,7 +19,15 @@ impl Cluster {
                 return Ok(reply.and_then(|reply| reply.into_fact(chain)));
             }
             Question::Child(name) => Fact::Child(name.clone(), self.get(Kind::STATEFUL_SET, name).await?),
+            Question::Inspect(name) => {
+                let live: Option<Value> = self.get(Kind::STATEFUL_SET, name).await?;
+                Fact::Inspection(name.clone(), live.as_ref().map(Inspection::of).unwrap_or_default())
+            }
             Question::Pods(child) => Fact::Pods(child.id.name.clone(), self.pods_of(child).await?),
+            Question::PodMetadata(child) => {
+                let pods = self.list_metadata(Kind::POD, &[("labelSelector", &child.selector)]).await?;
+                Fact::PodMetadata(child.id.name.clone(), pods)
+            }
             Question::Jobs => Fact::Jobs(self.labelled_for(Kind::JOB, chain.name()).await?),
             Question::PodFailure(child) => Fact::PodFailure(child.name.clone(), self.pod_failure(child).await?),
             Question::DryRun(manifest) => {

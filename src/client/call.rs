@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::{
     Method, StatusCode,
-    header::{CONTENT_TYPE, RETRY_AFTER},
+    header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER},
 };
 use http_body_util::BodyExt;
 use hyper::body::Bytes;
@@ -27,6 +27,7 @@ pub(super) struct Call<'a> {
     pub subresource: &'static str,
     pub query: &'a [(&'a str, &'a str)],
     pub content_type: &'static str,
+    pub accept: &'static str,
     pub body: Option<&'a Value>,
 }
 
@@ -40,6 +41,7 @@ impl Call<'_> {
             subresource: "",
             query: &[],
             content_type: "application/json",
+            accept: "application/json",
             body: None,
         }
     }
@@ -68,6 +70,7 @@ impl Cluster {
                 .method(call.method.clone())
                 .uri(self.uri(call))
                 .header(CONTENT_TYPE, call.content_type)
+                .header(ACCEPT, call.accept)
                 .body(call.body.map(|body| encode(body).into_bytes()).unwrap_or_default().into())
                 .map_err(|error| call.failed(kube::Error::HttpError(error)))?;
             let (head, body) = self.in_time(call, Box::pin(self.client.send(request))).await?.into_parts();

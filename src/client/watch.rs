@@ -89,7 +89,7 @@ impl Cluster {
         try_stream! {
             if version.is_none() {
                 yield Watched::Event(Event::Init);
-                let mut pages = pin!(self.pages(kind, selector));
+                let mut pages = pin!(self.pages(Call { query: selector, ..Call::new(Method::GET, "list", kind) }));
                 while let Some(listed) = pages.next().await {
                     match listed? {
                         Listed::Item(object) => yield Watched::Event(Event::InitApply(object)),

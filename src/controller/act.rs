@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::prometheus::Prometheus;
 use crate::{
     client::{Cluster, Error, Kind, LeanChain, Patch},
-    planner::{Action, Fact, Hook, Identity, Question, release_patch},
+    planner::{Action, Edits, Fact, Hold, Hook, Identity, Purpose, Question, release_patch},
     resource::RolloutChain,
 };
 
@@ -42,6 +42,7 @@ impl Actor<'_> {
                 return Ok(chain.filter(|fact| !self.chain.is_deleting() || matches!(fact, Fact::ChainChanged)));
             }
             Action::Apply(manifest) | Action::SetPartition(manifest, _) => Box::pin(self.apply(manifest)).await?,
+            Action::Hold(hold) => self.hold(hold).await?,
             Action::Mark(child, marks) => self.patch_child(child, Patch::Strategic(&marks.patch(child))).await?,
             Action::Release(child) => {
                 let patch = release_patch(&self.whole(child).await?, self.chain.uid());
@@ -88,6 +89,20 @@ impl Actor<'_> {
             Err(error) if error.is_not_found() => Err(outdated(child)),
             reply => Ok(Fact::Child(child.name.clone(), Some(reply?))),
         }
+    }
+
+    async fn hold(&self, hold: &Hold) -> Result<Fact, Error> {
+        // To say who has lifted the hold.
+        let before = if hold.purpose == Purpose::PutBack { Some(self.whole(&hold.child).await?) } else { None };
+        let after: Value = match self.patch(&hold.child.name, Patch::Merge(&hold.patch())).await {
+            Err(error) if error.is_not_found() => return Err(outdated(&hold.child)),
+            reply => reply?,
+        };
+        let child = apply::child(&after)?;
+        Ok(match before.map(|before| Edits::of_hold(&before, &after)) {
+            Some(edits) => Fact::PutBack(child, edits),
+            None => Fact::Applied(child),
+        })
     }
 
     /// The whole of the copy that a decision was made on.

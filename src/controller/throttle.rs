@@ -5,14 +5,14 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    planner::Action,
+    planner::{Action, Purpose},
     resource::{Digest, RolloutChain},
 };
 
-/// A token bucket for each object, kept as the time when it will be full again. A new spec fills them all.
+/// A token bucket for each object, kept as the time when it will be full again. A new spec or revision fills them all.
 #[derive(Default)]
 pub(super) struct Throttle {
-    generation: i64,
+    generation_and_revision: (i64, i64),
     full_at: Vec<(Digest, Instant)>,
 }
 
@@ -29,6 +29,10 @@ impl Throttle {
             Action::WriteStatus(..) | Action::SetFinalizers(..) => ["chain", &updated],
             Action::Apply(manifest) => ["statefulset", &manifest.target.name],
             Action::SetPartition(manifest, pod) => ["partition", pod.as_ref().unwrap_or(&manifest.target.name)],
+            Action::Hold(hold) => match &hold.purpose {
+                Purpose::LetGo(Some(pod)) => ["partition", pod],
+                _ => ["statefulset", &hold.child.name],
+            },
             Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => ["statefulset", &child.name],
             Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ["pod", &pod.name],
             Action::CreateJob(hook) => ["job", &hook.name],
@@ -43,7 +47,8 @@ impl Throttle {
             _ => (10, Duration::from_secs(2)),
         };
 
-        let is_same_spec = std::mem::replace(&mut self.generation, chain.generation()) == chain.generation();
+        let present = (chain.generation(), chain.status.as_ref().map_or(0, |status| status.revision));
+        let is_same_spec = std::mem::replace(&mut self.generation_and_revision, present) == present;
         self.full_at.retain(|(_, full_at)| is_same_spec && *full_at > now);
         let object = Digest::of(object);
         let Some((_, full_at)) = self.full_at.iter_mut().find(|(known, _)| *known == object) else {

@@ -24,16 +24,17 @@ mod step;
 pub use self::{
     chain::settled_status,
     objects::{
-        Child, Claim, Controller, Counters, Edits, Eviction, Handover, Identity, Job, JobState, Marks, OwnedFields,
-        Pod, Stamp, Strategy, Trouble, Version, foreign, orphaned_template, readiness, release_patch, without_manager,
+        Child, Claim, Controller, Counters, Edits, Eviction, Handover, Identity, Inspection, Job, JobState, Marks,
+        OwnedFields, Pod, Stamp, Strategy, Trouble, Version, foreign, orphaned_template, readiness, release_patch,
+        without_manager,
     },
     pass::{Cached, Pass, Receipts},
     plan::plan,
     preview::{Preview, StepPreview},
     protocol::{Action, CheckResult, Fact, Observed, Plan, Question},
     render::{
-        Archive, Ground, Hook, Manifest, Mistake, Refusal, Snapshot, Target, after_handover, check_name, check_size,
-        pod_probe, replaced_pods,
+        Archive, Ground, Hold, Hook, Manifest, Mistake, Purpose, Refusal, Snapshot, Target, after_handover, check_name,
+        check_size, pod_probe, replaced_pods,
     },
     status::{Event, REPORT_DELAY, warnings},
     step::route,

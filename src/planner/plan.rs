@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     chain::{
-        self, history, housekeeping,
+        self, history, housekeeping, settle,
         teardown::{self, Teardown},
     },
     objects::Version,
@@ -39,7 +39,7 @@ fn decide(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<P
             let finalizers = [chain.finalizers(), &[keys::FINALIZER.into()]].concat();
             Ok(Plan::Act(Action::SetFinalizers(finalizers, Version::of_chain(chain))))
         }
-        (true, true) => Ok(tear_down(chain, observed, now)),
+        (true, true) => tear_down(chain, observed, now),
         (true, false) => teardown::unblock_orphaning(chain, observed),
     }
 }
@@ -86,7 +86,8 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
         return Ok(Plan::Act(action));
     }
     let wakes = steps.iter().flat_map(|step| [step.wake(), step.truce_left()]);
-    let wake = wakes.chain([report::recheck(&status, now), housekeeping::wake(cx, &steps)]).flatten().min();
+    let wake =
+        wakes.chain([report::recheck(&status, now), housekeeping::wake(cx, &steps), settle::wake(cx)]).flatten().min();
     let is_stored = chain.status.as_ref() == Some(&status);
     Ok(if is_stored {
         Plan::Wait(wake)
@@ -95,10 +96,11 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     })
 }
 
-fn tear_down(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Plan {
-    let status = match teardown::next(chain, observed) {
-        Teardown::Act(action) => return Plan::Act(action),
+fn tear_down(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Plan> {
+    let status = match teardown::next(chain, observed)? {
+        Teardown::Act(action) => return Ok(Plan::Act(action)),
         Teardown::Wait(going) => report::terminating(chain, observed, going, now),
+        Teardown::Leave(why) => report::leaving(chain, &why, now),
     };
-    if chain.status.as_ref() == Some(&status) { Plan::Wait(None) } else { timing::now(chain, status) }
+    Ok(if chain.status.as_ref() == Some(&status) { Plan::Wait(None) } else { timing::now(chain, status) })
 }

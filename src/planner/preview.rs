@@ -1,9 +1,12 @@
 //! What applying a spec would do, by the same survey, checks and rendering as the real thing.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::{
     chain::{preflight, survey, teardown},
+    objects::Child,
     protocol::{Asking, Observed},
     render::Manifest,
     step::{Direction, Order},
@@ -34,6 +37,8 @@ pub struct StepPreview {
     pub gates: Vec<Gate>,
     /// The stops of its canary would apply.
     pub has_stops: bool,
+    /// The StatefulSet as it is, if there is one that the chain may have.
+    pub child: Option<Arc<Child>>,
 }
 
 pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Preview> {
@@ -48,9 +53,13 @@ pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp)
         previews.push(StepPreview {
             name: step.spec.name.clone(),
             change: verdict
-                .map(|()| step.position().needs_write().then(|| step.manifest(Order::OutOfTurn)))
+                .map(|()| {
+                    (step.position().needs_write() && !step.spec.is_referenced())
+                        .then(|| step.manifest(Order::OutOfTurn))
+                })
                 .map_err(|stall| (stall.reason(), plain(&stall.to_string()))),
             gates: step.gates_ahead().collect(),
+            child: step.child.cloned(),
             has_stops: step.is_on_trial(),
         });
     }

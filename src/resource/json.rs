@@ -74,6 +74,13 @@ impl Serialize for Json {
     }
 }
 
+impl Default for Json {
+    /// An empty object.
+    fn default() -> Self {
+        Self { text: RawValue::from_string("{}".into()).unwrap_or_default().into(), digest: Digest::of(["{}"]) }
+    }
+}
+
 impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
         self.digest == other.digest

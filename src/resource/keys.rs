@@ -11,6 +11,8 @@ pub const FINALIZER: &str = "rolloutchain.dev/teardown";
 pub const CHAIN: &str = "rolloutchain.dev/chain";
 /// Label: the step that a StatefulSet or Job belongs to.
 pub const STEP: &str = "rolloutchain.dev/step";
+/// Label: someone else writes this StatefulSet, and its partition is ours. The admission policy selects by it.
+pub const REFERENCED: &str = "rolloutchain.dev/referenced";
 
 /// On a chain, `<step>@<revision>`: opens a manual approval. `<step>/<n>@<revision>` opens that of a stop.
 pub const APPROVE: &str = "rolloutchain.dev/approve";

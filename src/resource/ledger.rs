@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Gate, Scope, StallReason, status::is_default};
+use super::{Digest, Gate, Reference, Scope, StallReason, status::is_default};
 
 /// One step's bookkeeping.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,6 +62,9 @@ pub struct Ledger {
     /// A `before` hook that no `after` hook has followed.
     #[serde(skip_serializing_if = "is_default")]
     pub unfinished: Option<Unfinished>,
+    /// Its StatefulSet, if someone else writes that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reference: Option<Reference>,
     /// Its way through its pods, while it goes one by one.
     #[serde(skip_serializing_if = "is_default")]
     pub pace: Option<Pace>,

@@ -10,6 +10,7 @@ mod json;
 pub mod keys;
 mod ledger;
 mod pacing;
+mod reference;
 pub(crate) mod schema;
 mod scope;
 pub(crate) mod spec;
@@ -27,6 +28,7 @@ pub use ledger::{
     Unfinished,
 };
 pub use pacing::{PodCount, Pods, Stop};
+pub use reference::{Reference, Settings, Settle, WorkloadRef};
 pub use scope::Scope;
 pub use spec::{
     Creation, DeletionPolicy, GatesOn, MOST_STEPS, OnFailure, RolloutChain, RolloutChainSpec, Step, StuckPods,

@@ -3,6 +3,8 @@
 use schemars::Schema;
 use serde_json::json;
 
+pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+
 pub(crate) fn not_zero(schema: &mut Schema) {
     schema.insert("pattern".into(), json!("[1-9]"));
 }

@@ -7,14 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, Check, Duration, Json, Pods, RolloutChainStatus, Stop,
+    Approval, Check, Duration, Json, Pods, RolloutChainStatus, Stop, WorkloadRef,
     pacing::rising,
-    schema::{named_list, not_zero, without_ttl},
+    schema::{DNS_LABEL, named_list, not_zero, without_ttl},
 };
 
 /// How many steps a chain may have.
 pub const MOST_STEPS: usize = 64;
-pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 
 /// The StatefulSets to roll out, their order, and what to do when that goes wrong.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,7 +24,7 @@ pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
     shortname = "chain",
     namespaced,
     status = "RolloutChainStatus",
-    doc = "A RolloutChain owns several StatefulSets, and hands each its new template only when those before it are ready.",
+    doc = "A RolloutChain orders several StatefulSets: each gets its new pods only when those before it are ready.",
     printcolumn = r#"{"name": "Phase", "type": "string", "jsonPath": ".status.phase"}"#,
     printcolumn = r#"{"name": "Step", "type": "string", "jsonPath": ".status.currentStep"}"#,
     printcolumn = r#"{"name": "Done", "type": "string", "jsonPath": ".status.progress"}"#,
@@ -34,6 +33,10 @@ pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
     printcolumn = r#"{"name": "Message", "type": "string", "priority": 1, "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.onFailure != 'Rollback' || self.steps.all(step, !has(step.workloadRef))",
+    "message": "onFailure: Rollback cannot restore a template that someone else writes; with a workloadRef, use helm rollback or Flux's remediation, which unwind in order",
+}]))]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent switches of the resource")]
 pub struct RolloutChainSpec {
     /// One StatefulSet each, in the order they are created and updated. They are deleted in reverse.
@@ -75,15 +78,23 @@ pub struct RolloutChainSpec {
     /// Whether new steps are created `InOrder`, which is the default, or `Together`, without waiting for each other's readiness, as a quorum needs. Updates stay in order.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub creation: Option<Creation>,
+    /// With a workloadRef: a revision opens only once no referenced template has changed for this long, since an owner writes its objects one by one. 10s by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settle: Option<Duration>,
+    /// Any text, shown in the history. Have Helm set it to the release's revision, so that `--wait` waits for the chain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub release: Option<String>,
 }
 
 /// One StatefulSet, and the gates around its update.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.template) != has(self.workloadRef)", "message": "a step needs either a template or a workloadRef, and not both"},
     {"rule": "!has(self.onAbort) || has(self.before)", "message": "onAbort undoes the before hook, so the step needs one"},
     {
-        "rule": "!has(self.pods) || !has(self.pods.last) && self.pods.?maxUnavailable.orValue(1) == 1 || self.template.spec.?updateStrategy.?type.orValue('') == 'OnDelete'",
+        "rule": "!has(self.template) || !has(self.pods) || !has(self.pods.last) && self.pods.?maxUnavailable.orValue(1) == 1 || self.template.spec.?updateStrategy.?type.orValue('') == 'OnDelete'",
         "message": "pods.last and a pods.maxUnavailable above 1 need updateStrategy.type: OnDelete, since RollingUpdate replaces one pod at a time from the highest",
     },
 ]))]
@@ -91,8 +102,12 @@ pub struct Step {
     /// The step's name: lower-case letters, digits and dashes, unique in the chain.
     #[schemars(length(min = 1, max = 63), regex(pattern = DNS_LABEL))]
     pub name: String,
-    /// The StatefulSet.
-    pub template: Template,
+    /// The StatefulSet, which the chain writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<Template>,
+    /// In place of a template: a StatefulSet that Helm, Flux, Argo CD or anyone else keeps writing. The chain holds its pods back by the partition until its turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload_ref: Option<WorkloadRef>,
     /// Overrides the chain's progressDeadline for this step.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = not_zero)]
@@ -132,7 +147,7 @@ pub struct Step {
 }
 
 /// A StatefulSet's metadata and spec.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Template {
     /// The StatefulSet's name, labels and annotations.
     #[serde(default, skip_serializing_if = "TemplateMetadata::is_empty")]
@@ -207,10 +222,30 @@ pub enum OnFailure {
 }
 
 impl Step {
+    /// Whether someone else writes its StatefulSet.
+    pub fn is_referenced(&self) -> bool {
+        self.workload_ref.is_some()
+    }
+
     /// The name of this step's StatefulSet, which is its identity.
     pub fn stateful_set(&self, chain: &str) -> String {
-        let given = self.template.metadata.name.clone().filter(|name| !name.is_empty());
+        let own = self.template.as_ref().and_then(|template| template.metadata.name.as_ref());
+        let given = self
+            .workload_ref
+            .as_ref()
+            .map(|reference| &reference.name)
+            .or(own)
+            .filter(|name| !name.is_empty())
+            .cloned();
         given.unwrap_or_else(|| [chain, &self.name].join("-"))
+    }
+}
+
+impl RolloutChainSpec {
+    /// How long referenced templates have to stay unchanged, if any step has a `workloadRef`.
+    pub fn settle(&self) -> Option<std::time::Duration> {
+        let settle = self.settle.map_or(std::time::Duration::from_secs(10), |settle| settle.0);
+        self.steps.iter().any(Step::is_referenced).then_some(settle)
     }
 }
 
@@ -259,6 +294,12 @@ impl RolloutChain {
     /// The value of one annotation.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// The `updateRevision` of a referenced StatefulSet, as the status last saw it.
+    pub fn referenced_revision(&self, name: &str) -> &str {
+        let step = self.status.iter().flat_map(|status| &status.steps).find(|step| step.stateful_set == name);
+        step.and_then(|step| step.ledger.reference.as_ref()).map_or("", |reference| &reference.revision)
     }
 
     /// The status, if it describes the present spec.

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::{Digest, Gate, Ledger};
+use super::{Digest, Gate, Ledger, Settle};
 
 /// How many pods and stops to come a step names. The status must not grow with the step.
 pub const MOST_UPCOMING: usize = 8;
@@ -51,6 +51,9 @@ pub struct RolloutChainStatus {
     /// How many times the present revision was retried.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: i32,
+    /// With a workloadRef: whether the owner has finished writing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settle: Option<Settle>,
 }
 
 /// Where one step stands.
@@ -89,6 +92,9 @@ pub struct StepStatus {
     /// The next few pods and stops, in order, such as `db-1` and `stop 2`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upcoming: Vec<String>,
+    /// With a workloadRef: since when pods have been held back from the owner's template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_since: Option<Timestamp>,
     /// Why it waits, or what is worth knowing about it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
@@ -203,6 +209,8 @@ pub enum StallReason {
     RolledBack,
     /// A revert has left pods on an abandoned template, and Kubernetes cannot give them their old one.
     NotRestored,
+    /// The manifest of a referenced StatefulSet sets its partition.
+    CannotHold,
 }
 
 /// How a revision ended.
@@ -274,6 +282,11 @@ impl RolloutChainStatus {
     /// Whether a retry has something to run again: a gate that failed or timed out, or a revision that was rolled back.
     pub fn can_retry(&self) -> bool {
         self.rollback.is_some() || self.steps.iter().any(StepStatus::has_failed_at_gate)
+    }
+
+    /// Until when the chain waits for an owner to finish writing, if it does.
+    pub fn settling_until(&self) -> Option<Timestamp> {
+        self.settle.as_ref()?.until
     }
 
     /// How the present revision ended, if it has.

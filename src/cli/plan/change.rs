@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     cli::{Error, diff::diff},
     client::Cluster,
-    planner::{Child, Manifest, Refusal, Strategy, replaced_pods, route},
+    planner::{Child, Manifest, Pod, Refusal, Strategy, replaced_pods, route},
     resource::{Gate, Scope, Step, keys},
     yaml,
 };
@@ -47,6 +47,41 @@ pub(super) async fn of(
         lines = itinerary(step, &route(step, outcome, pods, changes_pods, has_stops), has_stops);
     }
     Ok(Ok(Change { summary: summarise(&live, &new, step), route: lines, diff }))
+}
+
+/// Whether a referenced StatefulSet can be held. One that cannot is refused before it comes to this.
+pub(super) async fn of_reference(
+    cluster: &Cluster,
+    name: &str,
+    child: Option<&Child>,
+    step: &Step,
+) -> Result<Change, Error> {
+    let Some(child) = child else {
+        return Ok(Change {
+            summary: format!("StatefulSet {name} does not exist, and is held when it appears"),
+            ..Change::default()
+        });
+    };
+    let state = match (child.is_on_delete(), &child.chain) {
+        (true, _) if step.is_paced() => "is OnDelete, and the chain deletes its pods in its turn",
+        (true, _) => "is OnDelete, and its pods wait for someone to delete them",
+        (false, Some(_)) => "is held",
+        (false, None) => "can be held, and no pod restarts for that",
+    };
+    let pods = cluster.pods_of(child).await?;
+    let is_outdated =
+        |pod: &&Pod| pod.owner.as_ref() == Some(&child.id.uid) && pod.revision != child.status.update_revision;
+    let waiting = match pods.iter().filter(is_outdated).count() {
+        0 => String::new(),
+        1 => "; 1 pod waits for its template".into(),
+        count => format!("; {count} pods wait for its template"),
+    };
+    let order = if step.is_paced() { route(step, child.under(0), pods, false, true) } else { Vec::new() };
+    Ok(Change {
+        summary: format!("StatefulSet {name} {state}{waiting}"),
+        route: itinerary(step, &order, true),
+        diff: Vec::new(),
+    })
 }
 
 /// The order of the pods and stops, and then the gates of each.

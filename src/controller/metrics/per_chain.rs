@@ -9,7 +9,7 @@ use crate::resource::{ConditionType, Phase, RolloutChain, RolloutChainStatus, St
 type Series = (Vec<(&'static str, String)>, i64);
 type Gauge = (&'static str, &'static str, fn(&RolloutChainStatus) -> Vec<Series>);
 
-const GAUGES: [Gauge; 9] = [
+const GAUGES: [Gauge; 10] = [
     ("phase", "1 for the chain's phase, 0 for the others.", |status| {
         let series = |phase: &Phase| (vec![("phase", phase.to_string())], (status.phase == Some(*phase)).into());
         Phase::VARIANTS.iter().map(series).collect()
@@ -45,6 +45,14 @@ const GAUGES: [Gauge; 9] = [
         };
         status.steps.iter().filter_map(series).collect()
     }),
+    (
+        "step_held_timestamp_seconds",
+        "Since when a referenced step's pods have been kept from its owner's template.",
+        |status| {
+            let series = |step: &StepStatus| Some((vec![("step", step.name.clone())], step.held_since?.as_second()));
+            status.steps.iter().filter_map(series).collect()
+        },
+    ),
     ("stalled", "1 for the step and reason of a stalled chain.", |status| {
         let stalled = status.condition(ConditionType::Stalled).filter(|_| status.phase == Some(Phase::Stalled));
         let step = status.current_step.clone().unwrap_or_default();

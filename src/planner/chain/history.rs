@@ -11,9 +11,9 @@ use crate::{
 
 /// Archives the present revision before anything is written for it.
 pub(crate) fn archive(cx: Context, steps: &[StepState], status: &mut RolloutChainStatus) -> Option<Action> {
-    let present = status.history.last_mut().filter(|present| !present.archived)?;
+    let present = status.history.last_mut().filter(|present| !present.archived && cx.settling_until.is_none())?;
     // Templates that the API server has not accepted cannot be gone back to, and may not even fit.
-    if !steps.iter().all(|step| step.checked().is_some() || step.was_given_target()) {
+    if !steps.iter().all(|step| step.checked().is_some() || step.was_given_target() || step.spec.is_referenced()) {
         return None;
     }
     present.archived = matches!(cx.observed.snapshot(&present.controller_revision), Ok(Some(_)));

@@ -52,8 +52,12 @@ pub(crate) fn failing<'a>(
     Ok(looks.chain(due(cx, steps, status)?).chain(trim).find_map(|action| cx.observed.setback(&action, cx.now)))
 }
 
-/// Corrects a child's marks. Ready waits for this, since the owner reference decides what a deletion takes.
+/// Holds a reference again, or corrects a child's marks. Ready waits for this, since the owner reference decides what a
+/// deletion takes.
 pub(crate) fn mark(cx: Context, steps: &[StepState]) -> Asking<Option<Turn>> {
+    if let Some(turn) = steps.iter().find_map(StepState::due_hold) {
+        return Ok(Some(turn));
+    }
     for child in cx.observed.ours(cx.chain).filter(|child| !child.deleting) {
         let step = steps.iter().find(|step| step.target.name == child.id.name);
         if let Some(marks) = correction(cx, child, step) {
@@ -87,7 +91,8 @@ fn correction(cx: Context, child: &Child, step: Option<&StepState>) -> Option<Ma
     let wanted = Marks {
         chain: chain.name().into(),
         step: step.map(|step| step.spec.name.clone()).or_else(|| child.step.clone()).unwrap_or_default(),
-        owned: goes_with(chain, stamp.adopted) && (step.is_some() || chain.spec.prune),
+        owned: goes_with(chain, stamp.adopted)
+            && step.map_or(chain.spec.prune && !child.is_written_by_others(), |step| !step.spec.is_referenced()),
         stamp: Stamp {
             chain_uid: chain.uid().into(),
             generation: if stamp.chain_uid == chain.uid() { stamp.generation } else { chain.generation() },

@@ -3,6 +3,7 @@
 pub(crate) mod history;
 mod hold;
 pub(crate) mod housekeeping;
+mod leaving;
 mod order;
 mod overrides;
 pub(crate) mod preflight;
@@ -10,6 +11,7 @@ mod recreate;
 mod revision;
 mod rollback;
 mod schedule;
+pub(crate) mod settle;
 mod survey;
 pub(crate) mod teardown;
 mod unwind;

@@ -44,11 +44,21 @@ pub(crate) fn inspect(cx: Context, step: &StepState, all: &[StepState]) -> Resul
         lint::spec("template.spec", &step.target.template.spec)?;
     }
     match &step.obstacle {
+        Some(Claim::Other(owner)) if step.spec.is_referenced() => {
+            return Err(Stall::ReferenceTaken { name: name.clone(), owner: owner.clone() });
+        }
         Some(Claim::Other(owner)) => return Err(Stall::Taken { name: name.clone(), owner: owner.clone() }),
         Some(_) => return Err(Stall::NotAdopted(name.clone())),
         None => {}
     }
-    lint::last(step.spec)?;
+    if let Some(hindrance) = &step.hindrance {
+        return Err(Stall::CannotHold(name.clone(), hindrance.clone()));
+    }
+    let picks_pods =
+        lint::last(step.spec)?.is_some() || step.spec.pods.as_ref().is_some_and(|pods| pods.max_unavailable > Some(1));
+    if picks_pods && step.spec.is_referenced() && step.child.is_some_and(|child| !child.is_on_delete()) {
+        return Err(lint::Unpaceable::NeedsOnDelete(name.clone()).into());
+    }
     let has_checks = step.gates_ahead().any(|gate| gate == Gate::Checks)
         || step.scopes_ahead().any(|scope| step.spec.gates(scope).has(Gate::Checks));
     if has_checks && !cx.observed.has_prometheus {
@@ -60,7 +70,7 @@ pub(crate) fn inspect(cx: Context, step: &StepState, all: &[StepState]) -> Resul
 pub(crate) fn dry_run(cx: Context, step: &mut StepState) -> Asking<Result<(), Stall>> {
     // A dry run also tells which fields we should own, by which hand edits are found.
     let lacks_fields = step.was_given_target() && step.memory.checked.is_some_and(|checked| checked.fields.is_none());
-    if step.checked().is_none() || lacks_fields {
+    if !step.spec.is_referenced() && (step.checked().is_none() || lacks_fields) {
         match cx.observed.verdict(&step.target.name, step.target.digest) {
             None => return Err(Question::DryRun(step.manifest(Order::OutOfTurn))),
             Some(Err(refusal)) => return Ok(Err(Stall::Refused(refusal.clone()))),

@@ -2,7 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::overrides::{self, named};
+use super::{
+    overrides::{self, named},
+    settle,
+};
 use crate::{
     planner::{
         objects::Stamp,
@@ -28,7 +31,8 @@ pub(super) fn catch_up(
         status.revision = status.revision.max(last_lost_revision(chain, observed)?);
     }
     let digest = Target::digest_of_set(targets);
-    if status.history.last().is_none_or(|present| present.digest != digest) {
+    settle::catch_up(chain, observed, targets, &mut status, now)?;
+    if status.settling_until().is_none() && status.history.last().is_none_or(|present| present.digest != digest) {
         let completed = (status.outcome() == Some(Outcome::Completed)).then_some(status.revision);
         for memory in &mut memories {
             let baseline = |revision| baseline(observed, memory).map(|baseline| (revision, baseline));
@@ -54,7 +58,10 @@ pub(super) fn catch_up(
 
 /// What a step's pods run below its partition, if it has one.
 fn baseline(observed: &Observed, memory: &Memory) -> Asking<Option<Baseline>> {
-    let child = observed.children.get(&memory.status().stateful_set).filter(|child| child.partition() > 0);
+    let child = observed
+        .children
+        .get(&memory.status().stateful_set)
+        .filter(|child| child.partition() > 0 && memory.reference.is_none());
     child.map(|child| Ok(Baseline::of(child, observed.pods(child)?))).transpose()
 }
 

@@ -1,6 +1,6 @@
 //! What keeps the chain from being Ready, and what to do about it.
 
-use super::{history, housekeeping, order, preflight, recreate::recreate, rollback, teardown, unwind::unwind};
+use super::{history, housekeeping, order, preflight, recreate::recreate, rollback, settle, teardown, unwind::unwind};
 use crate::{
     planner::{
         protocol::{Action, Asking, Question, Schedule, Turn, Wait, Why},
@@ -11,21 +11,32 @@ use crate::{
 
 /// Also notes in `status` when the revision ends, or turns into a rollback.
 pub(crate) fn schedule(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus) -> Asking<Schedule> {
-    let mut schedule = if cx.chain.spec.suspend {
-        suspended(steps)
+    let mut schedule = if let Some(turn) = hold(cx, steps) {
+        turn.into()
+    } else if cx.chain.spec.suspend {
+        settle::waiting(cx, steps).map_or_else(|| suspended(steps), Schedule::from)
     } else {
         advance(cx, steps, status).or_else(|question| unanswered(cx, question))?
     };
     if schedule.is_empty() {
         let is_rollback = cx.direction == Direction::Rollback;
         history::conclude(status, if is_rollback { Outcome::RolledBack } else { Outcome::Completed });
-        schedule = match teardown::dropped(cx, steps).filter(|_| !is_rollback) {
+        schedule = match teardown::dropped(cx, steps)?.filter(|_| !is_rollback) {
             Some(turn) => turn.into(),
             None => housekeeping::mark(cx, steps)?.into_iter().collect(),
         };
     }
     let schedule = schedule.map(|turn| unless_set_back(cx, steps, turn));
     rollback::consider(cx, steps, schedule, status)
+}
+
+/// References are held before anything else, even when suspended. A new chain that cannot work takes hold of none.
+fn hold(cx: Context, steps: &[StepState]) -> Option<Turn> {
+    let can_act =
+        |turn: &Turn| turn.action.as_ref().is_some_and(|action| cx.observed.setback(action, cx.now).is_none());
+    let turn = steps.iter().filter_map(StepState::urgent_hold).min_by_key(|turn| !can_act(turn))?;
+    let is_new = cx.observed.ours(cx.chain).next().is_none();
+    (!is_new || steps.iter().all(|step| preflight::inspect(cx, step, steps).is_ok())).then_some(turn)
 }
 
 /// A question that keeps failing becomes the chain's turn, so that the rest of the status stays current.
@@ -54,6 +65,9 @@ fn advance(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus
         return Ok(turn.into());
     }
     if let Some(turn) = preflight::check(cx, steps)? {
+        return Ok(turn.into());
+    }
+    if let Some(turn) = settle::waiting(cx, steps) {
         return Ok(turn.into());
     }
     // Without its archive, a revision could not be gone back to. The way back does not wait for that.

@@ -2,11 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::{overrides, revision, rollback};
+use super::{overrides, revision, rollback, settle};
 use crate::{
     planner::{
         protocol::{Asking, Observed},
-        render::Target,
         step::{Context, StepState},
     },
     resource::{RolloutChain, RolloutChainStatus},
@@ -18,7 +17,7 @@ pub(crate) fn survey<'a>(
     observed: &'a Observed,
     now: Timestamp,
 ) -> Asking<(Context<'a>, Vec<StepState<'a>>, RolloutChainStatus)> {
-    let targets = Target::of_chain(chain);
+    let targets = settle::targets(chain, observed)?;
     let (status, mut memories) = revision::catch_up(chain, observed, &targets, now)?;
     let cx = Context::new(chain, observed, &status, now);
     let mut steps = Vec::with_capacity(targets.len());

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::leaving::{self, Leaving};
 use crate::{
     planner::{
         objects::{Child, Version, goes_with},
@@ -20,37 +21,54 @@ pub(crate) fn without_step<'a>(
 }
 
 /// Deletes or releases the StatefulSet of a dropped step. Until now it stayed ours, so that a revert could find it.
-pub(crate) fn dropped(cx: Context, steps: &[StepState]) -> Option<Turn> {
-    let child = without_step(cx, steps).next_back()?;
+pub(crate) fn dropped(cx: Context, steps: &[StepState]) -> Asking<Option<Turn>> {
+    let Some(child) = without_step(cx, steps).next_back() else { return Ok(None) };
     if cx.chain.spec.suspend {
-        return Some(Turn::new(None, Wait::Suspended));
+        return Ok(Some(Turn::new(None, Wait::Suspended)));
     }
-    Some(Turn::new(None, Wait::Dropped(child.id.name.clone())).doing(delete_or_release(child, cx.chain.spec.prune)))
+    let action = match leaving::next(cx.chain, cx.observed, without_step(cx, steps))? {
+        Some(Leaving::Wait(why)) => return Ok(Some(Turn::new(None, why))),
+        Some(Leaving::Act(action)) => Some(action),
+        None => delete_or_release(child, cx.chain.spec.prune),
+    };
+    Ok(Some(Turn::new(None, Wait::Dropped(child.id.name.clone())).doing(action)))
 }
 
 pub(crate) enum Teardown<'a> {
     Act(Action),
     /// For this StatefulSet and its pods to go.
     Wait(&'a Child),
+    /// For a reference to roll, before the next is let go.
+    Leave(Wait),
 }
 
-/// Releases what stays, then deletes the rest last to first, each one's pods gone before the next.
-pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed) -> Teardown<'a> {
+/// Lets references go in order and releases what else stays. Then deletes the rest last to first, each one's pods gone
+/// before the next.
+pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed) -> Asking<Teardown<'a>> {
     let position =
         |child: &Child| chain.spec.steps.iter().position(|step| step.stateful_set(chain.name()) == child.id.name);
+    let mut in_order: Vec<_> = observed.ours(chain).collect();
+    in_order.sort_by_key(|child| position(child).unwrap_or(usize::MAX));
+    match leaving::next(chain, observed, in_order.into_iter())? {
+        Some(Leaving::Act(action)) => return Ok(Teardown::Act(action)),
+        Some(Leaving::Wait(why)) => return Ok(Teardown::Leave(why)),
+        None => {}
+    }
     // Once an orphan cascade has finished, the missing owner reference is its only trace.
     let goes = |child: &Child| {
         child.controller.is_some()
             && goes_with(chain, child.is_adopted())
-            && (position(child).is_some() || chain.spec.prune)
+            && position(child)
+                .and_then(|at| chain.spec.steps.get(at))
+                .map_or(chain.spec.prune, |step| !step.is_referenced())
             && !is_orphaning(chain)
     };
     let next = observed.ours(chain).max_by_key(|child| (!goes(child), position(child).unwrap_or(usize::MAX)));
     let Some(child) = next else {
         let others = chain.finalizers().iter().filter(|name| *name != keys::FINALIZER);
-        return Teardown::Act(Action::SetFinalizers(others.cloned().collect(), Version::of_chain(chain)));
+        return Ok(Teardown::Act(Action::SetFinalizers(others.cloned().collect(), Version::of_chain(chain))));
     };
-    delete_or_release(child, goes(child)).map_or(Teardown::Wait(child), Teardown::Act)
+    Ok(delete_or_release(child, goes(child)).map_or(Teardown::Wait(child), Teardown::Act))
 }
 
 /// Deletes the ControllerRevisions that an orphan cascade still has to release. The garbage collector cannot patch one

@@ -127,11 +127,30 @@ impl Child {
         }
     }
 
-    /// As it would be under the largest partition.
-    pub(crate) fn hold(&mut self) {
-        if self.strategy != Strategy::OnDelete {
-            self.strategy = Strategy::Partitioned(HOLD);
-        }
+    /// As it would be under another partition.
+    pub(crate) fn under(&self, partition: i32) -> Self {
+        let strategy = if self.is_on_delete() { Strategy::OnDelete } else { Strategy::Partitioned(partition) };
+        Self { strategy, ..self.clone() }
+    }
+
+    pub(crate) fn is_on_delete(&self) -> bool {
+        self.strategy == Strategy::OnDelete
+    }
+
+    pub(crate) fn has_all_available(&self) -> bool {
+        [self.status.replicas, self.status.ready_replicas, self.status.available_replicas] == [self.replicas; 3]
+    }
+
+    /// Whether a pod may be on another template than the present one, or come back on one. A terminating pod looks so too.
+    pub(crate) fn may_have_outdated_pods(&self) -> bool {
+        let status = &self.status;
+        status.updated_replicas < status.replicas
+            || !self.is_on_delete() && status.current_revision != status.update_revision
+    }
+
+    /// Whether we have never written its template, or have let go of that.
+    pub(crate) fn is_written_by_others(&self) -> bool {
+        self.controller.is_none() && self.fields.digest.is_none()
     }
 
     /// The ordinals that it should have pods for.

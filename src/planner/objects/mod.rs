@@ -4,6 +4,7 @@ mod child;
 mod fields;
 pub mod foreign;
 mod identity;
+mod inspection;
 mod job;
 mod orphaned;
 mod pod;
@@ -16,6 +17,7 @@ mod wire;
 pub(crate) use self::{
     child::HOLD,
     fields::{is_part_of, keep_pull_policies},
+    inspection::Hindrance,
     roster::Roster,
     stamp::{goes_with, owner_reference},
 };
@@ -23,6 +25,7 @@ pub use self::{
     child::{Child, Claim, Controller, Counters, Strategy},
     fields::{Edits, Eviction, Handover, OwnedFields, release_patch, without_manager},
     identity::{Identity, Version},
+    inspection::Inspection,
     job::{Job, JobState},
     orphaned::orphaned_template,
     pod::{Pod, Trouble},

@@ -4,11 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use kube::core::{Selector, SelectorExt};
 
-use super::{
-    child::{Child, Strategy},
-    identity::Identity,
-    pod::Pod,
-};
+use super::{child::Child, identity::Identity, pod::Pod};
 
 #[derive(Clone)]
 pub(crate) struct Roster<'a> {
@@ -22,7 +18,7 @@ pub(crate) struct Roster<'a> {
 
 impl<'a> Roster<'a> {
     pub fn new(child: Arc<Child>, pods: Cow<'a, [Pod]>, floor: i32, last: Option<Selector>) -> Self {
-        let last = last.filter(|_| child.strategy == Strategy::OnDelete);
+        let last = last.filter(|_| child.is_on_delete());
         Self { child, pods, floor, last }
     }
 
@@ -31,8 +27,8 @@ impl<'a> Roster<'a> {
     /// Unless all are ready, the one that was let go last is taken to be the one that is not.
     pub fn counted(child: &Child) -> Option<Vec<Pod>> {
         let (status, partition) = (&child.status, child.partition());
-        let is_settled = [status.replicas, status.ready_replicas, status.available_replicas] == [child.replicas; 3]
-            && status.updated_replicas == child.replicas.saturating_sub(partition);
+        let is_settled =
+            child.has_all_available() && status.updated_replicas == child.replicas.saturating_sub(partition);
         // A terminating pod still counts as ready, but on neither revision.
         let is_through =
             partition == 0 && (status.current_replicas <= 1 || status.current_revision == status.update_revision);
@@ -63,7 +59,7 @@ impl<'a> Roster<'a> {
     }
 
     pub fn is_on_delete(&self) -> bool {
-        self.child.strategy == Strategy::OnDelete
+        self.child.is_on_delete()
     }
 
     fn is_updated(&self, pod: &Pod) -> bool {

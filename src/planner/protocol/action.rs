@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     planner::{
-        objects::{Child, Edits, Identity, Job, Marks, Pod, Version},
-        render::{Archive, Hook, Manifest, Refusal, Snapshot},
+        objects::{Child, Edits, Identity, Inspection, Job, Marks, Pod, Version},
+        render::{Archive, Hold, Hook, Manifest, Refusal, Snapshot},
     },
     resource::{Digest, RolloutChain, RolloutChainStatus},
 };
@@ -34,6 +34,8 @@ pub enum Action {
     Apply(Box<Manifest>),
     /// Write the template that a StatefulSet has, with another partition. That lets the named pod go, if any.
     SetPartition(Box<Manifest>, Option<String>),
+    /// Write to a referenced StatefulSet.
+    Hold(Box<Hold>),
     /// Correct a child's labels, annotations or owner reference.
     Mark(Identity, Marks),
     /// Let a child go, running.
@@ -73,8 +75,12 @@ pub enum Question {
     Chain,
     /// The StatefulSet of this name, straight from the API server, whoever's it is.
     Child(String),
+    /// What else the StatefulSet of this name says.
+    Inspect(String),
     /// A StatefulSet's pods.
     Pods(Arc<Child>),
+    /// The same without their specs and statuses, which is quicker.
+    PodMetadata(Arc<Child>),
     /// The chain's Jobs, straight from the API server.
     Jobs,
     /// The last Event that says why a StatefulSet could not create, update or delete a pod.
@@ -113,6 +119,8 @@ pub enum Fact {
     Applied(Child),
     /// The same, after an apply that undid these edits.
     PutBack(Child, Edits),
+    /// What else a StatefulSet says.
+    Inspection(String, Inspection),
     /// A StatefulSet was written to, and has to be read again.
     Changed(String),
     /// Whether a template with this digest was accepted, and if so the digest of the fields that we would own.
@@ -121,6 +129,8 @@ pub enum Fact {
     HookVerdict(Digest, Result<(), Refusal>),
     /// The pods that match a StatefulSet's selector.
     Pods(String, Vec<Pod>),
+    /// The same, with nothing but their metadata.
+    PodMetadata(String, Vec<Pod>),
     /// The pod with this UID was deleted.
     PodDeleted(String, String),
     /// Why a StatefulSet could not create, update or delete a pod, if it said.
@@ -159,6 +169,7 @@ impl Action {
     pub fn written_child(&self) -> Option<&str> {
         match self {
             Self::Apply(manifest) | Self::SetPartition(manifest, _) => Some(&manifest.target.name),
+            Self::Hold(hold) => Some(&hold.child.name),
             Self::Mark(child, _) | Self::Release(child) | Self::Delete(child) => Some(&child.name),
             _ => None,
         }

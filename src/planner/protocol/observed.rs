@@ -1,6 +1,7 @@
 //! What is known about the cluster in one reconcile.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     planner::{
-        objects::{Child, Claim, Job, Pod},
+        objects::{Child, Claim, Inspection, Job, Pod},
         render::{Manifest, Refusal, Snapshot},
     },
     resource::{Digest, RolloutChain},
@@ -47,9 +48,11 @@ pub struct Observed {
     jobs_are_live: bool,
     verdicts: BTreeMap<(Digest, String), Result<Option<Digest>, Refusal>>,
     replacements: BTreeMap<String, bool>,
+    inspections: BTreeMap<String, Inspection>,
     hook_pods: BTreeMap<String, Vec<Pod>>,
     hook_verdicts: BTreeMap<Digest, Result<(), Refusal>>,
     pods: BTreeMap<String, Vec<Pod>>,
+    pod_metadata: BTreeMap<String, Vec<Pod>>,
     pod_failures: BTreeMap<String, Option<String>>,
     snapshots: BTreeMap<String, Option<Snapshot>>,
     archives: Option<Vec<String>>,
@@ -66,6 +69,7 @@ impl Observed {
             Fact::Child(name, child) => self.learn_child(name, child),
             // The pass knows which request it was.
             Fact::Failed(_) => {}
+            Fact::Inspection(name, inspection) => _ = self.inspections.insert(name, inspection),
             Fact::HookPods(job, pods) => _ = self.hook_pods.insert(job, pods),
             Fact::ReplacesPods(name, replaces) => _ = self.replacements.insert(name, replaces),
             Fact::ChainChanged => self.chain_in_doubt = true,
@@ -73,9 +77,16 @@ impl Observed {
             Fact::Changed(name) => _ = self.children_in_doubt.insert(name),
             Fact::Verdict(name, template, verdict) => _ = self.verdicts.insert((template, name), verdict),
             Fact::HookVerdict(hook, verdict) => _ = self.hook_verdicts.insert(hook, verdict),
-            Fact::Pods(name, pods) => self.learn_pods(name, pods),
+            Fact::Pods(name, pods) => {
+                let pods = self.note_listing(&name, pods);
+                self.pods.insert(name, pods);
+            }
+            Fact::PodMetadata(name, pods) => {
+                let pods = self.note_listing(&name, pods);
+                self.pod_metadata.insert(name, pods);
+            }
             Fact::PodDeleted(name, uid) => {
-                let pods = self.pods.get_mut(&name).into_iter().flatten();
+                let pods = self.pods.get_mut(&name).into_iter().chain(self.pod_metadata.get_mut(&name)).flatten();
                 pods.filter(|pod| pod.id.uid == uid).for_each(|pod| pod.terminating = true);
             }
             Fact::PodFailure(name, failure) => _ = self.pod_failures.insert(name, failure),
@@ -98,16 +109,18 @@ impl Observed {
             self.verdicts.insert((stamp.template, name.clone()), Ok(child.fields.digest));
         }
         self.pods.remove(&name);
+        self.pod_metadata.remove(&name);
+        self.inspections.remove(&name);
         self.learn_child(name, Some(child));
     }
 
     /// A selector can match the pods of others too.
-    fn learn_pods(&mut self, name: String, mut pods: Vec<Pod>) {
-        let uid = self.children.get(&name).map(|child| &child.id.uid);
+    fn note_listing(&mut self, name: &str, mut pods: Vec<Pod>) -> Vec<Pod> {
+        let uid = self.children.get(name).map(|child| &child.id.uid);
         pods.retain(|pod| pod.owner.as_ref() == uid);
         pods.sort_by_key(|pod| pod.ordinal);
-        self.read_live.remove(&name);
-        self.pods.insert(name, pods);
+        self.read_live.remove(name);
+        pods
     }
 
     fn learn_child(&mut self, name: String, child: Option<Child>) {
@@ -150,6 +163,18 @@ impl Observed {
 
     pub(crate) fn pods(&self, child: &Arc<Child>) -> Asking<&[Pod]> {
         self.pods.get(&child.id.name).map(Vec::as_slice).ok_or_else(|| Question::Pods(child.clone()))
+    }
+
+    /// The pods of a StatefulSet whose counters say that all are ready. Which are terminating, only their metadata says.
+    pub(crate) fn ready_pods(&self, child: &Arc<Child>) -> Asking<Cow<'_, [Pod]>> {
+        self.pods(child).map(Cow::Borrowed).or_else(|_| {
+            let listed = self.pod_metadata.get(&child.id.name).ok_or_else(|| Question::PodMetadata(child.clone()))?;
+            Ok(listed.iter().map(|pod| Pod { ready: true, ..pod.clone() }).collect())
+        })
+    }
+
+    pub(crate) fn inspection(&self, child: &Child) -> Asking<&Inspection> {
+        self.inspections.get(&child.id.name).ok_or_else(|| Question::Inspect(child.id.name.clone()))
     }
 
     pub(crate) fn hook_pods(&self, job: &Job) -> Asking<&[Pod]> {

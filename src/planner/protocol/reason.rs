@@ -7,7 +7,7 @@ use super::setback::Setback;
 use crate::{
     planner::{
         objects::{
-            Edits, Trouble,
+            Edits, Hindrance, Trouble,
             readiness::{Problem, Unready},
         },
         render::{
@@ -80,6 +80,16 @@ pub(crate) enum Wait {
     Contested { edits: Edits, rounds: u32, until: Timestamp },
     #[error("{0}")]
     RollbackBegins(String),
+    #[error("waiting until {0:.0}, in case more of the referenced StatefulSets are about to change")]
+    Settling(Timestamp),
+    #[error("the StatefulSet controller has not seen the last change of StatefulSet {0}")]
+    Unobserved(String),
+    #[error("holding StatefulSet {0}")]
+    Holding(String),
+    #[error(
+        "StatefulSet {next} leaves the chain with a template waiting, and is let go once StatefulSet {rolling} is ready; to let it go now, set its partition to 0"
+    )]
+    Leaving { rolling: String, next: String },
     #[error("removing StatefulSet {0}, whose step was dropped")]
     Dropped(String),
     #[error("updating the labels, annotations or owner of StatefulSet {0}")]
@@ -109,7 +119,9 @@ impl Wait {
     /// The reason in the Ready and Reconciling conditions.
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::Writing | Self::Pods(_) | Self::Queued { .. } | Self::RollbackBegins(_) => "WaitingForPods",
+            Self::Writing | Self::Holding(_) | Self::Pods(_) | Self::Queued { .. } | Self::RollbackBegins(_) => {
+                "WaitingForPods"
+            }
             Self::Degraded { .. } => "HeldWhileDegraded",
             Self::Approval(_) => "WaitingForApproval",
             Self::Hook { .. } | Self::EarlierHook(_) => "WaitingForHook",
@@ -117,7 +129,8 @@ impl Wait {
             Self::Prometheus { .. } => "WaitingForPrometheus",
             Self::Request(_) => "RequestFailing",
             Self::Contested { .. } => "FieldContested",
-            Self::Dropped(_) => "RemovingDroppedStep",
+            Self::Settling(_) | Self::Unobserved(_) => "Settling",
+            Self::Dropped(_) | Self::Leaving { .. } => "RemovingDroppedStep",
             Self::Marking(_) => "UpdatingMetadata",
             Self::Suspended => "Suspended",
         }
@@ -160,6 +173,16 @@ pub(crate) enum Stall {
     NotAdopted(String),
     #[error("StatefulSet {name} belongs to {owner}; have that release it, or set another template.metadata.name")]
     Taken { name: String, owner: String },
+    #[error(
+        "StatefulSet {name} belongs to {owner}, which may decide on its pods; remove this step, or have that release it"
+    )]
+    ReferenceTaken { name: String, owner: String },
+    #[error("StatefulSet {0} cannot be held: {1}")]
+    CannotHold(String, Hindrance),
+    #[error(
+        "the hold was lifted {rounds} times in a row, by {edits}, so the next try is at {until:.0}; remove the partition from the StatefulSet's manifest"
+    )]
+    KeepsLifting { edits: Edits, rounds: u32, until: Timestamp },
     #[error(transparent)]
     Deadline(Wait),
     #[error("{}. To go on, apply a new revision or set the annotation {} to a new value", .0.message, keys::RETRY)]
@@ -200,7 +223,8 @@ impl Stall {
             Self::Mistake(_) | Self::TooLarge(_) | Self::Unpaceable(_) | Self::Refused(_) | Self::HookRefused(..) => {
                 StallReason::InvalidTemplate
             }
-            Self::NotAdopted(_) | Self::Taken { .. } => StallReason::NotOwned,
+            Self::NotAdopted(_) | Self::Taken { .. } | Self::ReferenceTaken { .. } => StallReason::NotOwned,
+            Self::CannotHold(..) | Self::KeepsLifting { .. } => StallReason::CannotHold,
             Self::Deadline(Wait::Hook { has_failed: true, .. }) => StallReason::HookFailed,
             Self::Deadline(_) => StallReason::ProgressDeadlineExceeded,
             Self::Failed(failure) => failure.reason,

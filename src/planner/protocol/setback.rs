@@ -26,6 +26,7 @@ impl Request {
             Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
                 ("apply", &*manifest.target.name, Some(manifest.target.digest))
             }
+            Action::Hold(hold) => ("hold", &*hold.child.name, None),
             Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => ("change", &*child.name, None),
             Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ("delete pod", &*pod.name, None),
             Action::CreateJob(hook) => ("create job", &*hook.name, Some(hook.spec.digest())),
@@ -41,7 +42,8 @@ impl Request {
         let (kind, name, template) = match question {
             Question::Chain => ("chain", "", None),
             Question::Child(name) => ("child", &**name, None),
-            Question::Pods(child) => ("pods", &*child.id.name, None),
+            Question::Inspect(name) => ("inspect", &**name, None),
+            Question::Pods(child) | Question::PodMetadata(child) => ("pods", &*child.id.name, None),
             Question::Jobs => ("jobs", "", None),
             Question::PodFailure(child) => ("events", &*child.name, None),
             Question::HookPods(job) => ("hook pods", &*job.name, None),

@@ -1,5 +1,7 @@
 //! A revision's templates, as a ControllerRevision.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -18,6 +20,12 @@ pub struct Snapshot {
     /// The chain's `restartAt`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart_at: Option<String>,
+    /// The `updateRevision` of each referenced StatefulSet, by its name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub references: BTreeMap<String, String>,
+    /// The chain's `release`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
 }
 
 impl Snapshot {
@@ -25,22 +33,31 @@ impl Snapshot {
     pub(crate) fn at_least(mut self, chain: &RolloutChain, size: impl Fn(&str) -> Option<i32>) -> Self {
         for step in &mut self.steps {
             let target = Target::of_step(chain.name(), step, None);
-            if let Some(size) = size(&target.name).filter(|size| target.replicas.is_some_and(|asked| asked < *size)) {
-                step.template.spec = step.template.spec.edited(|spec| _ = spec.insert("replicas".into(), size.into()));
+            if let Some(size) = size(&target.name).filter(|size| target.replicas.is_some_and(|asked| asked < *size))
+                && let Some(template) = &mut step.template
+            {
+                template.spec = template.spec.edited(|spec| _ = spec.insert("replicas".into(), size.into()));
             }
         }
         self
     }
 
     pub(crate) fn digest(&self, chain: &RolloutChain) -> Digest {
-        let targets = self.steps.iter().map(|step| Target::of_step(chain.name(), step, self.restart_at.as_deref()));
+        let targets = self.steps.iter().map(|step| self.target_of(chain, step));
         Target::digest_of_set(&targets.collect::<Vec<_>>())
     }
 
     /// What the StatefulSet of this name was to carry, if it was a step's.
     pub(crate) fn target(&self, chain: &RolloutChain, name: &str) -> Option<Target> {
         let step = self.steps.iter().find(|step| step.stateful_set(chain.name()) == name)?;
-        Some(Target::of_step(chain.name(), step, self.restart_at.as_deref()))
+        Some(self.target_of(chain, step))
+    }
+
+    fn target_of(&self, chain: &RolloutChain, step: &Step) -> Target {
+        match self.references.get_key_value(&step.stateful_set(chain.name())) {
+            Some((name, revision)) => Target::referenced(name.clone(), revision),
+            None => Target::of_step(chain.name(), step, self.restart_at.as_deref()),
+        }
     }
 }
 
@@ -59,9 +76,13 @@ pub struct Archive {
 impl Archive {
     /// The chain's present templates.
     pub(crate) fn new(chain: &RolloutChain, revision: &Revision) -> Self {
+        let references = chain.spec.steps.iter().filter_map(|step| step.workload_ref.as_ref());
+        let references =
+            references.map(|set| (set.name.clone(), chain.referenced_revision(&set.name).into())).collect();
+        let (restart_at, release) = (chain.spec.restart_at.clone(), chain.spec.release.clone());
         Self {
             name: revision.controller_revision.clone(),
-            snapshot: Snapshot { steps: chain.spec.steps.clone(), restart_at: chain.spec.restart_at.clone() },
+            snapshot: Snapshot { steps: chain.spec.steps.clone(), restart_at, references, release },
             revision: revision.revision,
             chain: chain.name().into(),
             chain_uid: chain.uid().into(),

@@ -57,6 +57,10 @@ pub enum Mistake {
 pub(crate) enum Unpaceable {
     #[error("pods.last is not a label selector: {0}")]
     Selector(String),
+    #[error(
+        "pods.last and a pods.maxUnavailable above 1 need OnDelete, and StatefulSet {0} has RollingUpdate; change either"
+    )]
+    NeedsOnDelete(String),
 }
 
 /// A step's `pods.last`.
@@ -78,8 +82,9 @@ pub fn check_size(bytes: usize) -> Result<(), TooLarge> {
 /// A step's size as JSON, less its few short fields.
 pub(crate) fn size(step: &Step) -> usize {
     let hooks = step.all_gates().flat_map(Gates::hooks).map(|(_, spec)| spec);
-    let specs = hooks.chain([&step.template.spec]);
-    let metadata = step.template.metadata.labels.iter().chain(&step.template.metadata.annotations);
+    let specs = hooks.chain(step.template.iter().map(|template| &template.spec));
+    let metadata =
+        step.template.iter().flat_map(|template| template.metadata.labels.iter().chain(&template.metadata.annotations));
     let queries = step.all_gates().flat_map(|gates| gates.checks).map(|check| &check.query);
     let texts = metadata.flat_map(|(key, value)| [key, value]).chain(queries);
     specs.map(Json::size).chain(texts.map(String::len)).sum()

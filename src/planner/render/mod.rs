@@ -2,6 +2,7 @@
 
 mod archive;
 mod effect;
+mod hold;
 mod hook;
 pub(crate) mod lint;
 mod manifest;
@@ -13,6 +14,7 @@ mod target;
 pub use self::{
     archive::{Archive, Snapshot},
     effect::{after_handover, replaced_pods},
+    hold::{Hold, Purpose},
     hook::Hook,
     lint::{Mistake, check_name, check_size},
     manifest::{Ground, Manifest},

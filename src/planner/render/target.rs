@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::planner::objects::foreign;
-use crate::resource::{Digest, RolloutChain, Step, Template, TemplateMetadata};
+use crate::resource::{Digest, RolloutChain, Settings, Step, Template, TemplateMetadata, WorkloadRef};
 
 /// One StatefulSet as it should be.
 #[derive(Clone, Debug)]
@@ -40,10 +40,10 @@ impl Target {
         struct Size {
             replicas: Option<i32>,
         }
-        let (mut labels, mut annotations) =
-            (own(&step.template.metadata.labels), own(&step.template.metadata.annotations));
+        let Some(template) = &step.template else { return Self::referenced(step.stateful_set(chain), "") };
+        let (mut labels, mut annotations) = (own(&template.metadata.labels), own(&template.metadata.annotations));
         let pairs = |map: &BTreeMap<String, String>| Digest::of(map.iter().flat_map(|(key, value)| [key, value]));
-        let spec = step.template.spec.clone();
+        let spec = template.spec.clone();
         let parts = [spec.digest(), pairs(&labels), pairs(&annotations), Digest::of(restart_at)];
         for map in [&mut labels, &mut annotations] {
             map.retain(|key, _| !foreign::is_digested_claim(key));
@@ -57,14 +57,19 @@ impl Target {
         }
     }
 
-    /// The targets of a chain's spec, in order.
+    /// The target of a referenced StatefulSet: the pod template that has this `updateRevision`.
+    pub(crate) fn referenced(name: String, revision: &str) -> Self {
+        let digest = Digest::of(["workloadRef", revision]);
+        Self { name, template: Template::default(), restart_at: None, replicas: None, digest }
+    }
+
+    /// The targets of a chain's spec, in order. A reference has the template that its status last saw.
     pub(crate) fn of_chain(chain: &RolloutChain) -> Vec<Self> {
-        chain
-            .spec
-            .steps
-            .iter()
-            .map(|step| Self::of_step(chain.name(), step, chain.spec.restart_at.as_deref()))
-            .collect()
+        let target = |step: &Step| match &step.workload_ref {
+            Some(WorkloadRef { name, .. }) => Self::referenced(name.clone(), chain.referenced_revision(name)),
+            None => Self::of_step(chain.name(), step, chain.spec.restart_at.as_deref()),
+        };
+        chain.spec.steps.iter().map(target).collect()
     }
 
     pub(crate) fn partition(&self) -> i32 {
@@ -75,12 +80,13 @@ impl Target {
         self.pace().update_strategy.and_then(|strategy| strategy.type_).is_some_and(|kind| kind == "OnDelete")
     }
 
-    pub(crate) fn min_ready_seconds(&self) -> i32 {
-        self.pace().min_ready_seconds.unwrap_or(0)
-    }
-
-    pub(crate) fn is_parallel(&self) -> bool {
-        self.pace().pod_management_policy.is_some_and(|policy| policy == "Parallel")
+    pub(crate) fn settings(&self) -> Settings {
+        let PaceFields { min_ready_seconds, pod_management_policy, .. } = self.pace();
+        Settings {
+            restart_at: self.restart_at.clone(),
+            min_ready_seconds: min_ready_seconds.unwrap_or(0),
+            is_parallel: pod_management_policy.is_some_and(|policy| policy == "Parallel"),
+        }
     }
 
     fn pace(&self) -> PaceFields {

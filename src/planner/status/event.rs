@@ -9,7 +9,7 @@ use thiserror::Error;
 use crate::planner::{
     objects::Edits,
     protocol::{Action, Fact},
-    render::{Ground, query},
+    render::{Ground, Purpose, query},
 };
 use crate::resource::{
     ConditionType, Gate, Outcome, Phase, Rollback, RolloutChain, RolloutChainStatus, StepPhase, StepStatus,
@@ -36,6 +36,15 @@ pub enum Event {
     Resumed,
     #[error("{step}: wrote revision {revision} to StatefulSet {name}")]
     StepStarted { step: String, name: String, revision: i64 },
+    #[error("{step}: StatefulSet {name} has its turn in revision {revision}")]
+    #[strum(serialize = "StepStarted")]
+    ReferenceStarted { step: String, name: String, revision: i64 },
+    #[error("{step}: holding StatefulSet {name}, whose pods now change only in its turn")]
+    Held { step: String, name: String },
+    #[error(
+        "{step}: the hold on StatefulSet {name} was lifted by {edits}, so a pod may have changed out of turn; holding it again. Remove the partition, or `rollingUpdate: null`, from its manifest, and do not use kubectl replace"
+    )]
+    HoldLifted { step: String, name: String, edits: Edits },
     #[error("{step}: replacing pod {pod}")]
     ReplacingPod { step: String, pod: String },
     #[error("{step}: at the {gate} gate: {message}")]
@@ -77,6 +86,9 @@ impl Event {
             Fact::Failed(_) | Fact::ChainChanged | Fact::Verdict(.., Err(_)) | Fact::HookVerdict(_, Err(_)) => {
                 Vec::new()
             }
+            Fact::PutBack(child, edits) if let Action::Hold(hold) = action => {
+                vec![Self::HoldLifted { step: hold.step.clone(), name: child.id.name.clone(), edits: edits.clone() }]
+            }
             Fact::PutBack(child, edits) => {
                 let reverted =
                     Self::EditReverted { step: child.step.clone().unwrap_or_default(), edits: edits.clone() };
@@ -115,6 +127,15 @@ impl Event {
             Action::SetPartition(manifest, Some(pod)) => {
                 vec![Self::ReplacingPod { step: manifest.marks.step.clone(), pod: pod.clone() }]
             }
+            Action::Hold(hold) => {
+                let (step, name) = (hold.step.clone(), hold.child.name.clone());
+                Vec::from_iter(match &hold.purpose {
+                    Purpose::Take => Some(Self::Held { step, name }),
+                    Purpose::Start(stamp) => Some(Self::ReferenceStarted { step, name, revision: stamp.revision }),
+                    Purpose::LetGo(pod) => pod.clone().map(|pod| Self::ReplacingPod { step, pod }),
+                    Purpose::HoldAgain | Purpose::PutBack | Purpose::Restart(_) | Purpose::Lift => None,
+                })
+            }
             Action::ReplacePod { step, pod, .. } => {
                 vec![Self::ReplacingPod { step: step.clone(), pod: pod.name.clone() }]
             }
@@ -144,6 +165,7 @@ impl Event {
                 | Self::StuckPodDeleted(_)
                 | Self::HookStopped(_)
                 | Self::EditReverted { .. }
+                | Self::HoldLifted { .. }
                 | Self::CheckCannotFail { .. }
                 | Self::StatusLost
                 | Self::ReconcileFailed(_)

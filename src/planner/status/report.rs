@@ -109,9 +109,18 @@ pub(crate) fn terminating(
     status
 }
 
+/// The same, while its references roll one after another.
+pub(crate) fn leaving(chain: &RolloutChain, why: &Wait, now: Timestamp) -> RolloutChainStatus {
+    let mut status = chain.status.clone().unwrap_or_default();
+    (status.observed_generation, status.phase) = (chain.generation(), Some(Phase::Terminating));
+    set_conditions(&mut status, Some(ConditionType::Reconciling), "Terminating", &why.to_string(), now);
+    status
+}
+
 /// When to try again what the API server refused. The cause may be something that we do not watch.
 pub(crate) fn recheck(status: &RolloutChainStatus, now: Timestamp) -> Option<Duration> {
-    let clears_unseen = [StallReason::InvalidTemplate, StallReason::ImmutableField, StallReason::NotOwned];
+    let clears_unseen =
+        [StallReason::InvalidTemplate, StallReason::ImmutableField, StallReason::NotOwned, StallReason::CannotHold];
     let stalled = status.condition(ConditionType::Stalled)?;
     clears_unseen.into_iter().any(|reason| stalled.reason == <&str>::from(reason)).then(|| {
         let age = now.duration_since(stalled.last_transition_time).unsigned_abs();
@@ -143,7 +152,10 @@ fn phase_of(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
         (Position::Done, _) if step.role == Role::Restored => {
             (StepPhase::Waiting, format!("revision {} never reached it", cx.revision))
         }
-        (Position::Done, _) => (StepPhase::Done, step.child.and_then(|child| caveat(child)).unwrap_or_default()),
+        (Position::Done, _) => (
+            StepPhase::Done,
+            step.child.filter(|_| !step.spec.is_referenced()).and_then(|child| caveat(child)).unwrap_or_default(),
+        ),
         // Its pods are not to be deleted onto a template that is no longer wanted.
         (Position::Superseded, Some(Unready::AwaitingDeletion { .. })) => waiting(),
         (_, Some(unready)) if step.has_missed_deadline() => (StepPhase::Stalled, unready.to_string()),
@@ -184,6 +196,7 @@ fn describe(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
         stop: step.stop(),
         pod: step.pod(),
         upcoming: step.upcoming(),
+        held_since: stored.held_since.or(Some(cx.now)).filter(|_| step.is_held_back()),
         started_at,
         finished_at,
         ..stored.clone()

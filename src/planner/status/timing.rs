@@ -9,6 +9,7 @@ use crate::{
     planner::{
         objects::Version,
         protocol::{Action, Plan, Schedule, Setback, Turn, Wait, Why},
+        render::Purpose,
         step::Context,
     },
     resource::{ConditionType, Ledger, Passage, RolloutChain, RolloutChainStatus},
@@ -56,6 +57,7 @@ fn has_new_decision(new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool 
         (status.observed_generation, status.revision, status.retries, status.rollback.is_some(), status.outcome())
     };
     whole(new) != whole(old)
+        || new.settle != old.settle
         || new.steps.iter().zip(&old.steps).any(|(new, old)| {
             let deleted = old.ledger.uid.is_some() && new.ledger.uid.is_none();
             let before = |ledger: &Ledger| ledger.unfinished.as_ref().map(|before| (before.revision, before.retries));
@@ -63,11 +65,17 @@ fn has_new_decision(new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool 
                 |ledger: &Ledger| (ledger.partition, before(ledger), ledger.gates.skipped, ledger.gates.skipped_back);
             let (new, old) = (&new.ledger, &old.ledger);
             deleted
+                || new.pace.is_some() && is_held(old) && !is_held(new)
                 || way_through_pods(new) != way_through_pods(old)
                 || new.gates.approved_stops != old.gates.approved_stops
                 || own(new) != own(old)
                 || (&new.gates.passed, &new.gates.failure) != (&old.gates.passed, &old.gates.failure)
         })
+}
+
+/// A partition that we lower would look like a lifted hold.
+fn is_held(ledger: &Ledger) -> bool {
+    ledger.reference.as_ref().is_some_and(|known| known.is_held)
 }
 
 /// For which pod template stops apply, and how far stops and pods are through their gates.
@@ -77,7 +85,11 @@ fn way_through_pods(ledger: &Ledger) -> (Option<&String>, &[Passage]) {
 
 /// Writes that the status has not caught up with can be retraced only if they went down the list.
 fn hides_a_write(turn: &Turn, new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool {
-    let (Some(index), Some(Action::Apply(_))) = (turn.step, &turn.action) else { return false };
+    let begins = match &turn.action {
+        Some(Action::Hold(hold)) => matches!(hold.purpose, Purpose::Start(_)),
+        action => matches!(action, Some(Action::Apply(_))),
+    };
+    let Some(index) = turn.step.filter(|_| begins) else { return false };
     new.steps.iter().zip(&old.steps).skip(index).any(|(new, old)| new.ledger.writes != old.ledger.writes)
 }
 

@@ -14,6 +14,8 @@ use crate::{
 /// A step that moves faster than this costs no pod listing.
 const PATIENCE: Duration = Duration::from_secs(2);
 const LONGEST_POLL: Duration = Duration::from_secs(30);
+/// The watch sees a referenced StatefulSet only once it has our label.
+const ABSENCE_POLL: Duration = Duration::from_secs(5);
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 impl StepState<'_> {
@@ -71,7 +73,8 @@ impl StepState<'_> {
     }
 
     fn has_deadline(&self) -> bool {
-        !matches!(self.readiness, Ok(()) | Err(Unready::Missing)) && !self.awaits_deletion() && !self.is_paused()
+        self.is_absent()
+            || !matches!(self.readiness, Ok(()) | Err(Unready::Missing)) && !self.awaits_deletion() && !self.is_paused()
     }
 
     fn idle(&self) -> Duration {
@@ -109,6 +112,7 @@ impl StepState<'_> {
         let pods = excused.or_else(|| poll(&ledger.idle, LONGEST_POLL)).filter(|_| !self.is_skipped());
         let verdict = Some(self.revision_time_left())
             .filter(|left| !left.is_zero() && self.is_overdue() && ledger.idle.is_running());
-        [pods, verdict, poll(&ledger.gates.waited, CHECK_INTERVAL), soak].into_iter().flatten().min()
+        let absence = self.is_absent().then(|| (self.idle() / 4).clamp(Duration::from_secs(1), ABSENCE_POLL));
+        [pods, verdict, absence, poll(&ledger.gates.waited, CHECK_INTERVAL), soak].into_iter().flatten().min()
     }
 }

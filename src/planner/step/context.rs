@@ -26,6 +26,8 @@ pub(crate) struct Context<'a> {
     pub began: Timestamp,
     pub retries: i32,
     pub direction: Direction,
+    /// Until when it waits for an owner to finish writing. The steps' targets are then no revision yet.
+    pub settling_until: Option<Timestamp>,
 }
 
 impl<'a> Context<'a> {
@@ -36,6 +38,15 @@ impl<'a> Context<'a> {
             (None, false) => Direction::Forward,
         };
         let began = status.history.last().map_or(now, |present| present.started_at);
-        Self { chain, observed, now, revision: status.revision, began, retries: status.retries, direction }
+        Self {
+            chain,
+            observed,
+            now,
+            revision: status.revision,
+            began,
+            retries: status.retries,
+            direction,
+            settling_until: status.settling_until(),
+        }
     }
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     planner::{
         objects::{
-            Child, Pod, Roster, Strategy,
+            Child, Pod, Roster,
             readiness::{self, Problem, Unready},
             stuck,
         },
@@ -25,7 +25,7 @@ impl StepState<'_> {
     pub(super) fn diagnose(&mut self, child: &Arc<Child>) -> Asking<()> {
         let Context { observed, now, direction, .. } = self.cx;
         let is_told_to_delete = direction != Direction::Forward && self.awaits_deletion() && self.carries_target();
-        let is_unclear = self.roster.is_none() && readiness::needs_pods(child, self.memory.first_ordinal);
+        let is_unclear = self.roster.is_none() && self.needs_pods(child);
         let is_needed = self.is_slow() || is_told_to_delete || is_unclear;
         if !is_needed || self.is_skipped() || !child.is_observed() || child.deleting {
             return Ok(());
@@ -54,7 +54,7 @@ impl StepState<'_> {
 
     /// A pod's grace period, or its `minReadySeconds`, if one is running.
     fn granted_wait(&self, pods: &[Pod]) -> Option<(Timestamp, Timestamp)> {
-        let min_ready = SignedDuration::from_secs(self.target.min_ready_seconds().into());
+        let min_ready = SignedDuration::from_secs(self.settings().min_ready_seconds.into());
         let maturing = |pod: &Pod| {
             pod.since
                 .filter(|_| pod.ready && min_ready.is_positive())
@@ -72,7 +72,7 @@ impl StepState<'_> {
         let never_worked = blocking.iter().rfind(|pod| !self.memory.good_revisions.contains(&pod.revision));
         let Some(pod) = never_worked.or(blocking.first()) else { return Ok(None) };
         let command = self.delete_command(pod);
-        let is_left_to_people = child.strategy == Strategy::OnDelete && !self.is_paced();
+        let is_left_to_people = child.is_on_delete() && !self.is_paced();
         let problem = if never_worked.is_none() {
             Problem::Blocking { problem: Box::new(Problem::of_unready(pod)), command }
         } else if chain.spec.stuck_pods == StuckPods::Keep || chain.spec.suspend || is_left_to_people {

@@ -32,6 +32,9 @@ enum Verdict {
 impl StepState<'_> {
     /// Takes it through its entry gates, and writes it.
     pub fn start(&mut self, order: Order) -> Asking<Turn> {
+        if self.is_absent() {
+            return Ok(self.await_pods(None));
+        }
         self.decide_on_gates()?;
         let closed = if self.is_skipped() { None } else { self.pass_side(Side::Entry)? };
         Ok(closed.unwrap_or_else(|| self.write(order)))
@@ -46,7 +49,11 @@ impl StepState<'_> {
                 && self.memory.done_with != self.memory.written
                 && self.child.is_none_or(|child| child.stamp.as_ref().is_none_or(|stamp| stamp.gated));
             let replaces = owes_gates
-                || self.child.is_some() && self.cx.observed.replaces_pods(self.manifest(Order::OutOfTurn))?;
+                || match self.child {
+                    Some(child) if self.spec.is_referenced() => child.status.updated_replicas < child.status.replicas,
+                    Some(_) => self.cx.observed.replaces_pods(self.manifest(Order::OutOfTurn))?,
+                    None => false,
+                };
             self.memory.note_replaces_pods(replaces);
         }
         Ok(())

@@ -36,19 +36,15 @@ impl StepState<'_> {
                 return Ok(Some(closed));
             }
         }
-        if roster.child.partition() > roster.floor && self.has_nothing_to_protect(&roster) {
+        if self.is_above_floor(&roster) && self.has_nothing_to_protect(&roster) {
             return Ok(Some(self.moving(self.set_partition(roster.floor, None))));
         }
         if let Some(pod) = self.next_pod(&roster, leave) {
             return self.let_go(&roster, pod);
         }
         // Under OrderedReady the controller touches no other pod while this one is down, so the partition can dip to reach it.
-        let trapped = roster.trapped().filter(|pod| self.has_never_worked(pod) && !self.is_parallel());
+        let trapped = roster.trapped().filter(|pod| self.has_never_worked(pod) && !self.settings().is_parallel);
         Ok(trapped.map(|pod| self.moving(self.set_partition(pod.ordinal - roster.child.first_ordinal, Some(pod)))))
-    }
-
-    fn is_parallel(&self) -> bool {
-        self.target.is_parallel()
     }
 
     fn has_never_worked(&self, pod: &Pod) -> bool {

@@ -1,7 +1,8 @@
 //! What we remember of a step. It is stored in the status, and changes only through the transitions in this
-//! file, and for a step that goes pod by pod in `memory/pace.rs`.
+//! module.
 
 mod pace;
+mod reference;
 
 use std::ops::Deref;
 
@@ -168,8 +169,11 @@ impl Memory {
             // A pod that has yet to go can stand in the counters for one that is missing.
             self.0.ledger.first_ordinal = MOVED;
         }
+        if is_another {
+            self.forget_hold();
+        }
         let ledger = &mut self.0.ledger;
-        ledger.adopted = stamp.map_or(!is_known || ledger.adopted, |stamp| stamp.adopted);
+        ledger.adopted = ledger.reference.is_some() || stamp.map_or(!is_known || ledger.adopted, |stamp| stamp.adopted);
         match stamp {
             Some(stamp) if is_another || ledger.writes != stamp.writes => {
                 self.note_write(child, stamp);
@@ -188,7 +192,10 @@ impl Memory {
     pub(super) fn inherit(&mut self, child: &Child, vouched_for: impl Iterator<Item = Gate>) {
         (self.0.ledger.checked, self.0.ledger.done_with) = (None, None);
         self.0.ledger.gates.passed.extend(vouched_for);
-        self.note_good(&child.status.current_revision);
+        // A reference is often as new as its chain, and its first template may never have worked.
+        if self.reference.is_none() || child.status.ready_replicas > 0 {
+            self.note_good(&child.status.current_revision);
+        }
         if readiness::by_counters(child).is_ok() {
             self.note_proven(child);
         }
@@ -270,6 +277,7 @@ impl Memory {
         (ledger.uid, ledger.writes) = (Some(child.id.uid.clone()), stamp.writes);
         (ledger.written, ledger.in_flight) = (Some(stamp.template), true);
         ledger.pace.iter_mut().for_each(|pace| pace.is_contiguous = false);
+        self.forget_hold();
         self.restart_deadline();
     }
 

@@ -9,6 +9,7 @@ mod memory;
 mod owned;
 mod pacing;
 mod partition;
+mod referenced;
 mod route;
 mod state;
 mod survey;

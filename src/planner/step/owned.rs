@@ -10,7 +10,7 @@ use crate::planner::{
     protocol::{Action, Fight, Turn, Wait},
     render::{Ground, Manifest, Target},
 };
-use crate::resource::Partition;
+use crate::resource::{Digest, Partition};
 
 /// Whether every earlier step is finished when a step is written. The StatefulSet keeps this, in case the status is lost.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +25,9 @@ impl StepState<'_> {
     pub fn write(&self, order: Order) -> Turn {
         if self.child.is_some_and(|child| child.deleting) {
             return self.await_pods(None);
+        }
+        if self.spec.is_referenced() {
+            return self.open(order);
         }
         if let Some((Fight { edits, rounds, .. }, until)) = self.truce() {
             return self.turn(Wait::Contested { edits: edits.clone(), rounds: *rounds, until });
@@ -55,6 +58,9 @@ impl StepState<'_> {
 
     /// Lets the pods from this index up go. It is no new write of the template, so the stamp stays.
     pub(super) fn set_partition(&self, partition: i32, pod: Option<&Pod>) -> Option<Action> {
+        if self.spec.is_referenced() {
+            return self.move_hold(partition, pod);
+        }
         let mut manifest = self.manifest_of(self.target.clone(), true, Order::OutOfTurn, Ground::Clear);
         let Stamp { generation, chain_uid, .. } = manifest.marks.stamp;
         manifest.marks.stamp = Stamp { generation, chain_uid, ..self.child?.stamp.clone()? };
@@ -68,19 +74,22 @@ impl StepState<'_> {
         self.apply(self.manifest_of(former, gated, Order::OutOfTurn, Ground::Deleted))
     }
 
-    fn manifest_of(&self, target: Target, gated: bool, order: Order, ground: Ground) -> Box<Manifest> {
-        let (chain, adopted) = (self.cx.chain, self.memory.adopted);
-        let stamp = Stamp {
-            template: target.digest,
+    pub(super) fn stamp(&self, template: Digest, gated: bool, order: Order) -> Stamp {
+        Stamp {
+            template,
             revision: self.cx.revision,
-            generation: chain.generation(),
-            chain_uid: chain.uid().into(),
+            generation: self.cx.chain.generation(),
+            chain_uid: self.cx.chain.uid().into(),
             // It only has to differ from the last.
             writes: self.memory.writes.checked_add(1).unwrap_or(1),
-            adopted,
+            adopted: self.memory.adopted,
             gated,
             in_turn: order == Order::InTurn,
-        };
+        }
+    }
+
+    fn manifest_of(&self, target: Target, gated: bool, order: Order, ground: Ground) -> Box<Manifest> {
+        let (chain, adopted, stamp) = (self.cx.chain, self.memory.adopted, self.stamp(target.digest, gated, order));
         // Only housekeeping gives an existing StatefulSet an owner, since that needs a fresh look at the chain.
         let owned = goes_with(chain, adopted) && self.child.is_none_or(|child| child.controller.is_some());
         let marks = Marks { chain: chain.name().into(), step: self.spec.name.clone(), stamp, owned };
@@ -101,13 +110,19 @@ impl StepState<'_> {
 
     /// How long a write that it needs is still held back for a fight.
     pub fn truce_left(&self) -> Option<Duration> {
-        let (_, until) = self.truce().filter(|_| self.position().needs_write())?;
+        let (_, until) = self.truce().filter(|_| self.position().needs_write() || self.spec.is_referenced())?;
         Some(until.duration_since(self.cx.now).unsigned_abs())
     }
 
-    fn truce(&self) -> Option<(&Fight, Timestamp)> {
-        let fight = self.cx.observed.fights.get(&self.target.name).filter(|_| self.ground() == Ground::Edited)?;
-        Some((fight, fight.paused_until(self.target.digest, self.cx.now)?))
+    pub(super) fn truce(&self) -> Option<(&Fight, Timestamp)> {
+        let fight = self.cx.observed.fights.get(&self.target.name)?;
+        let is_contested = if self.spec.is_referenced() {
+            self.child.is_some_and(|child| !child.is_on_delete() && child.partition() != HOLD)
+                && self.memory.reference.as_ref().is_some_and(|known| known.is_held)
+        } else {
+            self.ground() == Ground::Edited
+        };
+        Some((fight, fight.paused_until(self.target.digest, self.cx.now).filter(|_| is_contested)?))
     }
 
     fn ground(&self) -> Ground {

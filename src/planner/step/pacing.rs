@@ -4,7 +4,10 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::{context::Direction, state::StepState};
+use super::{
+    context::{Context, Direction},
+    state::StepState,
+};
 use crate::{
     planner::{
         objects::{
@@ -20,7 +23,7 @@ use crate::{
 impl<'a> StepState<'a> {
     /// Whether its next write comes under a partition of ours.
     pub(super) fn is_to_be_held(&self) -> bool {
-        self.is_paced() && !self.carries_target() && !self.target.is_on_delete()
+        self.is_paced() && !self.spec.is_referenced() && !self.carries_target() && !self.target.is_on_delete()
     }
 
     /// Why it is not ready, if it is on its way through its pods.
@@ -30,11 +33,17 @@ impl<'a> StepState<'a> {
             return Ok(None);
         }
         let floor = self.target.partition();
-        if self.is_to_be_held() || child.partition() > floor {
+        let is_ours = !self.spec.is_referenced() && child.partition() > floor;
+        if self.is_to_be_held() || is_ours {
             self.memory.take_partition();
         }
         let (have, want) = (child.status.updated_replicas, child.replicas);
-        let may_have_begun = self.memory.pace.is_some() || child.partition() > floor || have < want - floor;
+        let may_have_begun = self.memory.pace.is_some()
+            || if self.spec.is_referenced() {
+                child.may_have_outdated_pods()
+            } else {
+                is_ours || have < want.saturating_sub(floor)
+            };
         if !may_have_begun || !self.carries_target() || !child.is_observed() || child.deleting {
             return Ok(None);
         }
@@ -44,7 +53,7 @@ impl<'a> StepState<'a> {
         };
         self.readiness = Err(unready.clone());
         let Some(roster) = self.take_roll(child, floor)? else { return Ok(Some(unready)) };
-        let is_unfinished = roster.has_pods_left() || child.partition() > floor;
+        let is_unfinished = roster.has_pods_left() || is_ours;
         if !is_unfinished && self.memory.pace.is_none() {
             return Ok(readiness::by_counters(child).err().map(|_| unready));
         }
@@ -61,13 +70,16 @@ impl<'a> StepState<'a> {
 
     /// A listing grows with the step, so it is made only where the counters cannot tell.
     fn take_roll(&self, child: &'a Arc<Child>, floor: i32) -> Asking<Option<Roster<'a>>> {
-        let counters_tell = self.memory.pace.as_ref().is_some_and(|pace| pace.is_contiguous)
-            && self.memory.first_ordinal == child.first_ordinal
-            && !self.has_pod_gates()
-            && !self.is_slow();
-        let pods = match counters_tell.then(|| Roster::counted(child)).flatten() {
+        let Context { observed, now, .. } = self.cx;
+        let pace = self.memory.pace.as_ref().filter(|_| !self.has_pod_gates() && !self.is_slow());
+        let is_contiguous =
+            pace.is_some_and(|pace| pace.is_contiguous) && self.memory.first_ordinal == child.first_ordinal;
+        let pods = match is_contiguous.then(|| Roster::counted(child)).flatten() {
             Some(pods) => Some(Cow::Owned(pods)),
-            None => self.cx.observed.if_available(self.cx.observed.pods(child), self.cx.now)?.map(Cow::Borrowed),
+            None if pace.is_some() && child.is_on_delete() && child.has_all_available() => {
+                observed.if_available(observed.ready_pods(child), now)?
+            }
+            None => observed.if_available(observed.pods(child), now)?.map(Cow::Borrowed),
         };
         Ok(pods.map(|pods| Roster::new(child.clone(), pods, floor, lint::last(self.spec).ok().flatten())))
     }
@@ -103,6 +115,11 @@ impl<'a> StepState<'a> {
                 (false, _) => {}
             }
         }
+    }
+
+    /// Whether its partition has yet to come down. That of a reference need not, once no pod is left.
+    pub(super) fn is_above_floor(&self, roster: &Roster) -> bool {
+        roster.child.partition() > roster.floor && (!self.spec.is_referenced() || roster.has_pods_left())
     }
 
     pub fn is_pacing(&self) -> bool {

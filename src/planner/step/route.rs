@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use super::state::StepState;
 use crate::{
     planner::{
-        objects::{Child, Pod, Roster},
+        objects::{Child, HOLD, Pod, Roster},
         render::lint,
     },
     resource::{MOST_UPCOMING, Scope, Step},
@@ -42,10 +42,9 @@ pub fn route(step: &Step, mut outcome: Child, mut pods: Vec<Pod>, changes_pods: 
     if changes_pods {
         outcome.status.update_revision.clear();
     }
-    outcome.hold();
     pods.retain(|pod| pod.owner.as_ref() == Some(&outcome.id.uid));
     pods.sort_by_key(|pod| pod.ordinal);
-    let roster = Roster::new(Arc::new(outcome), Cow::Owned(pods), floor, lint::last(step).ok().flatten());
+    let roster = Roster::new(Arc::new(outcome.under(HOLD)), Cow::Owned(pods), floor, lint::last(step).ok().flatten());
     let has_stops = has_stops && roster.outdated().any(Pod::is_healthy);
     waypoints(&roster, step.stops().filter(|_| has_stops))
 }

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     planner::{
         objects::{
-            Child, Claim, Identity, Pod, Roster,
+            Child, Claim, Hindrance, Identity, Pod, Roster,
             readiness::{Problem, Unready},
         },
         protocol::{Stranded, Turn, Why},
@@ -67,6 +67,10 @@ pub(crate) struct StepState<'a> {
     pub child: Option<&'a Arc<Child>>,
     /// The claim on a StatefulSet of its name that we may not write to.
     pub obstacle: Option<Claim>,
+    /// Why it cannot be held, if it is a reference.
+    pub hindrance: Option<Hindrance>,
+    /// It is a reference that has had its turn, and our hold still keeps pods from its template.
+    pub(super) has_held_pods: bool,
     pub readiness: Result<(), Unready>,
     /// A pod that blocks a fix, and that we may delete.
     pub stuck_pod: Option<Identity>,
@@ -95,6 +99,7 @@ impl StepState<'_> {
     pub fn position(&self) -> Position {
         match (self.readiness.is_ok(), self.memory.in_flight) {
             _ if self.role == Role::LeftAlone => Position::LeftAlone,
+            _ if self.is_absent() && self.is_skipped() => Position::Skipped,
             (_, true) if !self.carries_target() => Position::Superseded,
             (_, false) if !self.carries_target() => Position::Waiting,
             _ if self.is_skipped() => Position::Skipped,
@@ -132,12 +137,19 @@ impl StepState<'_> {
         matches!(self.readiness, Err(Unready::Paused { .. }))
     }
 
+    /// Whether it is a reference to a StatefulSet that does not exist.
+    pub fn is_absent(&self) -> bool {
+        self.spec.is_referenced() && self.child.is_none() && self.obstacle.is_none()
+    }
+
     /// Whether we create it, or have, and it has never been done.
     pub fn is_new(&self) -> bool {
         let memory = &self.memory;
-        let has_no_past =
-            |child: &Arc<Child>| !memory.adopted && (memory.good_revisions.is_empty() || child.generation == 1);
-        memory.done_with.is_none() && self.child.is_none_or(has_no_past)
+        let has_no_past = |child: &Arc<Child>| {
+            (!memory.adopted || self.spec.is_referenced())
+                && (memory.good_revisions.is_empty() || child.generation == 1)
+        };
+        memory.done_with.is_none() && !self.is_absent() && self.child.is_none_or(has_no_past)
     }
 
     /// Whether our only write to its StatefulSet was to create it again, on a template that it was done with.
@@ -170,6 +182,9 @@ impl StepState<'_> {
     /// Whether its StatefulSet has its target now.
     pub fn carries_target(&self) -> bool {
         let Some(child) = self.child.filter(|_| self.was_given_target()) else { return false };
+        if self.spec.is_referenced() {
+            return !self.has_held_pods;
+        }
         // Over the fields that we last wrote, our template is valid. So a dry run that finds it obstructed has found an edit.
         let is_obstructed = matches!(self.cx.observed.verdict(&self.target.name, self.target.digest), Some(Ok(None)));
         let is_edited =
@@ -264,7 +279,8 @@ impl StepState<'_> {
         let is_done = if self.was_given_target() && self.role != Role::LeftAlone {
             self.carries_target() && self.gates_owed(Side::Exit).next().is_none()
         } else {
-            !stamp.gated
+            // A reference that waits for its turn has the new template already, which has proven nothing.
+            !stamp.gated && !self.spec.is_referenced()
         };
         if is_done {
             self.memory.note_done(child, stamp);
@@ -328,6 +344,8 @@ mod tests {
             stranded: None,
             has_broken_pod: false,
             roster: None,
+            hindrance: None,
+            has_held_pods: false,
             memory: StepStatus { ledger, ..StepStatus::default() }.into(),
         };
         step.position()

@@ -44,10 +44,19 @@ impl<'a> StepState<'a> {
             stranded: None,
             has_broken_pod: false,
             roster: None,
+            hindrance: None,
+            has_held_pods: false,
             memory,
         };
+        step.memory.note_driver(spec.is_referenced());
         step.find_child(is_new)?;
-        step.note_verdict();
+        match step.child {
+            Some(child) if spec.is_referenced() => {
+                step.inspect(child)?;
+                step.find_held_pods(child)?;
+            }
+            _ => step.note_verdict(),
+        }
         step.confirm_before()?;
         step.notice_late_after();
         if let Some(child) = step.child {
@@ -70,7 +79,7 @@ impl<'a> StepState<'a> {
         };
         let stamp = match child.claim_for(chain) {
             Claim::Ours => child.stamp.as_ref(),
-            Claim::Nobody if chain.spec.adopt || self.memory.has_written_to(child) => None,
+            Claim::Nobody if chain.spec.adopt || self.spec.is_referenced() || self.memory.has_written_to(child) => None,
             claim => {
                 self.memory.note_foreign();
                 self.obstacle = Some(claim);
@@ -103,12 +112,31 @@ impl<'a> StepState<'a> {
         }
     }
 
+    /// A hold is no part of a reference's template. Its pods count as updated by the partition only while its turn is to come.
+    fn readiness_of(&self, child: &Arc<Child>) -> Asking<Result<(), Unready>> {
+        let pods = || self.cx.observed.pods(child);
+        match (self.spec.is_referenced(), self.carries_target()) {
+            (true, true) => readiness::judge(&child.under(0), self.memory.first_ordinal, pods),
+            (true, false) if !self.needs_pods(child) => Ok(readiness::by_counters(child)),
+            _ => readiness::judge(child, self.memory.first_ordinal, pods),
+        }
+    }
+
+    /// Whether its counters can add up with the wrong pods.
+    pub(super) fn needs_pods(&self, child: &Child) -> bool {
+        let has_moved = child.first_ordinal != self.memory.first_ordinal;
+        if self.spec.is_referenced() { has_moved } else { readiness::needs_pods(child, self.memory.first_ordinal) }
+    }
+
     fn judge(&mut self, child: &'a Arc<Child>) -> Asking<()> {
         self.memory.note_progress(child);
         self.readiness = match self.survey_pace(child)? {
             Some(unready) => Err(unready),
-            None => readiness::judge(child, self.memory.first_ordinal, || self.cx.observed.pods(child))?,
+            None => self.readiness_of(child)?,
         };
+        if self.memory.pace.is_none() {
+            self.memory.note_hold(child);
+        }
         self.find_abandoned_pods(child)?;
         if self.readiness.is_ok() {
             self.memory.note_ready(child);

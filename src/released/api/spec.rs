@@ -7,8 +7,8 @@ use crate::{
     released::twin::{Twin, twins},
     resource::{
         self as living, Approval, Check, DeletionPolicy, Duration, Json, OnFailure, StuckPods, Template,
-        schema::{not_zero, without_ttl},
-        spec::{DNS_LABEL, default_progress_deadline, default_revision_history_limit},
+        schema::{DNS_LABEL, not_zero, without_ttl},
+        spec::{default_progress_deadline, default_revision_history_limit},
     },
 };
 
@@ -143,11 +143,20 @@ twins!(
         restart_at
     ],
     [steps],
-    [creation]
+    [creation, settle, release]
 );
-twins!(
-    Step,
-    [name, template, progress_deadline, approval, before, after, soak, checks],
-    [],
-    [on_abort, gates_on, canary, pods]
-);
+
+impl Twin for Step {
+    type Living = living::Step;
+
+    fn thaw(self) -> Self::Living {
+        let Self { name, template, progress_deadline, approval, before, after, soak, checks } = self;
+        let template = Some(template);
+        living::Step { name, template, progress_deadline, approval, before, after, soak, checks, ..Default::default() }
+    }
+
+    fn freeze(living: Self::Living) -> Self {
+        let living::Step { name, template, progress_deadline, approval, before, after, soak, checks, .. } = living;
+        Self { name, template: template.unwrap_or_default(), progress_deadline, approval, before, after, soak, checks }
+    }
+}

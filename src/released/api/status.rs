@@ -193,13 +193,13 @@ twins!(
         retries
     ],
     [steps],
-    []
+    [settle]
 );
 twins!(
     StepStatus,
     [name, stateful_set, phase, replicas, ready_replicas, updated_replicas, started_at, finished_at, message],
     [gate, ledger],
-    [stop, pod, upcoming]
+    [stop, pod, upcoming, held_since]
 );
 twins!(
     Ledger,
@@ -219,7 +219,7 @@ twins!(
         outage
     ],
     [gates],
-    [best_pods, baseline, partition, unfinished, pace, visits]
+    [best_pods, baseline, partition, unfinished, pace, visits, reference]
 );
 twins!(
     GateLedger,
@@ -229,4 +229,4 @@ twins!(
 );
 twins!(Failure, [message], [gate, reason], []);
 twin_variants!(Gate, [Approval, Before, After, Soak, Checks], [Abort => After]);
-twin_variants!(StallReason, [InvalidTemplate, ImmutableField, NotOwned, ProgressDeadlineExceeded, HookFailed, CheckFailed, RolledBack], [NotRestored => RolledBack]);
+twin_variants!(StallReason, [InvalidTemplate, ImmutableField, NotOwned, ProgressDeadlineExceeded, HookFailed, CheckFailed, RolledBack], [NotRestored => RolledBack, CannotHold => NotOwned]);

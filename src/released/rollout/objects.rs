@@ -47,7 +47,7 @@ pub struct Snapshot {
 
 twins!(Pod, [id, owner, ordinal, revision, ready, since, terminating, trouble], [], [image, grace, labels, ip]);
 twins!(Job, [id, revision, step, created, deleting, state], [], [owner, pod]);
-twins!(Snapshot, [restart_at], [steps], []);
+twins!(Snapshot, [restart_at], [steps], [references, release]);
 
 impl From<living::Pod> for Pod {
     fn from(pod: living::Pod) -> Self {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::objects::{Archive, Hook, Job, Pod, Snapshot};
 use crate::{
     planner::{
-        Action as LivingAction, CheckResult, Child, Fact as LivingFact, Identity, Manifest, Marks,
+        Action as LivingAction, CheckResult, Child, Fact as LivingFact, Identity, Inspection, Manifest, Marks,
         Question as LivingQuestion, Refusal, Version,
     },
     released::{
@@ -100,6 +100,8 @@ impl Action {
         ],
             LivingAction::SetPartition(manifest, _) => Self::Apply(manifest),
             LivingAction::ReplacePod { child, pod, .. } => Self::DeletePod { child, pod },
+            // A step of 0.1.0 has no `workloadRef`.
+            LivingAction::Hold(hold) => Self::Release(hold.child),
             LivingAction::Ask(question) => Self::Ask(Question::freeze(question)?),
             LivingAction::WriteStatus(status, version) => Self::Record(Box::new(Twin::freeze(*status)), version),
             LivingAction::CreateJob(hook) => Self::CreateJob(Twin::freeze(hook)),
@@ -123,6 +125,8 @@ impl Question {
             convert!(question, LivingQuestion => Self, [Chain {}, Child(name), Pods(child), Jobs {}, DryRun(manifest), Snapshot(name), Checks(queries)],
                 LivingQuestion::PodFailure(child) => Self::CreateFailure(child),
                 LivingQuestion::DryRunJob(hook) => Self::DryRunJob(Twin::freeze(hook)),
+                LivingQuestion::Inspect(name) => return Err(LivingFact::Inspection(name, Inspection::default()).into()),
+                LivingQuestion::PodMetadata(child) => Self::Pods(child),
                 LivingQuestion::Archives => return Err(LivingFact::Archives(Vec::new()).into()),
                 LivingQuestion::HookPods(job) => return Err(LivingFact::HookPods(job.name, Vec::new()).into()),
                 LivingQuestion::ReplacesPods(manifest) => return Err(LivingFact::ReplacesPods(manifest.target.name, true).into()),

@@ -41,6 +41,12 @@ impl Edits {
         (!edits.fields.is_empty()).then_some(edits)
     }
 
+    /// The same for a hold that was put back. Whoever removes a partition takes no field.
+    pub fn of_hold(before: &Value, after: &Value) -> Self {
+        let fields = ["spec.updateStrategy.rollingUpdate.partition".into()].into();
+        Self { fields, managers: Self::of_others(before, after).unwrap_or_default().managers }
+    }
+
     /// Notes each of `fields` that differs, and says whether any does.
     fn compare<'a>(&mut self, fields: &'a Value, before: &Value, after: &Value, path: &mut Vec<&'a str>) -> bool {
         let is_mark =

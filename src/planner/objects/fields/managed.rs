@@ -129,6 +129,16 @@ pub fn without_manager(live: &Value, manager: &str) -> Value {
     json!({"metadata": {"resourceVersion": live.pointer("/metadata/resourceVersion"), "managedFields": entries}})
 }
 
+/// Who else has the partition in a manifest that they apply server-side.
+pub(crate) fn applier_of_partition(live: &Value) -> Option<String> {
+    let names_it = |entry: &ManagedFields| {
+        entry.fields_v1.pointer("/f:spec/f:updateStrategy/f:rollingUpdate/f:partition").is_some()
+    };
+    let mut applies =
+        managed_fields(live).into_iter().filter(|entry| entry.operation == "Apply" && !entry.is_our_apply());
+    applies.find(names_it).map(|entry| entry.manager)
+}
+
 pub(super) fn has_author(entries: &[ManagedFields]) -> bool {
     entries.iter().any(|entry| entry.fields_v1.pointer(SELECTOR).is_some())
 }

@@ -16,4 +16,7 @@ pub use self::{
     handover::{Handover, keep_pull_policies},
     managed::{OwnedFields, release_patch, without_manager},
 };
-pub(crate) use self::{managed::ManagedFields, path::is_part_of};
+pub(crate) use self::{
+    managed::{ManagedFields, applier_of_partition},
+    path::is_part_of,
+};

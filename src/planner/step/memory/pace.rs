@@ -38,6 +38,7 @@ impl Memory {
                 self.move_on(scope, Stage::CarriedOver);
             }
         }
+        self.forget_hold();
         let ledger = &mut self.0.ledger;
         ledger.in_flight = true;
         if roster.is_at_rest() {

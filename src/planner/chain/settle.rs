@@ -1,0 +1,77 @@
+//! An owner writes its StatefulSets one by one, in any order. A revision opens only once they have stopped changing.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::{
+    planner::{
+        objects::Claim,
+        protocol::{Asking, Observed, Stall, Turn, Wait},
+        render::Target,
+        step::{Context, StepState},
+    },
+    resource::{Digest, RolloutChain, RolloutChainStatus, Settle},
+};
+
+/// Each step's target. That of a reference is the pod template that it has now, or last had.
+pub(super) fn targets(chain: &RolloutChain, observed: &Observed) -> Asking<Vec<Target>> {
+    let mut targets = Target::of_chain(chain);
+    for (_, target) in chain.spec.steps.iter().zip(&mut targets).filter(|(step, _)| step.is_referenced()) {
+        match observed.children.get(&target.name) {
+            None => observed.confirm_child(&target.name)?,
+            Some(child)
+                if child.status.update_revision.is_empty() || matches!(child.claim_for(chain), Claim::Other(_)) => {}
+            Some(child) => *target = Target::referenced(target.name.clone(), &child.status.update_revision),
+        }
+    }
+    Ok(targets)
+}
+
+/// Starts the wait again on any change, and ends it once it has run its time.
+///
+/// A new generation waits too. It may be part of a release whose other objects are still to come.
+pub(super) fn catch_up(
+    chain: &RolloutChain,
+    observed: &Observed,
+    targets: &[Target],
+    status: &mut RolloutChainStatus,
+    now: Timestamp,
+) -> Asking<()> {
+    let Some(length) = chain.spec.settle() else {
+        status.settle = None;
+        return Ok(());
+    };
+    let digest = Digest::of([chain.generation().to_be_bytes().as_slice(), &Target::digest_of_set(targets).bytes()]);
+    let known = status.settle.take().filter(|settle| settle.digest == digest);
+    let until = known.map_or(Some(now.checked_add(length).unwrap_or(Timestamp::MAX)), |settle| settle.until);
+    let mut is_over = until.is_some_and(|until| until <= now);
+    for reference in chain.spec.steps.iter().filter_map(|step| step.workload_ref.as_ref()) {
+        if is_over {
+            // The cache may be behind, and so may the status that names the template.
+            observed.confirm_child(&reference.name)?;
+            is_over = observed.children.get(&reference.name).is_none_or(|child| child.is_observed() || child.deleting);
+        }
+    }
+    status.settle = Some(Settle { digest, until: until.filter(|_| !is_over) });
+    Ok(())
+}
+
+/// The chain's turn while it waits.
+pub(super) fn waiting(cx: Context, steps: &[StepState]) -> Option<Turn> {
+    let until = cx.settling_until?;
+    let is_unobserved =
+        |step: &&StepState| step.spec.is_referenced() && step.child.is_some_and(|child| !child.is_observed());
+    let Some(step) = steps.iter().find(is_unobserved).filter(|_| until <= cx.now) else {
+        return Some(Turn::new(None, Wait::Settling(until)));
+    };
+    let why = Wait::Unobserved(step.target.name.clone());
+    Some(if wake(cx).is_some() { Turn::new(None, why) } else { Turn::new(None, Stall::Deadline(why)) })
+}
+
+/// When the wait ends, or else misses its deadline.
+pub(crate) fn wake(cx: Context) -> Option<Duration> {
+    let until = cx.settling_until?;
+    let end = if until > cx.now { until } else { until.checked_add(cx.chain.deadline(None)).ok()? };
+    Duration::try_from(end.duration_since(cx.now)).ok().filter(|left| !left.is_zero())
+}

@@ -1,0 +1,75 @@
+//! All that we write to a referenced StatefulSet: our marks, its partition, and the annotation of `restartAt`.
+//!
+//! It is a merge patch. An apply would take with it whatever an earlier apply of ours had set.
+
+use serde_json::{Map, Value, json};
+
+use crate::{
+    planner::objects::{Child, HOLD, Identity, Stamp},
+    resource::keys,
+};
+
+/// One write to a referenced StatefulSet.
+#[derive(Clone, Debug)]
+pub struct Hold {
+    /// The copy that it was decided on.
+    pub child: Identity,
+    /// The chain's name.
+    pub chain: String,
+    /// The step's name.
+    pub step: String,
+    /// None under OnDelete.
+    pub partition: Option<i32>,
+    /// Why.
+    pub purpose: Purpose,
+}
+
+/// What a write to a referenced StatefulSet is for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The chain takes hold of it.
+    Take,
+    /// Its turn is over, or its template has changed in its turn.
+    HoldAgain,
+    /// Someone has lifted the hold.
+    PutBack,
+    /// Its pod template gets this `restartAt`.
+    Restart(String),
+    /// Its turn begins, as this says.
+    Start(Stamp),
+    /// This pod goes, or all that are left.
+    LetGo(Option<String>),
+    /// It leaves the chain.
+    Lift,
+}
+
+impl Hold {
+    /// Under the largest partition.
+    pub(crate) fn new(child: &Child, chain: &str, step: &str, purpose: Purpose) -> Self {
+        let partition = (!child.is_on_delete()).then_some(HOLD);
+        Self { child: child.id.clone(), chain: chain.into(), step: step.into(), partition, purpose }
+    }
+
+    pub(crate) fn at(self, partition: i32) -> Self {
+        Self { partition: self.partition.and(Some(partition)), ..self }
+    }
+
+    /// The merge patch, refused if the StatefulSet has changed.
+    pub fn patch(&self) -> Value {
+        let labels = json!({keys::CHAIN: self.chain, keys::STEP: self.step, keys::REFERENCED: "true"});
+        let mut metadata =
+            Map::from_iter([("resourceVersion".into(), json!(self.child.version.0)), ("labels".into(), labels)]);
+        let mut spec = Map::new();
+        if let Some(partition) = self.partition {
+            spec.insert("updateStrategy".into(), json!({"rollingUpdate": {"partition": partition}}));
+        }
+        match &self.purpose {
+            Purpose::Start(stamp) => _ = metadata.insert("annotations".into(), json!(stamp.annotations())),
+            Purpose::Restart(time) => {
+                spec.insert("template".into(), json!({"metadata": {"annotations": {keys::RESTARTED_AT: time}}}));
+            }
+            _ => {}
+        }
+        json!({"metadata": metadata, "spec": spec})
+    }
+}

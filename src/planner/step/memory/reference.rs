@@ -1,0 +1,40 @@
+//! The transitions of a step whose StatefulSet someone else writes.
+
+use super::Memory;
+use crate::{
+    planner::objects::{Child, HOLD},
+    resource::Settings,
+};
+
+impl Memory {
+    pub(in crate::planner::step) fn note_driver(&mut self, is_referenced: bool) {
+        let ledger = &mut self.0.ledger;
+        ledger.reference = is_referenced.then(|| ledger.reference.take().unwrap_or_default());
+        if is_referenced {
+            // These are about a template of ours.
+            (ledger.partition, ledger.baseline, ledger.checked) = (None, None, None);
+        }
+    }
+
+    pub(in crate::planner::step) fn note_inspection(&mut self, child: &Child, settings: Settings) {
+        if let Some(known) = &mut self.0.ledger.reference {
+            known.settings = settings;
+            if !child.status.update_revision.is_empty() {
+                known.revision.clone_from(&child.status.update_revision);
+            }
+        }
+    }
+
+    /// From now on, a lower partition is someone else's doing.
+    pub(in crate::planner::step) fn note_hold(&mut self, child: &Child) {
+        if let Some(known) = &mut self.0.ledger.reference {
+            known.is_held =
+                !child.is_on_delete() && (known.is_held || child.partition() == HOLD && child.chain.is_some());
+        }
+    }
+
+    /// We lower the partition, or the StatefulSet is another.
+    pub(super) fn forget_hold(&mut self) {
+        self.0.ledger.reference.iter_mut().for_each(|known| known.is_held = false);
+    }
+}

@@ -1,0 +1,115 @@
+//! The driver for a StatefulSet that someone else writes: we hold its pods back by the partition, and lower that in its turn.
+//!
+//! Its target is whatever pod template it has. Our write for a target is the stamp that begins its turn.
+
+use std::{borrow::Cow, sync::Arc};
+
+use super::{
+    owned::Order,
+    state::{Side, StepState},
+};
+use crate::{
+    planner::{
+        objects::{Child, HOLD, Pod, Roster},
+        protocol::{Action, Asking, Fight, Stall, Turn, Wait},
+        render::{Hold, Purpose},
+    },
+    resource::Settings,
+};
+
+impl<'a> StepState<'a> {
+    /// Reads the whole object when it is new to us or its template has changed, and never at rest.
+    pub(super) fn inspect(&mut self, child: &Child) -> Asking<()> {
+        let known = self.memory.reference.clone().unwrap_or_default();
+        if known.revision == child.status.update_revision && child.chain.is_some() && self.restart_due().is_none() {
+            return Ok(());
+        }
+        let inspection = self.cx.observed.inspection(child)?;
+        self.memory.note_inspection(child, inspection.settings.clone());
+        self.hindrance = inspection.hindrance.clone().filter(|_| child.chain.is_none() && !known.is_held);
+        Ok(())
+    }
+
+    /// Its template's settings, from whoever writes that.
+    pub(super) fn settings(&self) -> Settings {
+        self.memory.reference.as_ref().map_or_else(|| self.target.settings(), |known| known.settings.clone())
+    }
+
+    /// Its turn may have to come again: the owner has gone back to the template of its last, or it was skipped at a stop.
+    pub(super) fn find_held_pods(&mut self, child: &'a Arc<Child>) -> Asking<()> {
+        let is_doubtful = child.partition() > 0 && child.is_observed() && child.may_have_outdated_pods();
+        if is_doubtful && self.was_given_target() && !self.is_paced() {
+            let pods = Cow::Borrowed(self.cx.observed.pods(child)?);
+            self.has_held_pods = Roster::new(child.clone(), pods, 0, None).has_pods_left();
+        }
+        Ok(())
+    }
+
+    /// Whether pods are kept from the owner's template, for its turn or for a gate.
+    pub fn is_held_back(&self) -> bool {
+        let is_behind = self.child.is_some_and(|child| child.may_have_outdated_pods());
+        self.spec.is_referenced() && is_behind && (!self.carries_target() || self.is_pacing())
+    }
+
+    /// Begins its turn.
+    pub(super) fn open(&self, order: Order) -> Turn {
+        // A copy that the controller has not seen may have a newer template than its status names.
+        let Some(child) = self.child.filter(|child| child.is_observed()) else { return self.await_pods(None) };
+        let gated = self.gates_owed(Side::Exit).next().is_some() || self.is_paced() && !self.was_done_with_target();
+        let hold = self.hold(child, Purpose::Start(self.stamp(self.target.digest, gated, order)));
+        let hold = if child.may_have_outdated_pods() && !self.is_paced() { hold.at(0) } else { hold };
+        self.turn(Wait::Holding(self.target.name.clone())).doing(Action::Hold(Box::new(hold)))
+    }
+
+    pub(super) fn move_hold(&self, partition: i32, pod: Option<&Pod>) -> Option<Action> {
+        let purpose =
+            if partition == HOLD { Purpose::PutBack } else { Purpose::LetGo(pod.map(|pod| pod.id.name.clone())) };
+        Some(Action::Hold(Box::new(self.hold(self.child?, purpose).at(partition))))
+    }
+
+    /// The hold that cannot wait for anything, since pods may be changing out of turn.
+    pub fn urgent_hold(&self) -> Option<Turn> {
+        let child =
+            self.child.filter(|child| self.spec.is_referenced() && !child.deleting && self.hindrance.is_none())?;
+        if !child.is_written_by_others() {
+            // It had a template in this chain, and its fields and owner reference would get in its new owner's way.
+            return Some(
+                Turn::new(None, Wait::Holding(child.id.name.clone())).doing(Action::Release(child.id.clone())),
+            );
+        }
+        let was_held = self.memory.reference.as_ref().is_some_and(|known| known.is_held);
+        let is_open = !child.is_on_delete() && child.partition() != HOLD;
+        let purpose = match self.restart_due() {
+            _ if is_open && was_held => Purpose::PutBack,
+            _ if child.chain.is_none() => Purpose::Take,
+            Some(time) if !self.cx.chain.spec.suspend => Purpose::Restart(time.clone()),
+            _ if is_open && !self.was_given_target() => Purpose::HoldAgain,
+            _ => return None,
+        };
+        if let Some((Fight { edits, rounds, .. }, until)) = self.truce() {
+            return Some(self.turn(Stall::KeepsLifting { edits: edits.clone(), rounds: *rounds, until }));
+        }
+        Some(self.holding(child, purpose))
+    }
+
+    /// The hold after its turn, which comes behind the hand-off.
+    pub fn due_hold(&self) -> Option<Turn> {
+        let child =
+            self.child.filter(|child| self.spec.is_referenced() && !child.is_on_delete() && child.chain.is_some())?;
+        (child.partition() != HOLD && self.readiness.is_ok() && self.truce().is_none())
+            .then(|| self.holding(child, Purpose::HoldAgain))
+    }
+
+    fn restart_due(&self) -> Option<&'a String> {
+        let present = self.memory.reference.as_ref().and_then(|known| known.settings.restart_at.as_ref());
+        self.cx.chain.spec.restart_at.as_ref().filter(|wanted| Some(*wanted) != present)
+    }
+
+    fn holding(&self, child: &Child, purpose: Purpose) -> Turn {
+        Turn::new(None, Wait::Holding(child.id.name.clone())).doing(Action::Hold(Box::new(self.hold(child, purpose))))
+    }
+
+    fn hold(&self, child: &Child, purpose: Purpose) -> Hold {
+        Hold::new(child, self.cx.chain.name(), &self.spec.name, purpose)
+    }
+}

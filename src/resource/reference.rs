@@ -1,0 +1,63 @@
+//! Steps whose StatefulSet someone else writes: `workloadRef`.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{digest::Digest, schema::DNS_LABEL, status::is_default};
+
+/// A StatefulSet in the chain's namespace that someone else writes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadRef {
+    /// Its name.
+    #[schemars(length(min = 1, max = 52), regex(pattern = DNS_LABEL))]
+    pub name: String,
+    /// apps/v1, if given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("enum" = ["apps/v1"]))]
+    pub api_version: Option<String>,
+    /// StatefulSet, if given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("enum" = ["StatefulSet"]))]
+    pub kind: Option<String>,
+}
+
+/// The wait for an owner to finish writing its StatefulSets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Settle {
+    /// A hash of the chain's generation and the referenced pod templates, as they were last seen.
+    pub digest: Digest,
+    /// When they will have been unchanged for long enough. Absent once they have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+}
+
+/// What we remember of a referenced StatefulSet.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Reference {
+    /// Its `updateRevision`, which names its pod template. This outlives it, so that its deletion is no new revision.
+    pub revision: String,
+    /// It was last seen under the largest partition, and we have not lowered that since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_held: bool,
+    /// What it had at that revision.
+    #[serde(flatten)]
+    pub settings: Settings,
+}
+
+/// The fields of a referenced StatefulSet that decisions need and the cache does not hold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Settings {
+    /// Our restart annotation on its pod template.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart_at: Option<String>,
+    /// Its `minReadySeconds`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_ready_seconds: i32,
+    /// Its `podManagementPolicy` is Parallel.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_parallel: bool,
+}
