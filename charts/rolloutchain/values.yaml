@@ -36,6 +36,11 @@ crd:
   # The CRD is upgraded with the release and outlives it. Turn off in all releases but one.
   install: true
 
+# Refuses a write that changes the template of a held StatefulSet and lifts its hold.
+admissionPolicy:
+  # It is cluster-wide, so null means on unless watchNamespace is set.
+  enabled: null
+
 rbac:
   # The operator's roles and bindings.
   create: true
@@ -96,6 +101,8 @@ metrics:
     stalledFor: 2m
     # How long a step may run, approvals and soaks aside.
     slowStepSeconds: 3600
+    # How long a referenced StatefulSet's pods may be kept from its template, whatever the cause.
+    heldBackSeconds: 86400
     # Where you serve docs/on-call.md.
     runbookUrl: docs/on-call.md
   # A ConfigMap for Grafana's sidecar.

@@ -46,6 +46,11 @@ nameReference:
     version: v1
     fieldSpecs:
       - {kind: RolloutChain, path: spec/steps/template/spec/serviceName}
+  - kind: StatefulSet
+    group: apps
+    version: v1
+    fieldSpecs:
+      - {kind: RolloutChain, path: spec/steps/workloadRef/name}
   - kind: StorageClass
     group: storage.k8s.io
     version: v1

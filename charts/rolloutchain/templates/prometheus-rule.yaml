@@ -34,6 +34,14 @@ spec:
           annotations:
             summary: "Step {{ $step }} of chain {{ $chain }} is running unusually long"
             runbook_url: {{ print $rule.runbookUrl "#rolloutchainstepslow" | quote }}
+        - alert: RolloutChainTemplateHeldBack
+          # Its owner reads a held StatefulSet as finished, so nothing else says so.
+          expr: time() - min by (namespace, chain, step) (rolloutchain_step_held_timestamp_seconds{ {{- $job }}}) > {{ int ($rule.heldBackSeconds | default 86400) }}
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "Step {{ $step }} of chain {{ $chain }} has long been kept from its new template"
+            runbook_url: {{ print $rule.runbookUrl "#rolloutchaintemplateheldback" | quote }}
         - alert: RolloutChainReconcilesFailing
           # With its watches down it has nothing to reconcile, so that no reconcile fails.
           expr: |
