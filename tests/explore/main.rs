@@ -10,6 +10,7 @@ mod conformance;
 mod judge;
 mod moves;
 mod operator;
+mod owner;
 mod rule;
 mod stateful_set;
 mod template;

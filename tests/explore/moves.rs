@@ -19,6 +19,8 @@ pub struct Setup {
     pub prune: bool,
     pub parallel: bool,
     pub creates_together: bool,
+    /// Every step has a `workloadRef`.
+    pub referenced: bool,
     /// For each kind of gate, in the order they run, the step that has it.
     pub gates_at: [Option<usize>; 5],
     pub paced: Option<Paced>,
@@ -81,6 +83,11 @@ pub enum Move {
         orphan: bool,
     },
     EditChildByHand(usize, Change),
+    /// The owner applies this step's manifest now.
+    OwnerWrites {
+        step: usize,
+        lifts_hold: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -135,6 +142,7 @@ pub enum Lag {
     ChildCache,
     ChainCache,
     Operator,
+    Owner,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
@@ -151,13 +159,24 @@ pub enum Fault {
 pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
     let sometimes = || prop::bool::weighted(0.25);
     let gates = prop::array::uniform(prop::option::weighted(0.15, 0..STEPS.len()));
-    let switches =
-        (prop::bool::weighted(0.8), sometimes(), prop::bool::weighted(0.35), sometimes(), sometimes(), sometimes());
+    let switches = (
+        prop::bool::weighted(0.8),
+        sometimes(),
+        prop::bool::weighted(0.35),
+        sometimes(),
+        sometimes(),
+        sometimes(),
+        prop::bool::weighted(0.2),
+    );
     let stop = prop::option::weighted(0.6, (select(&[1, 1, 2, 3][..]), select(StopGate::VARIANTS)));
     let paced = (0..2_usize, any::<bool>(), stop, any::<bool>(), select(&[1, 1, 2][..]))
         .prop_map(|(step, on_delete, stop, hooks, most_down)| Paced { step, on_delete, stop, hooks, most_down });
     let setup = (switches, gates, prop::option::weighted(0.4, paced)).prop_map(
-        |((starts_rolled_out, hold_while_degraded, rollback, prune, parallel, creates_together), gates_at, paced)| {
+        |(
+            (starts_rolled_out, hold_while_degraded, rollback, prune, parallel, creates_together, referenced),
+            gates_at,
+            paced,
+        )| {
             Setup {
                 starts_rolled_out,
                 hold_while_degraded,
@@ -165,6 +184,7 @@ pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
                 prune,
                 parallel,
                 creates_together,
+                referenced,
                 gates_at,
                 paced,
             }
@@ -189,7 +209,16 @@ pub fn any_change() -> impl Strategy<Value = Change> {
 fn any_move() -> impl Strategy<Value = Move> {
     let step = || 0..STEPS.len();
     let lag = select(
-        &[Lag::None, Lag::None, Lag::Controller, Lag::Kubelet, Lag::ChildCache, Lag::ChainCache, Lag::Operator][..],
+        &[
+            Lag::None,
+            Lag::None,
+            Lag::Controller,
+            Lag::Kubelet,
+            Lag::ChildCache,
+            Lag::ChainCache,
+            Lag::Operator,
+            Lag::Owner,
+        ][..],
     );
     let by_hand = select(&[Change::Image("v3"), Change::Image("crash"), Change::Replicas(3), Change::Replicas(1)][..]);
     let edit = prop_oneof![
@@ -221,6 +250,7 @@ fn any_move() -> impl Strategy<Value = Move> {
         2 => select(Hooks::VARIANTS).prop_map(Move::Hooks),
         2 => select(Answer::VARIANTS).prop_map(Move::Prometheus),
         2 => prop::option::weighted(0.6, select(Refused::VARIANTS)).prop_map(Move::Refuse),
+        5 => (step(), prop::bool::weighted(0.3)).prop_map(|(step, lifts_hold)| Move::OwnerWrites { step, lifts_hold }),
         2 => Just(Move::StatusLost),
         2 => (step(), any::<bool>()).prop_map(|(step, orphan)| Move::DeleteChild { step, orphan }),
         2 => (step(), by_hand).prop_map(|(step, change)| Move::EditChildByHand(step, change)),

@@ -4,15 +4,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Cached, CheckResult, Child, Fact, Identity, Job, JobState, Pass, Plan, Question, Receipts, Refusal,
-    RolloutChain,
+    Action, Cached, CheckResult, Child, Fact, Identity, Inspection, Job, JobState, Pass, Plan, Pod, Question, Receipts,
+    Refusal, RolloutChain,
 };
 
 use crate::{
     cluster::{Cluster, untouched_fields},
     moves::{Answer, Fault, Refused},
     rule::{Rule, Verdict, require},
-    stateful_set::identity,
+    stateful_set::{Set, identity},
     template::Template,
     trace,
     world::World,
@@ -170,9 +170,9 @@ impl World {
 
 fn is_of_kind(action: &Action, refused: Refused) -> bool {
     match refused {
-        Refused::Apply => matches!(action, Action::Apply(_) | Action::SetPartition(..)),
+        Refused::Apply => matches!(action, Action::Apply(_) | Action::SetPartition(..) | Action::Hold(_)),
         Refused::DryRun => matches!(action, Action::Ask(Question::DryRun(_))),
-        Refused::ListPods => matches!(action, Action::Ask(Question::Pods(_))),
+        Refused::ListPods => matches!(action, Action::Ask(Question::Pods(_) | Question::PodMetadata(_))),
         Refused::DeletePod => matches!(action, Action::DeletePod { .. } | Action::ReplacePod { .. }),
         Refused::DeleteJob => matches!(action, Action::DeleteJob(_)),
         Refused::CreateArchive => matches!(action, Action::CreateArchive(_)),
@@ -187,6 +187,17 @@ fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
         Question::Pods(child) => {
             let pods = cluster.sets.get(&child.id.name).into_iter().flat_map(|set| set.pods.values().cloned());
             Fact::Pods(child.id.name.clone(), pods.collect())
+        }
+        Question::PodMetadata(child) => {
+            let pods = cluster.sets.get(&child.id.name).into_iter().flat_map(|set| set.pods.values().cloned());
+            Fact::PodMetadata(
+                child.id.name.clone(),
+                pods.map(|pod| Pod { ready: false, trouble: None, ..pod }).collect(),
+            )
+        }
+        Question::Inspect(name) => {
+            let inspect = |set: &Set| Inspection::plain(set.is_referenced, set.spec.parallel);
+            Fact::Inspection(name.clone(), cluster.sets.get(name).map(inspect).unwrap_or_default())
         }
         Question::Jobs => Fact::Jobs(cluster.jobs.values().cloned().collect()),
         Question::PodFailure(child) => Fact::PodFailure(child.name.clone(), None),
@@ -224,6 +235,7 @@ fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
         Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
             live(&manifest.target.name) == manifest.base.as_ref()
         }
+        Action::Hold(hold) => is_live(&hold.child),
         Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => is_live(child),
         Action::DeletePod { child, pod } | Action::ReplacePod { child, pod, .. } => {
             cluster.sets.get(child).is_some_and(|set| set.pods.values().any(|live| live.id == *pod))
@@ -259,6 +271,7 @@ fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
                 set.mark(Some(&manifest.marks));
             })?)
         }
+        Action::Hold(hold) => Fact::Applied(cluster.change_set(&hold.child.name, |set| set.hold(hold))?),
         Action::Mark(child, marks) => {
             Fact::Child(child.name.clone(), cluster.change_set(&child.name, |set| set.mark(Some(marks))))
         }
@@ -318,6 +331,10 @@ fn describe(action: &Action) -> String {
         }
         Action::SetPartition(manifest, _) => {
             format!("lowers the partition of {} to {:?}", manifest.target.name, manifest.partition())
+        }
+        Action::Hold(hold) => {
+            let purpose = format!("{:?}", hold.purpose);
+            format!("sets the partition of {} to {:?}: {purpose:.24}", hold.child.name, hold.partition)
         }
         Action::ReplacePod { pod, .. } => format!("replaces pod {}", pod.name),
         Action::CreateJob(hook) => format!("creates Job {}", hook.name),

@@ -73,6 +73,14 @@ pub enum Rule {
     PodHooks,
     /// Under `creation: Together`, a new step does not wait for another to turn ready.
     Together,
+    /// A referenced StatefulSet gets no template and no owner reference, and is never deleted.
+    HandsOff,
+    /// No pod goes for an owner's template until that has stood for `settle`.
+    Settled,
+    /// A referenced StatefulSet is held whenever it is not its turn.
+    HeldAtRest,
+    /// References leave their chain one after another, and none stays held.
+    Leaving,
 }
 
 static APPLIED: [AtomicU64; Rule::VARIANTS.len()] = [const { AtomicU64::new(0) }; Rule::VARIANTS.len()];

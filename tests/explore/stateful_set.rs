@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use rolloutchain::internals::{Child, Controller, Counters, Identity, Marks, Pod, Strategy, Trouble, Version};
+use rolloutchain::internals::{
+    Child, Controller, Counters, Hold, Identity, Marks, Pod, Purpose, Strategy, Trouble, Version,
+};
 
 use crate::template::{Template, works};
 
@@ -14,6 +16,8 @@ pub struct Set {
     pub spec: Template,
     /// The template's own partition, which the live one is above while the operator holds pods back.
     pub floor: Option<i32>,
+    /// It has the label for a `workloadRef`.
+    pub is_referenced: bool,
     pub pods: BTreeMap<i32, Pod>,
     /// Its pod with this ordinal is down, whatever it runs.
     pub failing: Option<i32>,
@@ -37,6 +41,7 @@ impl Set {
             child: Child { id, ..Child::default() },
             spec,
             floor: spec.partition,
+            is_referenced: false,
             pods: BTreeMap::new(),
             failing: None,
         };
@@ -51,7 +56,17 @@ impl Set {
         self.child.strategy = spec.partition.map_or(Strategy::OnDelete, Strategy::Partitioned);
     }
 
+    pub fn hold(&mut self, hold: &Hold) {
+        self.set_spec(Template { partition: hold.partition, ..self.spec });
+        (self.child.chain, self.child.step, self.is_referenced) =
+            (Some(hold.chain.clone()), Some(hold.step.clone()), true);
+        if let Purpose::Start(stamp) = &hold.purpose {
+            self.child.stamp = Some(stamp.clone());
+        }
+    }
+
     pub fn mark(&mut self, marks: Option<&Marks>) {
+        self.is_referenced &= marks.is_some();
         let child = &mut self.child;
         (child.chain, child.step) = marks.map(|marks| (marks.chain.clone(), marks.step.clone())).unzip();
         child.stamp = marks.map(|marks| marks.stamp.clone());
@@ -106,6 +121,10 @@ impl Set {
 
     pub fn delete_pod(&mut self, ordinal: i32) {
         self.pods.entry(ordinal).and_modify(|pod| pod.terminating = true);
+    }
+
+    pub fn delete_broken_pods(&mut self) {
+        self.pods.values_mut().filter(|pod| !works(&pod.revision)).for_each(|pod| pod.terminating = true);
     }
 
     /// One sync of the controller. Under OrderedReady it waits on an unready pod, whatever its template.

@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeMap};
 
-use rolloutchain::internals::{Digest, Json};
+use rolloutchain::internals::{Digest, Json, Step};
 use serde_json::{Value, json};
 
 /// `crash` is in a crash loop, `unready` runs and never turns ready, and the API server refuses `invalid`.
@@ -33,6 +33,14 @@ impl Template {
     /// The template that this spec was made from.
     pub fn of(spec: &Json) -> Self {
         KNOWN.with_borrow(|(_, templates)| templates[&spec.digest()])
+    }
+
+    pub fn of_step(step: &Step) -> Self {
+        Self::of(&step.template.as_ref().unwrap().spec)
+    }
+
+    pub fn give_to(self, step: &mut Step) {
+        step.template.get_or_insert_default().spec = self.spec();
     }
 
     pub fn spec(self) -> Json {

@@ -2,14 +2,14 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
 use rolloutchain::internals::{
-    Approval, Check, ConditionType, Creation, Duration, Gate, OnFailure, PodCount, Pods, RolloutChain,
+    Approval, Check, ConditionType, Creation, Duration, Gate, OnFailure, Phase, PodCount, Pods, RolloutChain,
     RolloutChainStatus, Step, StepPhase, Stop, keys,
 };
 use serde_json::{from_value, json};
 
 use crate::{
     moves::{Edit, STEPS, Setup, StopGate},
-    stateful_set::leader_labels,
+    stateful_set::{Set, leader_labels},
     template::{Change, Image, Template, works},
     world::World,
 };
@@ -21,14 +21,14 @@ fn step(setup: Setup, index: usize, image: Image) -> Step {
     let has = |gate| setup.place_of(gate) == Some(index);
     thread_local!(static PLAIN: Step = from_value(json!({"name": "", "template": {"spec": {}}})).unwrap());
     let mut plain = PLAIN.with(Step::clone);
-    plain.template.spec = Template { image, parallel: setup.parallel, ..Template::FIRST }.spec();
+    Template { image, parallel: setup.parallel, ..Template::FIRST }.give_to(&mut plain);
     let soak = Duration(std::time::Duration::from_secs(SOAK.unsigned_abs()));
     let job = || Template::FIRST.spec();
     // The query is the StatefulSet's name, so that the judge can tell whose it is.
     let check = || Check { name: "check".into(), query: format!("db-{}", STEPS[index]) };
     if let Some(paced) = setup.paced.filter(|paced| paced.step == index) {
         let partition = (!paced.on_delete).then_some(0);
-        plain.template.spec = Template { replicas: 3, partition, ..Template::of(&plain.template.spec) }.spec();
+        Template { replicas: 3, partition, ..Template::of_step(&plain) }.give_to(&mut plain);
         let hook = || paced.hooks.then(job);
         plain.pods = Some(Pods { before: hook(), after: hook(), ..Pods::default() });
         plain.canary.extend(paced.stop.map(|(pods, gate)| Stop {
@@ -54,7 +54,7 @@ fn step(setup: Setup, index: usize, image: Image) -> Step {
 
 /// The API server refuses `last` and `maxUnavailable` under RollingUpdate.
 fn fit_pods_to_strategy(setup: Setup, step: &mut Step) {
-    let is_on_delete = Template::of(&step.template.spec).partition.is_none();
+    let is_on_delete = Template::of_step(step).partition.is_none();
     if let (Some(pods), Some(paced)) = (&mut step.pods, setup.paced) {
         let leader = LabelSelector { match_labels: Some(leader_labels()), ..LabelSelector::default() };
         (pods.last, pods.max_unavailable) = is_on_delete.then_some((leader, paced.most_down)).unzip();
@@ -69,22 +69,20 @@ pub fn first_chain(setup: Setup) -> RolloutChain {
     chain.spec.steps = (0..3).map(|index| step(setup, index, "v1")).collect();
     (chain.spec.hold_while_degraded, chain.spec.prune) = (setup.hold_while_degraded, setup.prune);
     chain.spec.creation = setup.creates_together.then_some(Creation::Together);
-    chain.spec.on_failure = if setup.rollback { OnFailure::Rollback } else { OnFailure::Halt };
+    chain.spec.on_failure = if setup.rollback && !setup.referenced { OnFailure::Rollback } else { OnFailure::Halt };
     chain
 }
 
 impl World {
     pub fn edit(&mut self, edit: Edit) {
-        let Some(old) = self.cluster.chain.clone().filter(|chain| chain.metadata.deletion_timestamp.is_none()) else {
-            return;
-        };
-        let (mut chain, status) = (RolloutChain::clone(&old), old.status.clone().unwrap_or_default());
+        let Some(old) = self.cluster.chain.clone() else { return };
+        let (mut chain, status) = (self.owner.with_templates(&old), old.status.clone().unwrap_or_default());
         let annotations = chain.metadata.annotations.get_or_insert_default();
         let steps = &mut chain.spec.steps;
         let position = |index: usize| old.spec.steps.iter().position(|step| step.name == STEPS[index]);
         let setup = self.setup;
         let alter = |step: &mut Step, change: Change| {
-            step.template.spec = change.applied_to(Template::of(&step.template.spec)).spec();
+            change.applied_to(Template::of_step(step)).give_to(step);
             fit_pods_to_strategy(setup, step);
         };
         match edit {
@@ -111,7 +109,12 @@ impl World {
             Edit::Retry => drop(annotations.insert(keys::RETRY.into(), self.cluster.next_version().to_string())),
             Edit::Delete => chain.metadata.deletion_timestamp = Some(Time(self.cluster.now)),
         }
-        self.judge.overrides.extend(annotations.iter().map(|(key, value)| (key.clone(), value.clone())));
+        let annotations = annotations.clone();
+        let mut chain = self.owner.take_templates(chain);
+        if old.is_deleting() {
+            return;
+        }
+        self.judge.overrides.extend(annotations.clone());
         let is_new_generation = chain.spec != old.spec || chain.metadata.deletion_timestamp.is_some();
         if is_new_generation || annotations.iter().any(|(key, value)| old.annotation(key) != Some(value)) {
             chain.metadata.generation = Some(old.generation() + i64::from(is_new_generation));
@@ -127,7 +130,7 @@ impl World {
             else {
                 continue;
             };
-            let template = Template::of(&step.template.spec);
+            let template = self.owner.template_of(step);
             // Below a partition, a pod comes back on the current revision however often it is deleted.
             let current = self.cluster.sets.get(&format!("db-{name}")).map(|set| &set.child.status.current_revision);
             if template.partition > Some(0) && current.is_some_and(|current| !current.is_empty() && !works(current)) {
@@ -145,6 +148,10 @@ impl World {
             return self.edit(Edit::Retry);
         }
         self.edit(Edit::Approve);
+        if status.phase == Some(Phase::Terminating) {
+            // A StatefulSet that has left its chain is stuck on a broken pod like any other.
+            self.cluster.sets.values_mut().for_each(Set::delete_broken_pods);
+        }
         for step in &status.steps {
             let Some(set) = self.cluster.sets.get_mut(&step.stateful_set) else { continue };
             let is_not_restored =

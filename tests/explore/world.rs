@@ -10,6 +10,7 @@ use crate::{
     judge::Judge,
     moves::{Answer, Edit, Fault, Hooks, Lag, Move, STEPS, Setup},
     operator::Operator,
+    owner::Owner,
     rule::{Rule, Verdict, require},
     template::Change,
     user::{DEADLINE, first_chain},
@@ -26,6 +27,7 @@ pub struct World {
     pub setup: Setup,
     pub cluster: Cluster,
     pub operator: Operator,
+    pub owner: Owner,
     pub judge: Judge,
     pub late_status: Option<(Action, Arc<RolloutChain>)>,
     pub writes: usize,
@@ -35,13 +37,15 @@ pub struct World {
 impl World {
     fn new(setup: Setup, narrate: bool) -> Self {
         let mut cluster = Cluster::default();
-        cluster.store_chain(first_chain(setup));
+        let mut owner = Owner::new(setup.referenced);
+        cluster.store_chain(owner.take_templates(first_chain(setup)));
         let operator = Operator::start(&mut cluster);
         Self {
             setup,
             cluster,
             operator,
-            judge: Judge::new(setup.paced),
+            owner,
+            judge: Judge::new(setup),
             late_status: None,
             writes: 0,
             story: narrate.then(Vec::new),
@@ -152,12 +156,13 @@ impl World {
                 }
             }
             Move::DeleteChild { step, orphan } => self.cluster.remove_set(&name(step), orphan),
+            Move::OwnerWrites { step, lifts_hold } => self.owner.write(&name(step), lifts_hold, &mut self.cluster),
             Move::EditChildByHand(index, change) => {
                 self.judge.note_hand_edit(&name(index));
                 self.cluster.change_set(&name(index), |set| {
                     set.set_spec(change.applied_to(set.spec));
                     // The size is compared by value, and no part of the digest.
-                    if !matches!(change, Change::Replicas(_)) {
+                    if !matches!(change, Change::Replicas(_)) && !self.setup.referenced {
                         set.child.fields.digest = Some(Digest::of(["theirs"]));
                     }
                 });
@@ -169,6 +174,9 @@ impl World {
 
     fn turn(&mut self, lag: Lag) -> Verdict {
         self.cluster.now += SignedDuration::from_millis(70);
+        if lag != Lag::Owner {
+            self.owner.write_next(&mut self.cluster);
+        }
         if lag != Lag::Kubelet {
             self.cluster.run_kubelet();
             self.judge.watch(&self.cluster);

@@ -4,6 +4,7 @@
 
 mod apply;
 mod pace;
+mod references;
 mod rest;
 mod status;
 
@@ -17,10 +18,10 @@ use rolloutchain::internals::{
     Action, Child, Gate, Hook, Identity, JobState, Question, RolloutChain, Scope, Step, Version, keys,
 };
 
-use self::pace::Pace;
+use self::{pace::Pace, references::References};
 use crate::{
     cluster::{Cluster, untouched_fields},
-    moves::{Answer, Paced},
+    moves::{Answer, Setup},
     rule::{Rule, Verdict, require},
     stateful_set::Set,
     template::{Template, works},
@@ -91,6 +92,7 @@ pub struct Judge {
     /// Those of a completed revision. Going back to it needs no gates, even if they were skipped.
     excused: BTreeSet<Release>,
     pace: Option<Pace>,
+    references: Option<References>,
 }
 
 fn name(step: &Step) -> String {
@@ -98,7 +100,7 @@ fn name(step: &Step) -> String {
 }
 
 fn template(step: &Step) -> Template {
-    Template::of(&step.template.spec)
+    Template::of_step(step)
 }
 
 fn release(step: &Step) -> Release {
@@ -115,13 +117,18 @@ fn is_kept(set: &str, write: &Write, cluster: &Cluster) -> bool {
 }
 
 impl Judge {
-    pub fn new(paced: Option<Paced>) -> Self {
-        Self { pace: paced.map(Pace::new), ..Self::default() }
+    pub fn new(setup: Setup) -> Self {
+        Self {
+            pace: setup.paced.map(Pace::new),
+            references: setup.referenced.then(References::default),
+            ..Self::default()
+        }
     }
 
     /// Takes note of the cluster as it is now.
     pub fn watch(&mut self, cluster: &Cluster) {
         self.pace.iter_mut().for_each(|pace| pace.watch(cluster));
+        self.references.iter_mut().for_each(|references| references.watch(cluster));
         for job in cluster.jobs.values().filter(|job| job.state == JobState::Succeeded) {
             if let Some(release) = self.after_hooks.remove(&job.id.name) {
                 self.unfinished.remove(&release.0);
@@ -198,6 +205,9 @@ impl Judge {
                     | Action::CreateJob(_)
             );
             require!(Rule::Suspension, !touches_workload, "a suspended chain writes");
+        }
+        if self.references.is_some() {
+            return self.by_reference(action, chain, cluster);
         }
         self.letting_go(action, chain, cluster)?;
         match action {

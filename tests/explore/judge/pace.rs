@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use rolloutchain::internals::{Action, Gate, Hook, JobState, Pod, RolloutChain, RolloutChainStatus, Scope, Step, keys};
+use rolloutchain::internals::{
+    Action, Gate, Hook, JobState, Pod, Purpose, RolloutChain, RolloutChainStatus, Scope, Step, keys,
+};
 
 use super::{Judge, name, release, template};
 use crate::{
@@ -135,11 +137,21 @@ impl Judge {
                     |pod: &&Pod| partition >= asked.partition && partition.is_some() && spec.updates(pod.ordinal);
                 (spec, set.pods.values().filter(goes).collect())
             }
+            Action::Hold(hold) if hold.child.name == name(step) && hold.purpose != Purpose::Lift => {
+                let spec = Template { partition: hold.partition, ..set.spec };
+                let goes = |pod: &&Pod| {
+                    spec.partition.is_some() && spec.updates(pod.ordinal) && !set.spec.updates(pod.ordinal)
+                };
+                (spec, set.pods.values().filter(goes).collect())
+            }
             _ => return Ok(()),
         };
         let status = chain.status.as_ref().unwrap();
         let is_skipped = self.is_skipped_in(step, status);
-        let is_edited = set.child.fields != untouched_fields() && matches!(action, Action::ReplacePod { .. });
+        // The template can change between the look and the deletion.
+        let is_ours = set.child.fields == untouched_fields()
+            || set.is_referenced && self.references.as_ref().is_some_and(|known| known.has_begun(set));
+        let is_edited = !is_ours && matches!(action, Action::ReplacePod { .. });
         for pod in pods.into_iter().rev().filter(|pod| spec.ordinals().contains(&pod.ordinal)) {
             if pod.terminating || pod.revision == spec.image {
                 continue;

@@ -28,9 +28,13 @@ impl Judge {
     /// After less than a minute.
     pub fn after_rest(&self, cluster: &Cluster) -> Verdict {
         let Some((chain, status)) = at_work(cluster) else { return Ok(()) };
+        if let Some(references) = &self.references {
+            return references.require_holds(chain, cluster);
+        }
         if chain.spec.creation.is_some()
             && status.revision == 1
             && self.forgotten.is_empty()
+            && self.first_ready.is_empty()
             && reason(status) == "WaitingForPods"
         {
             let absent = chain.spec.steps.iter().find(|step| !self.writes.contains_key(&name(step)));
@@ -163,6 +167,9 @@ impl Judge {
     }
 
     pub fn after_deletion(&self, cluster: &Cluster) -> Verdict {
+        for set in cluster.sets.values().filter(|_| self.references.is_some()) {
+            require!(Rule::Leaving, !set.is_held() && !set.is_referenced, "{} stays held", set.child.id.name);
+        }
         for set in cluster.sets.values().filter(|_| !self.writes.is_empty()) {
             let is_released = set.child.chain.is_none() && set.child.controller.is_none();
             require!(Rule::Teardown, is_released, "{} is neither deleted nor released", set.child.id.name);

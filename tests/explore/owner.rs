@@ -1,0 +1,70 @@
+//! The owner of referenced StatefulSets, which writes them one by one, at any time and in any order.
+
+use std::collections::BTreeMap;
+
+use rolloutchain::internals::{Duration, RolloutChain, Step, WorkloadRef};
+
+use crate::{cluster::Cluster, template::Template};
+
+pub const SETTLE: i64 = 2;
+
+/// It has no manifests where the chain has the templates.
+#[derive(Clone, Default)]
+pub struct Owner {
+    is_at_work: bool,
+    manifests: BTreeMap<String, Template>,
+}
+
+impl Owner {
+    pub fn new(is_at_work: bool) -> Self {
+        Self { is_at_work, ..Self::default() }
+    }
+
+    pub fn template_of(&self, step: &Step) -> Template {
+        step.workload_ref.as_ref().map_or_else(|| Template::of_step(step), |set| self.manifests[&set.name])
+    }
+
+    /// The chain with its references spelt out, so that the user edits both kinds alike.
+    pub fn with_templates(&self, chain: &RolloutChain) -> RolloutChain {
+        let mut chain = chain.clone();
+        for step in chain.spec.steps.iter_mut().filter(|step| step.is_referenced()) {
+            self.template_of(step).give_to(step);
+            step.workload_ref = None;
+        }
+        chain
+    }
+
+    /// The other way: the templates become manifests, which are written later.
+    pub fn take_templates(&mut self, mut chain: RolloutChain) -> RolloutChain {
+        for step in chain.spec.steps.iter_mut().filter(|_| self.is_at_work) {
+            let (name, template) = (step.stateful_set("db"), Template::of_step(step));
+            self.manifests.insert(name.clone(), Template { partition: template.partition.and(Some(0)), ..template });
+            (step.template, step.workload_ref) = (None, Some(WorkloadRef { name, api_version: None, kind: None }));
+            chain.spec.settle = Some(Duration(std::time::Duration::from_secs(SETTLE.unsigned_abs())));
+        }
+        chain
+    }
+
+    /// Applies one manifest. That leaves the partition alone, unless it `lifts` the hold.
+    pub fn write(&self, name: &str, lifts: bool, cluster: &mut Cluster) {
+        let Some(manifest) = self.manifests.get(name).filter(|manifest| manifest.image != "invalid") else { return };
+        if !cluster.sets.contains_key(name) {
+            cluster.create_set(name, *manifest);
+        }
+        cluster.change_set(name, |set| {
+            let kept = set.spec.partition.filter(|_| !lifts && manifest.partition.is_some());
+            set.set_spec(Template { partition: kept.or(manifest.partition), ..*manifest });
+            set.floor = manifest.partition;
+        });
+    }
+
+    /// Applies the last manifest that differs from its StatefulSet.
+    pub fn write_next(&self, cluster: &mut Cluster) {
+        let is_due = |(name, manifest): &(&String, &Template)| {
+            manifest.image != "invalid" && cluster.sets.get(*name).is_none_or(|set| set.wanted() != **manifest)
+        };
+        if let Some((name, _)) = self.manifests.iter().rfind(is_due) {
+            self.write(name, false, cluster);
+        }
+    }
+}
