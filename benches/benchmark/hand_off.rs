@@ -14,7 +14,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use serde_json::{Value, json};
 use testbed::{
     Api, Change, Scene, block_on,
-    chains::{CONTAINER, With, chain, renamed, stateful_set},
+    chains::{CONTAINER, With, chain, referring, renamed, stateful_set},
 };
 
 use crate::Shape;
@@ -106,7 +106,25 @@ pub fn set_image(image: &str) -> Value {
 }
 
 pub fn measure(shape: &Shape) {
-    let (ours, bare) = (Scene::with(&two_steps(shape, "v0")), Scene::unattended());
+    compare(shape, &shape.label, |scene, image| scene.apply(&two_steps(shape, image)));
+}
+
+/// With a short `settle`, which comes before a revision and not between its steps.
+pub fn by_reference(shape: &Shape) {
+    compare(shape, "by reference", |scene, image| {
+        for name in ["a", "b"] {
+            scene.apply(&stateful_set(&shape.step(name, image, 1)));
+        }
+        if image == "v0" {
+            scene.apply(&referring(&["a", "b"]).with("spec/settle", "100ms"));
+        }
+    });
+}
+
+fn compare(shape: &Shape, label: &str, update: impl Fn(&Scene, &str)) {
+    let (ours, bare) = (Scene::new(), Scene::unattended());
+    update(&ours, "v0");
+    ours.await_ready();
     for name in ["a", "b"] {
         bare.apply(&stateful_set(&shape.step(name, "v0", 1)));
         bare.await_pod(&format!("db-{name}-0"), "v0", true);
@@ -119,7 +137,7 @@ pub fn measure(shape: &Shape) {
         .map(|round| {
             let image = format!("v{round}");
             (
-                time(&ours, &image, || ours.apply(&two_steps(shape, &image))),
+                time(&ours, &image, || update(&ours, &image)),
                 time(&bare, &image, || bare.patch("statefulset/db-a", &set_image(&image))),
             )
         })
@@ -128,7 +146,7 @@ pub fn measure(shape: &Shape) {
     looping.join().unwrap();
 
     let (operator, floor) = (Quartiles::of(operator), Quartiles::of(floor));
-    println!("hand-off, {}: {operator}, floor {floor}, ratio {:.2}", shape.label, operator.median / floor.median);
+    println!("hand-off, {label}: {operator}, floor {floor}, ratio {:.2}", operator.median / floor.median);
     let requests = ours.requests().split_off(before);
     let per_step = |resource: &str| {
         let count = requests.iter().filter(|request| resource.is_empty() || request.resource == resource).count();

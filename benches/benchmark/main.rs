@@ -1,4 +1,4 @@
-//! Speed and size on the local cluster: `cargo bench [hand-off] [pod-to-pod] [memory] [growth] [failover] [containment]`.
+//! Speed and size on the local cluster: `cargo bench [hand-off] [by-reference] [pod-to-pod] [memory] [growth] [failover] [containment]`.
 //!
 //! docs/figures.md has the method and the results. With `CHART_MANIFESTS` set, some figures are also taken with the
 //! largest StatefulSet in that directory as the template.
@@ -63,6 +63,9 @@ fn main() {
     if wanted("hand-off") {
         shapes.iter().for_each(hand_off::measure);
         hand_off::among_bad_chains(&shapes[0]);
+    }
+    if wanted("by-reference") {
+        hand_off::by_reference(&shapes[0]);
     }
     if wanted("pod-to-pod") {
         pod_to_pod::measure(&shapes[0], 10);

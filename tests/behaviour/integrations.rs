@@ -9,7 +9,7 @@ use crate::{leaving::assert_released, prelude::*};
 
 const SETS: [&str; 2] = ["db-primary", "db-replicas"];
 
-fn helm(scene: &Scene, program: Program, arguments: &str) -> Output {
+pub fn helm(scene: &Scene, program: Program, arguments: &str) -> Output {
     let path = format!("{}:{}", binary("kubectl-rolloutchain").parent().unwrap().display(), env::var("PATH").unwrap());
     let arguments = arguments.replace("CHART", "tests/fixtures/chart");
     run(scene.aim(&mut program.command()).env("PATH", path).current_dir(repository("")).args(arguments.split(' ')), "")

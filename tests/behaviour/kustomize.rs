@@ -263,7 +263,7 @@ fn a_merge_patch_into_a_step_is_stopped_before_it_reorders_or_drops_any() {
     let sets = scene.uids("statefulset");
     let soaking = merged(json!({"name": "b", "soak": "5m"}));
     assert_eq!(soaking["spec"]["steps"], json!([{"name": "b", "soak": "5m"}]));
-    scene.kubectl("apply -f -", &soaking.to_string()).fails_with(1, &["spec.steps[0].template: Required value"]);
+    scene.kubectl("apply -f -", &soaking.to_string()).fails_with(1, &["either a template or a workloadRef"]);
 
     scene.apply(&merged(json!({"name": "b"}).with_spec("replicas", 5)));
     eventually("the chain stalls", || scene.status()["phase"] == "Stalled");
@@ -280,7 +280,7 @@ fn the_examples_in_the_manual_work_as_printed() {
     let results = scripts.map(|script| {
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).current_dir(directory.path()).env("PATH", &path).env("KUBECONFIG", "/dev/null");
-        let step = chain_first(documents(&run(shell.env("KUBERC", "off"), "").ok()))[0]["spec"]["steps"][1].clone();
+        let step = chain_first(documents(&run(shell.env("KUBERC", "off"), "").ok()))[0]["spec"]["steps"][0].clone();
         let (spec, pod) = (&step["template"]["spec"], &step["template"]["spec"]["template"]);
         json!([pod["metadata"]["labels"]["env"], pod["spec"]["containers"][0]["image"], spec["replicas"], step["soak"]])
     });

@@ -60,3 +60,33 @@ fn each_charts_statefulsets_are_created_and_updated_in_order() {
         roll_to(&scene, &chain, "v2");
     }
 }
+
+#[test]
+#[ignore = "needs CHART_MANIFESTS"]
+fn each_charts_statefulsets_are_updated_in_order_by_reference() {
+    for file in manifests() {
+        let scene = Scene::new();
+        let sets = prepare(&scene, &scene.read(&fs::read_to_string(file).unwrap()));
+        let write = |image: &str| {
+            for set in sets.iter().rev().cloned() {
+                scene.apply(
+                    &set.with("metadata/namespace", Value::Null).with(&format!("spec/{CONTAINER}/image"), image),
+                );
+            }
+        };
+        let step = |set: &Value| {
+            let pods = (set["spec"]["updateStrategy"]["type"] == "OnDelete")
+                .then(|| json!({"last": {"matchLabels": {"vault-active": "true"}}}));
+            json!({"name": set["metadata"]["name"], "workloadRef": {"name": set["metadata"]["name"]}})
+                .with("pods", pods)
+        };
+        write("v1");
+        scene.roll_out(&chain(sets.iter().map(step)).with("spec/settle", "2s"));
+        let since = scene.history().len();
+        write("v2");
+        crate::references::follow(&scene);
+        let names: Vec<_> = sets.iter().map(|set| set["metadata"]["name"].as_str().unwrap()).collect();
+        scene.assert_pods_in_order(&names, "v2", since);
+        assert!(scene.list("pod").iter().all(|pod| pod["spec"]["containers"][0]["image"] == "v2"));
+    }
+}

@@ -66,6 +66,12 @@ pub fn abc(images: &[&str]) -> Value {
     chain(('a'..).zip(images).map(|(name, image)| step(&name.to_string(), image)))
 }
 
+/// The chain `db`, whose steps refer to the StatefulSets `db-<step>`.
+pub fn referring(steps: &[&str]) -> Value {
+    let step = |name| json!({"name": name, "workloadRef": {"name": format!("db-{name}")}});
+    chain(steps.iter().map(step)).with("spec/settle", "1s")
+}
+
 /// A chain under another name, with selectors of its own so that it can share a namespace.
 pub fn renamed(chain: Value, name: &str) -> Value {
     let steps = chain["spec"]["steps"].as_array().into_iter().flatten().map(|step| {

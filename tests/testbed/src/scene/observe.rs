@@ -136,6 +136,27 @@ impl Scene {
         (deleted.into_iter().map(|(_, name)| name).collect(), most)
     }
 
+    /// Checks that each StatefulSet's first pod went only once those before it had all their pods ready on this image.
+    #[track_caller]
+    pub fn assert_pods_in_order(&self, sets: &[impl AsRef<str>], image: &str, since: usize) {
+        let history = self.history();
+        for (position, set) in sets.iter().map(AsRef::as_ref).enumerate() {
+            let first = history.iter().skip(since).position(|pod| pod.is_pod_of(set) && (pod.terminating || pod.gone));
+            let before = &history[..since + first.unwrap_or_else(|| panic!("no pod of {set} was replaced"))];
+            for earlier in sets[..position].iter().map(AsRef::as_ref) {
+                let pods: BTreeMap<_, _> =
+                    before.iter().filter(|pod| pod.is_pod_of(earlier)).map(|pod| (&pod.name, pod)).collect();
+                let is_done = |pod: &&Change| {
+                    pod.ready && !pod.terminating && pod.image == image && pod.version > history[since - 1].version
+                };
+                assert!(
+                    pods.values().filter(|pod| !pod.gone || pod.version > history[since - 1].version).all(is_done),
+                    "out of order: a pod of {set} went while {earlier} had {pods:#?}"
+                );
+            }
+        }
+    }
+
     /// The images of a StatefulSet's pods, by ordinal.
     pub fn pod_images(&self, set: &str) -> Vec<String> {
         let is_its = |pod: &Value| pod["metadata"]["ownerReferences"][0]["name"] == set;
