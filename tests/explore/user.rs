@@ -2,14 +2,14 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
 use rolloutchain::internals::{
-    Approval, Check, ConditionType, Creation, Duration, Gate, OnFailure, Phase, PodCount, Pods, RolloutChain,
+    Approval, Check, ConditionType, Creation, Duration, Gate, OnFailure, PodCount, Pods, RolloutChain,
     RolloutChainStatus, Step, StepPhase, Stop, keys,
 };
 use serde_json::{from_value, json};
 
 use crate::{
     moves::{Edit, STEPS, Setup, StopGate},
-    stateful_set::{Set, leader_labels},
+    stateful_set::leader_labels,
     template::{Change, Image, Template, works},
     world::World,
 };
@@ -148,10 +148,6 @@ impl World {
             return self.edit(Edit::Retry);
         }
         self.edit(Edit::Approve);
-        if status.phase == Some(Phase::Terminating) {
-            // A StatefulSet that has left its chain is stuck on a broken pod like any other.
-            self.cluster.sets.values_mut().for_each(Set::delete_broken_pods);
-        }
         for step in &status.steps {
             let Some(set) = self.cluster.sets.get_mut(&step.stateful_set) else { continue };
             let is_not_restored =

@@ -12,6 +12,7 @@ use crate::{
     operator::Operator,
     owner::Owner,
     rule::{Rule, Verdict, require},
+    stateful_set::Set,
     template::Change,
     user::{DEADLINE, first_chain},
 };
@@ -232,6 +233,10 @@ impl World {
             let Some(chain) = self.cluster.chain.clone() else { return self.judge.after_deletion(&self.cluster) };
             if !has_changed && has_finished(&self.cluster) {
                 break;
+            }
+            if !has_changed && chain.is_deleting() {
+                // A StatefulSet that has left its chain is stuck on a broken pod like any other.
+                self.cluster.sets.values_mut().for_each(Set::delete_broken_pods);
             }
             if !has_changed {
                 if let Some(status) = settled_status(&chain) {
