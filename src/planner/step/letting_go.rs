@@ -68,9 +68,8 @@ impl StepState<'_> {
 
         let is_through = |(ordinal, _): &(i32, _)| roster.pod(*ordinal).is_none_or(|other| !is_begun(&&other));
         let at_gates: Vec<_> = self.visits().filter(is_through).map(|(ordinal, _)| ordinal).collect();
-        let most = self.spec.pods.as_ref().and_then(|pods| pods.max_unavailable).unwrap_or(1);
         let may_go = (!pod.ready || leave == Leave::Any && stage(pod) != Some(Stage::PutOff))
-            && roster.can_spare(pod, most as usize, &at_gates)
+            && roster.can_spare(pod, self.most_unavailable(), &at_gates)
             // Under OrderedReady the controller does not replace an unready pod, even above the partition.
             && if roster.is_kept(pod) { !self.is_past_stop(roster, pod) } else { !pod.ready };
         may_go.then_some(pod)

@@ -79,6 +79,8 @@ impl<'a> StepState<'a> {
             None if pace.is_some() && child.is_on_delete() && child.has_all_available() => {
                 observed.if_available(observed.ready_pods(child), now)?
             }
+            // No other pod can go before this one is back.
+            None if pace.is_some() && child.is_on_delete() && self.most_unavailable() == 1 => None,
             None => observed.if_available(observed.pods(child), now)?.map(Cow::Borrowed),
         };
         Ok(pods.map(|pods| Roster::new(child.clone(), pods, floor, lint::last(self.spec).ok().flatten())))
@@ -120,6 +122,10 @@ impl<'a> StepState<'a> {
     /// Whether its partition has yet to come down. That of a reference need not, once no pod is left.
     pub(super) fn is_above_floor(&self, roster: &Roster) -> bool {
         roster.child.partition() > roster.floor && (!self.spec.is_referenced() || roster.has_pods_left())
+    }
+
+    pub(super) fn most_unavailable(&self) -> usize {
+        self.spec.pods.as_ref().and_then(|pods| pods.max_unavailable).map_or(1, |most| most as usize)
     }
 
     pub fn is_pacing(&self) -> bool {

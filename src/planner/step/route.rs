@@ -26,7 +26,11 @@ impl StepState<'_> {
 
     /// The next few pods and stops after that.
     pub fn upcoming(&self) -> Vec<String> {
-        let Some(roster) = &self.roster else { return Vec::new() };
+        let Some(roster) = &self.roster else {
+            // The pods are not listed each time that their counters change.
+            let is_on_its_way = self.memory.pace.is_some() && self.carries_target();
+            return if is_on_its_way { self.memory.status().upcoming.clone() } else { Vec::new() };
+        };
         let (pod, stop) = (self.pod(), self.stop());
         let stops = self.stops_ahead().filter(|ahead| ahead.stop() != stop);
         let mut upcoming = waypoints(roster, stops);
