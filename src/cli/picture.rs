@@ -90,8 +90,10 @@ fn heading(chain: &RolloutChain) -> String {
     let is_rolling_back = phase == Phase::Progressing && status.rollback.is_some();
     let ready = status.condition(ConditionType::Ready).filter(|_| phase == Phase::Stalled || is_rolling_back);
     let reason = ready.map(|ready| format!(" ({})", plain(&ready.reason))).unwrap_or_default();
+    let active =
+        if status.active_steps.len() > 1 { format!(", {} at work", status.active_steps.len()) } else { String::new() };
     format!(
-        "{name}: {}, revision {}, {} steps done",
+        "{name}: {}, revision {}, {} steps done{active}",
         colour.apply_to(format!("{phase}{reason}")),
         status.revision,
         plain(&status.progress)

@@ -1,6 +1,6 @@
 //! What the user asks for.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -78,6 +78,10 @@ pub struct RolloutChainSpec {
     /// Whether new steps are created `InOrder`, which is the default, or `Together`, without waiting for each other's readiness, as a quorum needs. Updates stay in order.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub creation: Option<Creation>,
+    /// How many steps of a group may be in flight at once. By default all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 64), extend("format" = "int32"))]
+    pub max_parallel: Option<u32>,
     /// With a workloadRef: a revision opens only once no referenced template has changed for this long, since an owner writes its objects one by one. 10s by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settle: Option<Duration>,
@@ -108,6 +112,10 @@ pub struct Step {
     /// In place of a template: a StatefulSet that Helm, Flux, Argo CD or anyone else keeps writing. The chain holds its pods back by the partition until its turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload_ref: Option<WorkloadRef>,
+    /// Neighbouring steps with the same group may roll together, up to maxParallel. The next step waits for them all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63), regex(pattern = DNS_LABEL))]
+    pub group: Option<String>,
     /// Overrides the chain's progressDeadline for this step.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = not_zero)]
@@ -242,6 +250,18 @@ impl Step {
 }
 
 impl RolloutChainSpec {
+    /// The indices of the steps that roll together with this one. A step without a group is one by itself.
+    pub fn group_of(&self, index: usize) -> Range<usize> {
+        let group = |index: usize| self.steps.get(index)?.group.as_ref();
+        let is_member = |other: &usize| group(index).is_some() && group(*other) == group(index);
+        index - (0..index).rev().take_while(is_member).count()..index + 1 + (index + 1..).take_while(is_member).count()
+    }
+
+    /// How many steps of a group may be in flight at once.
+    pub fn places(&self) -> usize {
+        self.max_parallel.map_or(MOST_STEPS, |most| most as usize)
+    }
+
     /// How long referenced templates have to stay unchanged, if any step has a `workloadRef`.
     pub fn settle(&self) -> Option<std::time::Duration> {
         let settle = self.settle.map_or(std::time::Duration::from_secs(10), |settle| settle.0);

@@ -26,6 +26,9 @@ pub struct RolloutChainStatus {
     /// The step that the chain waits for. Absent when Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current_step: Option<String>,
+    /// In a group: all the steps that are at work, of which currentStep is the first, or one that has stalled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub active_steps: Vec<String>,
     /// Steps done out of all, such as 1/3.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress: String,
@@ -272,6 +275,13 @@ impl RolloutChainStatus {
     /// The step that the chain waits for.
     pub fn current(&self) -> Option<&StepStatus> {
         self.steps.iter().find(|step| Some(&step.name) == self.current_step.as_ref())
+    }
+
+    /// The steps that are at work.
+    pub fn active(&self) -> impl Iterator<Item = &StepStatus> {
+        self.steps
+            .iter()
+            .filter(|step| self.active_steps.contains(&step.name) || Some(&step.name) == self.current_step.as_ref())
     }
 
     /// How many steps the chain has got past.

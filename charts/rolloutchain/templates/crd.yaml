@@ -76,6 +76,13 @@ spec:
                 default: false
                 description: Do not disturb a ready step while another is unready, as for the zones of one quorum.
                 type: boolean
+              maxParallel:
+                description: How many steps of a group may be in flight at once. By default all of them.
+                format: int32
+                maximum: 64.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               onFailure:
                 default: Halt
                 description: 'After a missed deadline, a failed hook or a failed check: Halt where it is, or Rollback to the last completed revision. The spec is never changed.'
@@ -265,6 +272,13 @@ spec:
                       - AnyChange
                       - PodChange
                       nullable: true
+                      type: string
+                    group:
+                      description: Neighbouring steps with the same group may roll together, up to maxParallel. The next step waits for them all.
+                      maxLength: 63
+                      minLength: 1
+                      nullable: true
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     name:
                       description: 'The step''s name: lower-case letters, digits and dashes, unique in the chain.'
@@ -548,6 +562,11 @@ spec:
             description: Where the rollout stands.
             nullable: false
             properties:
+              activeSteps:
+                description: 'In a group: all the steps that are at work, of which currentStep is the first, or one that has stalled.'
+                items:
+                  type: string
+                type: array
               conditions:
                 description: Ready, Reconciling and Stalled, as kstatus reads them.
                 items:

@@ -9,7 +9,7 @@ use crate::resource::{ConditionType, Phase, RolloutChain, RolloutChainStatus, St
 type Series = (Vec<(&'static str, String)>, i64);
 type Gauge = (&'static str, &'static str, fn(&RolloutChainStatus) -> Vec<Series>);
 
-const GAUGES: [Gauge; 10] = [
+const GAUGES: [Gauge; 11] = [
     ("phase", "1 for the chain's phase, 0 for the others.", |status| {
         let series = |phase: &Phase| (vec![("phase", phase.to_string())], (status.phase == Some(*phase)).into());
         Phase::VARIANTS.iter().map(series).collect()
@@ -25,10 +25,12 @@ const GAUGES: [Gauge; 10] = [
             .and_then(|step| Some((vec![("step", step.name.clone())], step.started_at.max(busy_since)?.as_second())));
         Vec::from_iter(series)
     }),
-    ("step_gate", "1 for the gate that the current step waits at.", |status| {
-        let labels =
-            status.current().and_then(|step| Some(vec![("step", step.name.clone()), ("gate", step.gate?.to_string())]));
-        Vec::from_iter(labels.map(|labels| (labels, 1)))
+    ("step_active", "1 for each step that is at work.", |status| {
+        status.active().map(|step| (vec![("step", step.name.clone())], 1)).collect()
+    }),
+    ("step_gate", "1 for the gate that such a step waits at.", |status| {
+        let series = |step: &StepStatus| Some((vec![("step", step.name.clone()), ("gate", step.gate?.to_string())], 1));
+        status.active().filter_map(series).collect()
     }),
     ("step_stop", "The stop of its canary that a step is at, from 1.", |status| {
         let series = |step: &StepStatus| Some((vec![("step", step.name.clone())], step.stop?.try_into().ok()?));

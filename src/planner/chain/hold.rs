@@ -30,6 +30,6 @@ fn unready_beside<'s, 'a>(
             || other.position() == Position::Paused;
         other.is_down() || other.child.is_some() && !is_settled
     };
-    let (is_on, index) = (cx.chain.spec.hold_while_degraded, step.index);
-    all.iter().filter(move |other| is_on && other.index != index && is_unready(other) && !other.is_skipped())
+    let (is_on, group) = (cx.chain.spec.hold_while_degraded, step.group());
+    all.iter().filter(move |other| is_on && !group.contains(&other.index) && is_unready(other) && !other.is_skipped())
 }

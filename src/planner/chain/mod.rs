@@ -1,5 +1,7 @@
 //! The chain as a whole: its revisions, whose turn it is, the way back, and letting StatefulSets go.
 
+mod creation;
+mod flight;
 pub(crate) mod history;
 mod hold;
 pub(crate) mod housekeeping;

@@ -85,7 +85,8 @@ fn advance(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus
 
 /// A step that others wait for may need us to replace its unready pods, though it is not its turn.
 fn mend(steps: &mut [StepState], schedule: Schedule) -> Asking<Schedule> {
-    let awaited = schedule.current().filter(|turn| turn.awaits_pods()).and_then(|turn| steps.get_mut(turn.step?));
-    let turn = awaited.map(|step| step.pace(Leave::OnlyUnready)).transpose()?.flatten();
-    Ok(turn.map_or(schedule, Schedule::from))
+    schedule.try_map(|turn| {
+        let awaited = turn.step.filter(|_| turn.awaits_pods()).and_then(|index| steps.get_mut(index));
+        Ok(awaited.map(|step| step.pace(Leave::OnlyUnready)).transpose()?.flatten().unwrap_or(turn))
+    })
 }

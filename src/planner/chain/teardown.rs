@@ -68,6 +68,12 @@ pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed) -> Askin
         let others = chain.finalizers().iter().filter(|name| *name != keys::FINALIZER);
         return Ok(Teardown::Act(Action::SetFinalizers(others.cloned().collect(), Version::of_chain(chain))));
     };
+    // The members of a group go together.
+    let group = position(child).filter(|_| goes(child)).map_or(0..0, |index| chain.spec.group_of(index));
+    let members = || observed.ours(chain).filter(|member| position(member).is_some_and(|index| group.contains(&index)));
+    let has_place = members().filter(|member| member.deleting).count() < chain.spec.places();
+    let child =
+        members().filter(|member| has_place && !member.deleting).max_by_key(|member| position(member)).unwrap_or(child);
     Ok(delete_or_release(child, goes(child)).map_or(Teardown::Wait(child), Teardown::Act))
 }
 

@@ -7,19 +7,33 @@ use crate::planner::{
 };
 
 /// Restores the touched steps last to first. Each is ready and has run its `onAbort`, or cannot finish, before the next.
-/// Under a hold, those that are down go before those that they keep back.
+/// The members of a group go back together. Under a hold, those that are down go before those that they keep back.
 pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
-    let mut held = None;
+    let (mut held, mut turns, mut free) = (None, Vec::new(), 0);
     for index in (0..steps.len()).rev() {
+        let group = cx.chain.spec.group_of(index);
+        if index + 1 == group.end {
+            if !turns.is_empty() {
+                break;
+            }
+            let members = steps.iter().filter(|member| group.contains(&member.index));
+            free = cx.chain.spec.places().saturating_sub(members.filter(|member| is_going_back(member)).count());
+        }
         let Some(step) = steps.get(index) else { continue };
         if let Some(down) = holding(cx, step, steps).first().filter(|_| is_to_be_disturbed(step)) {
             held.get_or_insert(down.await_pods(Some(step)));
             continue;
         }
-        let is_last = !steps.iter().take(index).any(|earlier| is_to_be_disturbed(earlier) || earlier.owes_abort());
+        if step.position() == Position::Waiting {
+            let Some(left) = free.checked_sub(1) else { continue };
+            free = left;
+        }
+        let is_last =
+            !steps.iter().take(group.start).any(|earlier| is_to_be_disturbed(earlier) || earlier.owes_abort());
         let leave = hold::leave(cx, step, steps);
         if let Some(turn) = steps.get_mut(index).map(|step| step.pace(leave)).transpose()?.flatten() {
-            return Ok(turn.into());
+            turns.push(turn);
+            continue;
         }
         let Some(step) = steps.get(index) else { continue };
         let turn = match (step.position(), &step.abandoned_pod) {
@@ -36,13 +50,25 @@ pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
             }
             _ => None,
         };
-        if let Some(turn) = turn {
-            return Ok(turn.into());
-        }
+        turns.extend(turn);
+    }
+    if !turns.is_empty() {
+        // The last step's write comes first, but a stall speaks for the chain.
+        turns.sort_by_key(|turn| !turn.is_stall());
+        return Ok(turns.into_iter().collect());
     }
     // A rollback names such pods when it has ended.
     let stranded = || steps.iter().find_map(|step| Some(step.turn(Stall::NotRestored(step.stranded.clone()?))));
     Ok(held.or_else(|| stranded().filter(|_| cx.direction == Direction::Revert)).into_iter().collect())
+}
+
+/// Whether a step takes one of its group's places. One that cannot finish is not waited for.
+fn is_going_back(step: &StepState) -> bool {
+    match step.position() {
+        Position::Superseded | Position::Paused => true,
+        Position::Rolling => !step.is_overdue() && !step.awaits_deletion() && !step.has_broken_pod,
+        _ => false,
+    }
 }
 
 fn is_to_be_disturbed(step: &StepState) -> bool {

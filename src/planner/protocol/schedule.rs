@@ -23,6 +23,10 @@ impl Turn {
         Self { step, why: why.into(), gate: None, place: String::new(), action: None }
     }
 
+    pub fn is_stall(&self) -> bool {
+        matches!(self.why, Why::Stall(_))
+    }
+
     pub fn message(&self) -> String {
         format!("{}{}", self.place, self.why)
     }
@@ -43,6 +47,12 @@ impl Turn {
 pub(crate) struct Schedule(Vec<Turn>);
 
 impl Schedule {
+    /// In the order of the steps, with a stall ahead of the rest.
+    pub fn in_order(mut turns: Vec<Turn>) -> Self {
+        turns.sort_by_key(|turn| (!turn.is_stall(), turn.step));
+        Self(turns)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -60,6 +70,11 @@ impl Schedule {
     }
 
     pub fn map(self, change: impl FnMut(Turn) -> Turn) -> Self {
+        self.0.into_iter().map(change).collect()
+    }
+
+    /// The same, for a change that may have a question.
+    pub fn try_map<E>(self, change: impl FnMut(Turn) -> Result<Turn, E>) -> Result<Self, E> {
         self.0.into_iter().map(change).collect()
     }
 

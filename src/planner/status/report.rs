@@ -28,6 +28,10 @@ pub(crate) fn fill(
     let current = turn.and_then(|turn| steps.get(turn.step?));
     status.steps = steps.iter().map(|step| describe(cx, step, schedule.of(step.index), current)).collect();
     status.current_step = current.map(|step| step.spec.name.clone());
+    let is_active = |step: &&StepState| {
+        step.group().len() > 1 && (schedule.of(step.index).is_some() || step.position() == Position::Rolling)
+    };
+    status.active_steps = steps.iter().filter(is_active).map(|step| step.spec.name.clone()).collect();
     status.progress = format!("{}/{}", status.steps_done(), steps.len());
     if matches!(turn, Some(Turn { why: Why::Stall(Stall::TooLarge(_)), .. })) {
         // There may be no room for steps of which there is nothing to remember.
@@ -93,6 +97,7 @@ pub(crate) fn terminating(
     status.observed_generation = chain.generation();
     status.phase = Some(Phase::Terminating);
     status.current_step.clone_from(&going.step);
+    status.active_steps.clear();
     let message = format!("deleting StatefulSet {} and waiting for its pods to go", going.id.name);
     for step in &mut status.steps {
         let child = observed.ours(chain).find(|child| child.id.name == step.stateful_set);

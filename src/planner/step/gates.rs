@@ -181,8 +181,14 @@ fn judge(step: &mut StepState, scope: Scope, gate: Gate) -> Asking<Verdict> {
 fn run(step: &mut StepState, hook: Hook) -> Asking<Verdict> {
     let (cx, gate) = (step.cx, hook.gate);
     let job = cx.observed.jobs.get(&hook.name);
-    // Two backups or migrations must not overlap.
-    if let Some(earlier) = cx.observed.jobs.values().find(|earlier| job.is_none() && earlier.is_active()) {
+    // Two backups or migrations must not overlap, unless they are those of one group.
+    let is_beside = |other: &Job| {
+        let mut peers = cx.chain.spec.steps.iter().take(step.group().end).skip(step.group().start);
+        other.revision == hook.revision && other.step != hook.step && peers.any(|peer| peer.name == other.step)
+    };
+    if let Some(earlier) =
+        cx.observed.jobs.values().find(|earlier| job.is_none() && earlier.is_active() && !is_beside(earlier))
+    {
         return Ok(give_way_to(cx, earlier));
     }
     if (hook.scope, gate) == (Scope::Step, Gate::Before) {

@@ -1,6 +1,6 @@
 //! One step as it stands, and its position.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use super::{
     context::{Context, Direction},
@@ -96,6 +96,11 @@ impl Position {
 }
 
 impl StepState<'_> {
+    /// The indices of the steps that roll together with it, its own too.
+    pub fn group(&self) -> Range<usize> {
+        self.cx.chain.spec.group_of(self.index)
+    }
+
     pub fn position(&self) -> Position {
         match (self.readiness.is_ok(), self.memory.in_flight) {
             _ if self.role == Role::LeftAlone => Position::LeftAlone,
@@ -303,71 +308,4 @@ impl StepState<'_> {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::{
-        planner::protocol::Observed,
-        resource::{Digest, Ledger, RolloutChain, RolloutChainStatus, StepStatus},
-    };
-
-    /// The position of a step of two pods, of which the words are true.
-    fn position(facts: &str) -> Position {
-        let is = |fact| facts.split(' ').any(|word| word == fact);
-        let steps = json!([{"name": "a", "template": {"spec": {"replicas": 2}}}]);
-        let chain: RolloutChain =
-            serde_json::from_value(json!({"metadata": {"name": "db"}, "spec": {"steps": steps}})).unwrap();
-        let (observed, target) = (Observed::default(), Target::of_chain(&chain).remove(0));
-        let mut cx = Context::new(&chain, &observed, &RolloutChainStatus::default(), jiff::Timestamp::default());
-        cx.direction = if is("rollback") { Direction::Rollback } else { Direction::Forward };
-        let digest = |fact| Some(if is(fact) { target.digest } else { Digest::of(["older"]) });
-        let mut ledger = Ledger {
-            written: digest("written"),
-            done_with: digest("done"),
-            in_flight: is("in-flight"),
-            ..Ledger::default()
-        };
-        ledger.gates.skipped = is("skipped");
-        let child = Arc::new(Child { replicas: if is("scaled") { 5 } else { 2 }, ..Child::default() });
-        let step = StepState {
-            cx,
-            index: 0,
-            spec: chain.spec.steps.first().unwrap(),
-            target,
-            role: if is("new") { Role::LeftAlone } else { Role::AsSpecified },
-            child: (!is("deleted")).then_some(&child),
-            obstacle: None,
-            readiness: if is("ready") { Ok(()) } else { Err(Unready::NotReady { have: 1, want: 2 }) },
-            stuck_pod: None,
-            abandoned_pod: None,
-            stranded: None,
-            has_broken_pod: false,
-            roster: None,
-            hindrance: None,
-            has_held_pods: false,
-            memory: StepStatus { ledger, ..StepStatus::default() }.into(),
-        };
-        step.position()
-    }
-
-    #[test]
-    fn a_step_has_one_position() {
-        for (facts, expected) in [
-            ("ready", Position::Waiting),
-            ("in-flight", Position::Superseded),
-            ("skipped ready", Position::Waiting),
-            ("written in-flight", Position::Rolling),
-            ("written ready", Position::AtGate),
-            ("written ready done", Position::Done),
-            ("written done", Position::Degraded),
-            ("written done deleted", Position::Waiting),
-            ("written done ready scaled", Position::Waiting),
-            ("written in-flight skipped", Position::Skipped),
-            ("written in-flight skipped rollback", Position::Rolling),
-            ("in-flight new rollback", Position::LeftAlone),
-        ] {
-            assert_eq!(position(facts), expected, "{facts}");
-        }
-    }
-}
+mod tests;

@@ -143,7 +143,7 @@ twins!(
         restart_at
     ],
     [steps],
-    [creation, settle, release]
+    [creation, settle, release, max_parallel]
 );
 
 impl Twin for Step {

@@ -193,7 +193,7 @@ twins!(
         retries
     ],
     [steps],
-    [settle]
+    [settle, active_steps]
 );
 twins!(
     StepStatus,

@@ -1,0 +1,27 @@
+//! `creation: Together`: the members of a quorum turn ready only together.
+
+use super::flight::is_busy;
+use crate::{
+    planner::{
+        protocol::{Asking, Turn},
+        step::{Context, Leave, Order, StepState},
+    },
+    resource::Creation,
+};
+
+/// New steps do not wait for each other, nor does a fix for them.
+pub(super) fn create_together(cx: Context, steps: &mut [StepState]) -> Asking<Option<Turn>> {
+    if cx.chain.spec.creation != Some(Creation::Together) || steps.iter().any(|step| is_busy(step) && !step.is_new()) {
+        return Ok(None);
+    }
+    let is_passed = |step: &StepState| step.position().is_finished() || step.is_new() && !step.position().needs_write();
+    let has_no_ready_pod =
+        |step: &StepState| step.child.is_none_or(|child| child.is_observed() && child.status.ready_replicas == 0);
+    for step in steps.iter_mut().filter(|step| step.is_new() && step.is_down()) {
+        if let Some(turn) = step.pace(Leave::OnlyUnready)?.filter(|turn| turn.action.is_some()) {
+            return Ok(Some(turn));
+        }
+    }
+    let next = steps.iter_mut().find(|step| !is_passed(step)).filter(|step| step.is_new() && has_no_ready_pod(step));
+    next.map(|step| step.start(if step.index == 0 { Order::InTurn } else { Order::OutOfTurn })).transpose()
+}

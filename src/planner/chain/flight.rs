@@ -1,0 +1,35 @@
+//! Which steps are in flight, and so keep others waiting (guarantee 4).
+
+use super::hold::holding;
+use crate::planner::{
+    protocol::Turn,
+    step::{Context, Position, StepState},
+};
+
+/// Whether our write is still working its way through a step's pods, and worth waiting for.
+pub(super) fn is_busy(step: &StepState) -> bool {
+    let can_finish = match step.position() {
+        Position::Rolling => true,
+        Position::Paused => step.is_finishing_a_pod(),
+        Position::Superseded => !step.has_broken_pod && !step.awaits_deletion(),
+        _ => false,
+    };
+    can_finish && !step.is_skipped() && !step.is_overdue()
+}
+
+/// Whether a step takes one of its group's `maxParallel` places. It keeps that through its gates, and if it breaks later.
+pub(super) fn has_place(step: &StepState) -> bool {
+    match step.position() {
+        Position::Superseded | Position::Rolling | Position::Paused | Position::AtGate => true,
+        Position::Degraded => !step.was_done_with_target() || step.was_written_for_this_revision(),
+        Position::Waiting | Position::Done | Position::Skipped | Position::LeftAlone => false,
+    }
+}
+
+/// One at a time: a step of another group that is in flight finishes or stalls first, and under a hold any unready one recovers.
+pub(super) fn await_others(cx: Context, step: &StepState, all: &[StepState]) -> Option<Turn> {
+    // A hold outlasts the deadline, so it is the truer reason.
+    let held = holding(cx, step, all).first().map(|down| down.await_pods(Some(step)));
+    let busy = all.iter().find(|other| is_busy(other) && !step.group().contains(&other.index));
+    held.or_else(|| busy.map(|busy| busy.keep_waiting(format!("revision {}", cx.revision))))
+}
