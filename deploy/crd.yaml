@@ -67,6 +67,9 @@ spec:
                 - Delete
                 - Orphan
                 type: string
+              growVolumes:
+                description: Let a larger request in volumeClaimTemplates grow the claims, and create the StatefulSet anew around its running pods. Needs the chart's value rbac.growVolumes.
+                type: boolean
               holdWhileDegraded:
                 default: false
                 description: Do not disturb a ready step while another is unready, as for the zones of one quorum.
@@ -116,6 +119,13 @@ spec:
                 maximum: 100.0
                 minimum: 0.0
                 type: integer
+              scaleUp:
+                description: When a larger size is written.
+                enum:
+                - InTurn
+                - Immediate
+                nullable: true
+                type: string
               settle:
                 description: 'With a workloadRef: a revision opens only once no referenced template has changed for this long, since an owner writes its objects one by one. 10s by default.'
                 maxLength: 32
@@ -668,6 +678,26 @@ spec:
               progress:
                 description: Steps done out of all, such as 1/3.
                 type: string
+              regrowing:
+                description: Set while a StatefulSet is created anew, for growVolumes.
+                nullable: true
+                properties:
+                  sizes:
+                    additionalProperties:
+                      type: string
+                    description: The claim templates that grow, and to what.
+                    type: object
+                  statefulSet:
+                    description: Its name.
+                    type: string
+                  uid:
+                    description: The UID that it had.
+                    type: string
+                required:
+                - sizes
+                - statefulSet
+                - uid
+                type: object
               retries:
                 description: How many times the present revision was retried.
                 format: int32
@@ -732,6 +762,7 @@ spec:
                       - Soak
                       - Checks
                       - Abort
+                      - Volumes
                       nullable: true
                       type: string
                     heldSince:

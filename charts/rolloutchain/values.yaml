@@ -44,6 +44,8 @@ admissionPolicy:
 rbac:
   # The operator's roles and bindings.
   create: true
+  # Let the operator raise the requests of claims, for chains with growVolumes. It can never delete one.
+  growVolumes: false
   # Roles named <release>-view and <release>-edit, for people.
   userRoles: true
   # Add those to the built-in view, edit and admin roles. Needs an empty watchNamespace.

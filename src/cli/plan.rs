@@ -111,6 +111,8 @@ async fn describe(cluster: &Cluster, chain: &RolloutChain, preview: Preview) -> 
             Ok(Change { summary, route, diff }) => {
                 say(format_args!("  {}: {summary}{gates}", style(&step.name).bold()))?;
                 route.iter().try_for_each(|line| say(format_args!("    {}", plain(line))))?;
+                step.claims.iter().try_for_each(|(claim, size)| say(change::of_claim(claim, size)))?;
+                step.remark.iter().try_for_each(|remark| say(format_args!("    {}", plain(remark))))?;
                 diff.iter().try_for_each(say)?;
             }
             Err(why) => {

@@ -6,6 +6,8 @@ use console::Term;
 use futures::{StreamExt, future::join_all};
 use jiff::Timestamp;
 use kube::runtime::watcher::Event;
+use serde::Deserialize;
+use serde_json::Value;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::{
@@ -16,8 +18,8 @@ use super::{
 };
 use crate::{
     client::{self, Kind, LeanChain, Watched},
-    planner::{Child, settled_status},
-    resource::{self, ConditionType, RolloutChain, StepStatus},
+    planner::{Child, Claim, Inspection, settled_status},
+    resource::{self, ConditionType, RolloutChain, StallReason, StepStatus},
 };
 
 const REDRAW_EVERY: Duration = Duration::from_secs(1);
@@ -87,17 +89,19 @@ fn verdict(chain: &RolloutChain) -> Option<Result<(), Error>> {
 
 /// A chain's generation does not move when an owner writes its StatefulSets, so its verdict may be about their old templates.
 async fn describes_references(session: &Session, chain: &RolloutChain) -> Result<bool, Error> {
-    let is_ready = chain.status.as_ref().is_some_and(|status| status.holding(ConditionType::Ready).is_some());
-    for reference in chain.spec.steps.iter().filter_map(|step| step.workload_ref.as_ref()) {
-        let seen = chain.referenced_revision(&reference.name);
-        let is_described = match session.cluster.get::<Child>(Kind::STATEFUL_SET, &reference.name).await? {
-            // One that belongs to another is never looked at.
-            Some(child) => {
-                child.is_observed() && (child.status.update_revision == seen || seen.is_empty() && !is_ready)
-            }
-            None => true,
-        };
-        if !is_described {
+    let Some(status) = &chain.status else { return Ok(false) };
+    let stall = status.holding(ConditionType::Stalled).map(|stalled| stalled.reason.as_str());
+    for (step, reference) in chain.spec.steps.iter().filter_map(|step| Some((step, step.workload_ref.as_ref()?))) {
+        let Some(live) = session.cluster.get::<Value>(Kind::STATEFUL_SET, &reference.name).await? else { continue };
+        let (child, seen) = (Child::deserialize(&live).unwrap_or_default(), chain.referenced_revision(&reference.name));
+        // The operator does not watch one without its label, and may take a minute to see that it can now be held.
+        let is_mended = status.current_step.as_ref() == Some(&step.name)
+            && stall.is_some_and(|reason| reason != <&str>::from(StallReason::InvalidTemplate))
+            && child.claim_for(chain) == Claim::Nobody
+            && Inspection::of(&live).hindrance.is_none();
+        // One that belongs to another is never looked at.
+        let is_seen = child.status.update_revision == seen || seen.is_empty() && stall.is_some();
+        if is_mended || !child.is_observed() || !is_seen {
             return Ok(false);
         }
     }

@@ -28,6 +28,8 @@ impl Cluster {
                 let pods = self.list_metadata(Kind::POD, &[("labelSelector", &child.selector)]).await?;
                 Fact::PodMetadata(child.id.name.clone(), pods)
             }
+            Question::Claims => Fact::Claims(self.list(Kind::CLAIM, &[]).await?),
+            Question::DryRunGrowth(sets) => Fact::GrowthVerdict(self.try_growth(sets).await?),
             Question::Jobs => Fact::Jobs(self.labelled_for(Kind::JOB, chain.name()).await?),
             Question::PodFailure(child) => Fact::PodFailure(child.name.clone(), self.pod_failure(child).await?),
             Question::DryRun(manifest) => {

@@ -5,6 +5,7 @@ mod backoff;
 mod call;
 pub(crate) mod connect;
 mod error;
+mod growth;
 mod lean;
 mod lean_chain;
 mod list;
@@ -44,6 +45,7 @@ pub struct Kind(&'static str, pub &'static str);
 #[expect(missing_docs, reason = "they are what they say")]
 impl Kind {
     pub const CHAIN: Self = Self("/apis/rolloutchain.dev/v1alpha1", "rolloutchains");
+    pub(crate) const CLAIM: Self = Self("/api/v1", "persistentvolumeclaims");
     pub const CONTROLLER_REVISION: Self = Self("/apis/apps/v1", "controllerrevisions");
     pub const EVENT: Self = Self("/api/v1", "events");
     pub const JOB: Self = Self("/apis/batch/v1", "jobs");

@@ -2,6 +2,7 @@
 
 mod apply;
 mod recreate;
+mod regrow;
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
@@ -43,6 +44,13 @@ impl Actor<'_> {
             }
             Action::Apply(manifest) | Action::SetPartition(manifest, _) => Box::pin(self.apply(manifest)).await?,
             Action::Hold(hold) => self.hold(hold).await?,
+            Action::Scale { child, replicas, .. } => {
+                let patch = json!({"metadata": {"resourceVersion": child.version.0}, "spec": {"replicas": replicas}});
+                self.patch_child(child, Patch::Merge(&patch)).await?
+            }
+            Action::GrowClaim(claim, size) => Fact::Claim(cluster.grow(claim, size).await?),
+            Action::Orphan(child, regrowth, _) => Box::pin(self.orphan(child, regrowth)).await?,
+            Action::Restore(regrowth) => Box::pin(self.restore(regrowth)).await?,
             Action::Mark(child, marks) => self.patch_child(child, Patch::Strategic(&marks.patch(child))).await?,
             Action::Release(child) => {
                 let patch = release_patch(&self.whole(child).await?, self.chain.uid());

@@ -33,7 +33,13 @@ impl Throttle {
                 Purpose::LetGo(Some(pod)) => ["partition", pod],
                 _ => ["statefulset", &hold.child.name],
             },
-            Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => ["statefulset", &child.name],
+            Action::GrowClaim(claim, _) => ["claim", &claim.id.name],
+            Action::Restore(regrowth) => ["restore", &regrowth.stateful_set],
+            Action::Scale { child, .. }
+            | Action::Orphan(child, ..)
+            | Action::Mark(child, _)
+            | Action::Release(child)
+            | Action::Delete(child) => ["statefulset", &child.name],
             Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ["pod", &pod.name],
             Action::CreateJob(hook) => ["job", &hook.name],
             Action::DeleteJob(job) => ["job", &job.id.name],

@@ -21,17 +21,18 @@ mod render;
 mod status;
 mod step;
 
+pub(crate) use self::render::former_owners;
 pub use self::{
     chain::settled_status,
     objects::{
         Child, Claim, Controller, Counters, Edits, Eviction, Handover, Identity, Inspection, Job, JobState, Marks,
-        OwnedFields, Pod, Stamp, Strategy, Trouble, Version, foreign, orphaned_template, readiness, release_patch,
-        without_manager,
+        OwnedFields, Pod, Stamp, Strategy, Trouble, Version, VolumeClaim, bytes, foreign, orphaned_template, readiness,
+        release_patch, without_manager,
     },
     pass::{Cached, Pass, Receipts},
     plan::plan,
     preview::{Preview, StepPreview},
-    protocol::{Action, CheckResult, Fact, Observed, Plan, Question},
+    protocol::{Action, CannotGrow, CheckResult, Fact, Observed, Plan, Question},
     render::{
         Archive, Ground, Hold, Hook, Manifest, Mistake, Purpose, Refusal, Snapshot, Target, after_handover, check_name,
         check_size, pod_probe, replaced_pods,

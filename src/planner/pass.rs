@@ -169,7 +169,7 @@ impl Pass {
                 self.chain = chain.clone();
                 self.receipts.chain = Some(ChainReceipt::Copy(chain.clone()));
             }
-            Fact::Child(name, child) => self.keep_receipt(name, child.as_ref()),
+            Fact::Child(name, child) | Fact::Restored(name, child) => self.keep_receipt(name, child.as_ref()),
             Fact::Applied(child) => self.keep_receipt(&child.id.name, Some(child)),
             Fact::PutBack(child, edits) => {
                 let name = &child.id.name;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     chain::{
-        self, history, housekeeping, settle,
+        self, history, housekeeping, regrow, settle,
         teardown::{self, Teardown},
     },
     objects::Version,
@@ -61,7 +61,11 @@ fn read_again_what_may_be_stale(chain: &RolloutChain, observed: &Observed) -> As
 
 fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Plan> {
     let (cx, mut steps, mut status) = chain::survey(chain, observed, now)?;
+    if let Some(plan) = regrow::finish(chain, observed, &steps)? {
+        return Ok(plan);
+    }
     let schedule = chain::schedule(cx, &mut steps, &mut status)?;
+    regrow::begin(&schedule, &mut status);
     let is_revision_stored = chain.status.as_ref().is_some_and(|stored| stored.revision == status.revision);
     let can_try = |action: &Action| observed.setback(action, now).is_none();
     if let Some(archive) =
@@ -97,6 +101,9 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
 }
 
 fn tear_down(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Plan> {
+    if let Some(plan) = regrow::finish(chain, observed, &[])? {
+        return Ok(plan);
+    }
     let status = match teardown::next(chain, observed)? {
         Teardown::Act(action) => return Ok(Plan::Act(action)),
         Teardown::Wait(going) => report::terminating(chain, observed, going, now),

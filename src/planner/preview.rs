@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     chain::{preflight, survey, teardown},
-    objects::Child,
+    objects::{Child, VolumeClaim},
     protocol::{Asking, Observed},
     render::Manifest,
     step::{Direction, Order},
@@ -37,6 +37,10 @@ pub struct StepPreview {
     pub gates: Vec<Gate>,
     /// The stops of its canary would apply.
     pub has_stops: bool,
+    /// Its claims, each with the size that it would grow to unless it is larger.
+    pub claims: Vec<(VolumeClaim, String)>,
+    /// What it would not get of its template.
+    pub remark: Option<String>,
     /// The StatefulSet as it is, if there is one that the chain may have.
     pub child: Option<Arc<Child>>,
 }
@@ -44,9 +48,18 @@ pub struct StepPreview {
 pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Preview> {
     let (cx, mut steps, status) = survey(chain, observed, now)?;
     let inspections: Vec<_> = steps.iter().map(|step| preflight::inspect(cx, step, &steps)).collect();
+    let cannot_grow = preflight::dry_run_growth(cx, &mut steps)?;
     let mut previews = Vec::new();
     for (step, inspection) in steps.iter_mut().zip(inspections) {
         let verdict = if inspection.is_ok() { preflight::dry_run(cx, step)? } else { inspection };
+        let refused = cannot_grow.clone().filter(|(index, _)| *index == step.index);
+        let verdict = verdict.and(refused.map_or(Ok(()), |(_, stall)| Err(stall)));
+        let mut claims = Vec::new();
+        if verdict.is_ok() && step.owes_growth() {
+            let sizes = step.larger_sizes();
+            let grown = |claim: &VolumeClaim| Some((claim.clone(), claim.size_in(&step.target.name, &sizes)?.clone()));
+            claims.extend(observed.claims()?.iter().filter_map(grown));
+        }
         if verdict.is_ok() {
             step.decide_on_gates()?;
         }
@@ -60,6 +73,8 @@ pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp)
                 .map_err(|stall| (stall.reason(), plain(&stall.to_string()))),
             gates: step.gates_ahead().collect(),
             child: step.child.cloned(),
+            claims,
+            remark: step.remark_on_sizes(),
             has_stops: step.is_on_trial(),
         });
     }

@@ -23,6 +23,8 @@ pub enum Gate {
     /// A Job on the way back, in place of `After`.
     #[strum(to_string = "onAbort")]
     Abort,
+    /// The claims grow, last before the write.
+    Volumes,
 }
 
 /// A Prometheus query that holds when it returns a non-empty vector.
@@ -59,6 +61,7 @@ impl<'a> Gates<'a> {
         match gate {
             Gate::Approval => self.approval.is_some(),
             Gate::Before | Gate::After | Gate::Abort => self.hook(gate).is_some(),
+            Gate::Volumes => false,
             Gate::Soak => self.soak.is_some(),
             Gate::Checks => !self.checks.is_empty(),
         }
@@ -74,7 +77,7 @@ impl<'a> Gates<'a> {
             Gate::Before => self.before,
             Gate::After => self.after,
             Gate::Abort => self.on_abort,
-            Gate::Approval | Gate::Soak | Gate::Checks => None,
+            Gate::Approval | Gate::Soak | Gate::Checks | Gate::Volumes => None,
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Gate, Reference, Scope, StallReason, status::is_default};
+use super::{Digest, Gate, Reference, Scope, StallReason, Volumes, status::is_default};
 
 /// One step's bookkeeping.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -65,6 +65,9 @@ pub struct Ledger {
     /// Its StatefulSet, if someone else writes that.
     #[serde(skip_serializing_if = "is_default")]
     pub reference: Option<Reference>,
+    /// Its StatefulSet's claim templates, under `growVolumes`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub volumes: Option<Volumes>,
     /// Its way through its pods, while it goes one by one.
     #[serde(skip_serializing_if = "is_default")]
     pub pace: Option<Pace>,

@@ -10,12 +10,14 @@ mod json;
 pub mod keys;
 mod ledger;
 mod pacing;
+mod policies;
 mod reference;
 pub(crate) mod schema;
 mod scope;
 pub(crate) mod spec;
 pub(crate) mod status;
 mod text;
+mod volumes;
 
 pub use crd::crd;
 pub use digest::Digest;
@@ -28,14 +30,13 @@ pub use ledger::{
     Unfinished,
 };
 pub use pacing::{PodCount, Pods, Stop};
+pub use policies::{Creation, DeletionPolicy, GatesOn, OnFailure, ScaleUp, StuckPods};
 pub use reference::{Reference, Settings, Settle, WorkloadRef};
 pub use scope::Scope;
-pub use spec::{
-    Creation, DeletionPolicy, GatesOn, MOST_STEPS, OnFailure, RolloutChain, RolloutChainSpec, Step, StuckPods,
-    Template, TemplateMetadata,
-};
+pub use spec::{MOST_STEPS, RolloutChain, RolloutChainSpec, Step, Template, TemplateMetadata};
 pub use status::{
     Condition, ConditionStatus, ConditionType, MOST_UPCOMING, Outcome, Phase, Revision, Rollback, RolloutChainStatus,
     StallReason, StepPhase, StepStatus,
 };
 pub use text::{abridged, is_invisible, plain};
+pub use volumes::{Regrowth, Sizes, Volumes};

@@ -42,6 +42,9 @@ pub struct Reference {
     /// It was last seen under the largest partition, and we have not lowered that since.
     #[serde(skip_serializing_if = "is_default")]
     pub is_held: bool,
+    /// The chain's `restartAt` when the step was added, which is not meant for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_restart: Option<String>,
     /// What it had at that revision.
     #[serde(flatten)]
     pub settings: Settings,

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, Check, Duration, Json, Pods, RolloutChainStatus, Stop, WorkloadRef,
+    Approval, Check, Creation, DeletionPolicy, Duration, GatesOn, Json, OnFailure, Pods, RolloutChainStatus, ScaleUp,
+    Stop, StuckPods, WorkloadRef,
     pacing::rising,
     schema::{DNS_LABEL, named_list, not_zero, without_ttl},
 };
@@ -82,6 +83,12 @@ pub struct RolloutChainSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 64), extend("format" = "int32"))]
     pub max_parallel: Option<u32>,
+    /// Whether a larger replicas is written `InTurn`, which is the default, or is `Immediate`: at once and alone, past turns, gates and stalls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scale_up: Option<ScaleUp>,
+    /// Let a larger request in volumeClaimTemplates grow the claims, and create the StatefulSet anew around its running pods. Needs the chart's value rbac.growVolumes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub grow_volumes: bool,
     /// With a workloadRef: a revision opens only once no referenced template has changed for this long, since an owner writes its objects one by one. 10s by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settle: Option<Duration>,
@@ -179,56 +186,6 @@ pub struct TemplateMetadata {
     pub annotations: BTreeMap<String, String>,
 }
 
-/// How steps that never had a StatefulSet get one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Creation {
-    /// Each once those before it are done.
-    InOrder,
-    /// Without waiting for each other.
-    Together,
-}
-
-/// Which changes of a step have to pass its gates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum GatesOn {
-    /// All, including creation and adoption.
-    AnyChange,
-    /// Those that replace running pods.
-    PodChange,
-}
-
-/// What to do with a pod that blocks a fix.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum StuckPods {
-    /// Delete it.
-    #[default]
-    Replace,
-    /// Leave it, and name it in the status.
-    Keep,
-}
-
-/// Which StatefulSets go with their chain.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum DeletionPolicy {
-    /// Those that it created, and not those that it adopted.
-    #[default]
-    DeleteCreated,
-    /// All.
-    Delete,
-    /// None.
-    Orphan,
-}
-
-/// What to do when a revision fails.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum OnFailure {
-    /// Stay there.
-    #[default]
-    Halt,
-    /// Go back to the last completed revision.
-    Rollback,
-}
-
 impl Step {
     /// Whether someone else writes its StatefulSet.
     pub fn is_referenced(&self) -> bool {
@@ -254,7 +211,8 @@ impl RolloutChainSpec {
     pub fn group_of(&self, index: usize) -> Range<usize> {
         let group = |index: usize| self.steps.get(index)?.group.as_ref();
         let is_member = |other: &usize| group(index).is_some() && group(*other) == group(index);
-        index - (0..index).rev().take_while(is_member).count()..index + 1 + (index + 1..).take_while(is_member).count()
+        index - (0..index).rev().take_while(is_member).count()
+            ..index + 1 + (index + 1..self.steps.len()).take_while(is_member).count()
     }
 
     /// How many steps of a group may be in flight at once.

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::{Digest, Gate, Ledger, Settle};
+use super::{Digest, Gate, Ledger, Regrowth, Settle};
 
 /// How many pods and stops to come a step names. The status must not grow with the step.
 pub const MOST_UPCOMING: usize = 8;
@@ -57,6 +57,9 @@ pub struct RolloutChainStatus {
     /// With a workloadRef: whether the owner has finished writing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settle: Option<Settle>,
+    /// Set while a StatefulSet is created anew, for growVolumes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub regrowing: Option<Regrowth>,
 }
 
 /// Where one step stands.
@@ -214,6 +217,8 @@ pub enum StallReason {
     NotRestored,
     /// The manifest of a referenced StatefulSet sets its partition.
     CannotHold,
+    /// A claim cannot grow.
+    CannotGrow,
 }
 
 /// How a revision ended.

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use crate::{
     cli::{Error, diff::diff},
     client::Cluster,
-    planner::{Child, Manifest, Pod, Refusal, Strategy, replaced_pods, route},
-    resource::{Gate, Scope, Step, keys},
+    planner::{Child, Manifest, Pod, Refusal, Strategy, VolumeClaim, bytes, replaced_pods, route},
+    resource::{Gate, Scope, Step, keys, plain},
     yaml,
 };
 
@@ -82,6 +82,15 @@ pub(super) async fn of_reference(
         route: itinerary(step, &order, true),
         diff: Vec::new(),
     })
+}
+
+pub(super) fn of_claim(VolumeClaim { id, request, .. }: &VolumeClaim, size: &str) -> String {
+    let change = if bytes(request) < bytes(size) {
+        format!("grows from {request} to {size}")
+    } else {
+        format!("keeps {request}")
+    };
+    format!("    claim {} {}", id.name, plain(&change))
 }
 
 /// The order of the pods and stops, and then the gates of each.

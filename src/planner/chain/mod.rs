@@ -10,6 +10,7 @@ mod order;
 mod overrides;
 pub(crate) mod preflight;
 mod recreate;
+pub(crate) mod regrow;
 mod revision;
 mod rollback;
 mod schedule;

@@ -143,10 +143,11 @@ fn is_fix(step: &StepState) -> bool {
 /// goes first: at once if its template came later, its pods are broken or its StatefulSet is gone, and otherwise at its deadline.
 fn fix_for_hold<'s, 'a>(cx: Context, held: &StepState, all: &'s [StepState<'a>]) -> Option<&'s StepState<'a>> {
     let arrived = |step: &StepState| step.memory.checked.map(|checked| checked.revision);
+    // A reference has no dry run to tell when its template came.
+    let came_later = |down: &StepState| !held.spec.is_referenced() && arrived(down) > arrived(held);
     holding(cx, held, all).into_iter().filter(|down| down.position().needs_write()).find(|down| {
         // A status that is merely behind is no reason to go out of order.
-        down.child.is_none_or(|child| {
-            child.is_observed() && (arrived(down) > arrived(held) || down.is_overdue() || down.has_broken_pod)
-        })
+        down.child
+            .is_none_or(|child| child.is_observed() && (came_later(down) || down.is_overdue() || down.has_broken_pod))
     })
 }

@@ -31,7 +31,32 @@ pub(crate) fn check(cx: Context, steps: &mut [StepState]) -> Asking<Option<Turn>
             return Ok(Some(step.turn(stall)));
         }
     }
-    Ok(None)
+    Ok(dry_run_growth(cx, steps)?.map(|(index, stall)| Turn::new(Some(index), stall)))
+}
+
+/// All steps are judged together, since their claims may share a quota. Gives the step whose claims cannot grow.
+pub(crate) fn dry_run_growth(cx: Context, steps: &mut [StepState]) -> Asking<Option<(usize, Stall)>> {
+    let is_unchecked = |step: &&mut StepState| {
+        let is_checked = step.memory.volumes.as_ref().is_some_and(|known| known.checked == Some(step.target.digest));
+        !is_checked && step.owes_growth() && !step.larger_sizes().is_empty()
+    };
+    let growing: Vec<_> = steps.iter_mut().filter(is_unchecked).collect();
+    match &cx.observed.growth_verdict {
+        _ if growing.is_empty() => Ok(None),
+        None => Err(Question::DryRunGrowth(
+            growing.iter().map(|step| (step.target.name.clone(), step.larger_sizes())).collect(),
+        )),
+        Some(Err((name, why))) => Ok(growing
+            .iter()
+            .find(|step| step.target.name == *name)
+            .map(|step| (step.index, Stall::CannotGrow(why.clone())))),
+        Some(Ok(())) => {
+            for step in growing {
+                step.memory.note_checked_growth(step.target.digest);
+            }
+            Ok(None)
+        }
+    }
 }
 
 pub(crate) fn inspect(cx: Context, step: &StepState, all: &[StepState]) -> Result<(), Stall> {

@@ -6,7 +6,7 @@ use crate::{
         protocol::{Action, Asking, Question, Schedule, Turn, Wait, Why},
         step::{Context, Direction, Leave, StepState},
     },
-    resource::{Outcome, RolloutChainStatus},
+    resource::{Outcome, RolloutChainStatus, ScaleUp},
 };
 
 /// Also notes in `status` when the revision ends, or turns into a rollback.
@@ -62,6 +62,13 @@ fn suspended(steps: &[StepState]) -> Schedule {
 
 fn advance(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus) -> Asking<Schedule> {
     if let Some(turn) = recreate(cx, steps, status)? {
+        return Ok(turn.into());
+    }
+    let is_immediate = cx.chain.spec.scale_up == Some(ScaleUp::Immediate);
+    let can_try = |action: &Action| is_immediate && cx.observed.setback(action, cx.now).is_none();
+    if let Some(turn) =
+        steps.iter().find_map(|step| Some(step.turn(Wait::Writing).doing(step.scale_up().filter(can_try)?)))
+    {
         return Ok(turn.into());
     }
     if let Some(turn) = preflight::check(cx, steps)? {

@@ -7,9 +7,10 @@ use crate::{
     planner::{
         objects::{Child, Version, goes_with},
         protocol::{Action, Asking, Observed, Plan, Turn, Wait},
+        render::Snapshot,
         step::{Context, StepState},
     },
-    resource::{RolloutChain, keys},
+    resource::{RolloutChain, Step, keys},
 };
 
 /// The chain's StatefulSets that no step names.
@@ -22,16 +23,34 @@ pub(crate) fn without_step<'a>(
 
 /// Deletes or releases the StatefulSet of a dropped step. Until now it stayed ours, so that a revert could find it.
 pub(crate) fn dropped(cx: Context, steps: &[StepState]) -> Asking<Option<Turn>> {
-    let Some(child) = without_step(cx, steps).next_back() else { return Ok(None) };
+    let is_dropped = |child: &Child| steps.iter().all(|step| step.target.name != child.id.name);
+    let last = without_step(cx, steps).next_back();
     if cx.chain.spec.suspend {
-        return Ok(Some(Turn::new(None, Wait::Suspended)));
+        return Ok(last.map(|_| Turn::new(None, Wait::Suspended)));
     }
-    let action = match leaving::next(cx.chain, cx.observed, without_step(cx, steps))? {
-        Some(Leaving::Wait(why)) => return Ok(Some(Turn::new(None, why))),
-        Some(Leaving::Act(action)) => Some(action),
-        None => delete_or_release(child, cx.chain.spec.prune),
-    };
-    Ok(Some(Turn::new(None, Wait::Dropped(child.id.name.clone())).doing(action)))
+    Ok(match leaving::next(cx.chain, cx.observed, former_order(cx, steps)?, is_dropped)? {
+        Some(Leaving::Wait(why)) => Some(Turn::new(None, why)),
+        Some(Leaving::Act(action)) => {
+            Some(Turn::new(None, Wait::Dropped(action.written_child().unwrap_or_default().into())).doing(action))
+        }
+        None => last.map(|child| {
+            Turn::new(None, Wait::Dropped(child.id.name.clone())).doing(delete_or_release(child, cx.chain.spec.prune))
+        }),
+    })
+}
+
+/// The steps of the last revision that had a dropped one, where several are dropped and one of them is held.
+fn former_order<'a>(cx: Context<'a>, steps: &[StepState]) -> Asking<&'a [Step]> {
+    let dropped: Vec<_> = without_step(cx, steps).collect();
+    let history = cx.chain.status.iter().flat_map(|status| &status.history).rev();
+    for revision in history.filter(|_| dropped.len() > 1 && dropped.iter().any(|child| child.partition() > 0)) {
+        let has_one =
+            |snapshot: &&Snapshot| dropped.iter().any(|child| snapshot.references.contains_key(&child.id.name));
+        if let Some(snapshot) = cx.observed.snapshot(&revision.controller_revision)?.filter(has_one) {
+            return Ok(&snapshot.steps);
+        }
+    }
+    Ok(&[])
 }
 
 pub(crate) enum Teardown<'a> {
@@ -47,9 +66,7 @@ pub(crate) enum Teardown<'a> {
 pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed) -> Asking<Teardown<'a>> {
     let position =
         |child: &Child| chain.spec.steps.iter().position(|step| step.stateful_set(chain.name()) == child.id.name);
-    let mut in_order: Vec<_> = observed.ours(chain).collect();
-    in_order.sort_by_key(|child| position(child).unwrap_or(usize::MAX));
-    match leaving::next(chain, observed, in_order.into_iter())? {
+    match leaving::next(chain, observed, &chain.spec.steps, |_| true)? {
         Some(Leaving::Act(action)) => return Ok(Teardown::Act(action)),
         Some(Leaving::Wait(why)) => return Ok(Teardown::Leave(why)),
         None => {}

@@ -1,11 +1,11 @@
-//! What a referenced StatefulSet's whole object tells, beyond what the cache holds.
+//! What a StatefulSet's whole object tells, beyond what the cache holds.
 
 use serde::Deserialize;
 use serde_json::Value;
 use thiserror::Error;
 
-use super::{fields::applier_of_partition, foreign::LAST_APPLIED};
-use crate::resource::{Settings, keys};
+use super::{fields::applier_of_partition, foreign::LAST_APPLIED, volume_claim::sizes_of};
+use crate::resource::{Settings, Sizes, keys};
 
 const ROLLING_UPDATE: &str = "/spec/updateStrategy/rollingUpdate";
 
@@ -13,6 +13,8 @@ const ROLLING_UPDATE: &str = "/spec/updateStrategy/rollingUpdate";
 #[derive(Clone, Debug, Default)]
 pub struct Inspection {
     pub(crate) settings: Settings,
+    /// What its claim templates request.
+    pub(crate) sizes: Sizes,
     /// It has our label for a `workloadRef`, so its partition is ours.
     pub(crate) is_referenced: bool,
     pub(crate) hindrance: Option<Hindrance>,
@@ -60,12 +62,13 @@ impl Inspection {
                 .unwrap_or(0),
             is_parallel: text("/spec", "podManagementPolicy") == Some("Parallel"),
         };
-        Self { settings, is_referenced, hindrance }
+        let sizes = live.pointer("/spec/volumeClaimTemplates").map(sizes_of).unwrap_or_default();
+        Self { settings, sizes, is_referenced, hindrance }
     }
 
     /// That of a StatefulSet with nothing but our label, or without it.
     #[cfg(feature = "internals")]
-    pub fn plain(is_referenced: bool, is_parallel: bool) -> Self {
-        Self { is_referenced, settings: Settings { is_parallel, ..Settings::default() }, hindrance: None }
+    pub fn plain(is_referenced: bool, is_parallel: bool, sizes: Sizes) -> Self {
+        Self { is_referenced, sizes, settings: Settings { is_parallel, ..Settings::default() }, hindrance: None }
     }
 }

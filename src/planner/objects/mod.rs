@@ -12,6 +12,7 @@ pub mod readiness;
 mod roster;
 mod stamp;
 pub(crate) mod stuck;
+pub(crate) mod volume_claim;
 mod wire;
 
 pub(crate) use self::{
@@ -30,4 +31,5 @@ pub use self::{
     orphaned::orphaned_template,
     pod::{Pod, Trouble},
     stamp::{Marks, Stamp},
+    volume_claim::{VolumeClaim, bytes},
 };

@@ -2,12 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
+use thiserror::Error;
+
 use crate::{
     planner::{
-        objects::{Child, Edits, Identity, Inspection, Job, Marks, Pod, Version},
+        objects::{Child, Edits, Identity, Inspection, Job, Marks, Pod, Version, VolumeClaim},
         render::{Archive, Hold, Hook, Manifest, Refusal, Snapshot},
     },
-    resource::{Digest, RolloutChain, RolloutChainStatus},
+    resource::{Digest, Regrowth, RolloutChain, RolloutChainStatus, Sizes},
 };
 
 /// What to do next.
@@ -36,6 +38,21 @@ pub enum Action {
     SetPartition(Box<Manifest>, Option<String>),
     /// Write to a referenced StatefulSet.
     Hold(Box<Hold>),
+    /// Give a StatefulSet more pods, and change nothing else.
+    Scale {
+        /// The step's name.
+        step: String,
+        /// The StatefulSet.
+        child: Identity,
+        /// Its new size.
+        replicas: i32,
+    },
+    /// Raise a claim's request to this.
+    GrowClaim(Box<VolumeClaim>, String),
+    /// Keep a copy of a StatefulSet, and delete it without its pods. The named claims finish growing when their pods restart.
+    Orphan(Identity, Regrowth, Vec<String>),
+    /// Create it from that copy, unless it exists, and then delete the copy.
+    Restore(Regrowth),
     /// Correct a child's labels, annotations or owner reference.
     Mark(Identity, Marks),
     /// Let a child go, running.
@@ -93,6 +110,10 @@ pub enum Question {
     DryRun(Box<Manifest>),
     /// Whether it would take this Job.
     DryRunJob(Box<Hook>),
+    /// The namespace's claims.
+    Claims,
+    /// Whether the claims of these StatefulSets can all grow to these sizes.
+    DryRunGrowth(Vec<(String, Sizes)>),
     /// The templates in the ControllerRevision of this name.
     Snapshot(String),
     /// The names of the ControllerRevisions that the chain owns.
@@ -143,12 +164,31 @@ pub enum Fact {
     Job(String, Option<Job>),
     /// All the chain's Jobs as they are now.
     Jobs(Vec<Arc<Job>>),
+    /// The namespace's claims.
+    Claims(Vec<VolumeClaim>),
+    /// A claim as a write left it.
+    Claim(VolumeClaim),
+    /// Whether the claims can grow, or else the StatefulSet of one that cannot.
+    GrowthVerdict(Result<(), (String, CannotGrow)>),
+    /// A StatefulSet as it is now, and that no copy of it is left.
+    Restored(String, Option<Child>),
     /// What the ControllerRevision of this name holds, or that it is gone.
     Snapshot(String, Option<Snapshot>),
     /// The names of the ControllerRevisions that the chain owns.
     Archives(Vec<String>),
     /// Each query with its result.
     Checks(Vec<(String, CheckResult)>),
+}
+
+/// Why claims cannot grow.
+#[derive(Clone, Debug, Error)]
+pub enum CannotGrow {
+    /// We may not.
+    #[error("the operator may not list and patch PersistentVolumeClaims; set the chart's value rbac.growVolumes")]
+    NoRights,
+    /// The API server says so, of this claim.
+    #[error("claim {0} cannot grow: {1}; mend that, or put the size back")]
+    Refused(String, Refusal),
 }
 
 /// What Prometheus made of a query.
@@ -170,7 +210,12 @@ impl Action {
         match self {
             Self::Apply(manifest) | Self::SetPartition(manifest, _) => Some(&manifest.target.name),
             Self::Hold(hold) => Some(&hold.child.name),
-            Self::Mark(child, _) | Self::Release(child) | Self::Delete(child) => Some(&child.name),
+            Self::Restore(regrowth) => Some(&regrowth.stateful_set),
+            Self::Scale { child, .. }
+            | Self::Orphan(child, ..)
+            | Self::Mark(child, _)
+            | Self::Release(child)
+            | Self::Delete(child) => Some(&child.name),
             _ => None,
         }
     }

@@ -15,6 +15,6 @@ pub(crate) use self::{
     setback::{Request, Setback},
 };
 pub use self::{
-    action::{Action, CheckResult, Fact, Plan, Question},
+    action::{Action, CannotGrow, CheckResult, Fact, Plan, Question},
     observed::Observed,
 };

@@ -9,13 +9,13 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    action::{Action, Asking, CheckResult, Fact, Question},
+    action::{Action, Asking, CannotGrow, CheckResult, Fact, Question},
     fight::Fight,
     setback::{Request, Setback},
 };
 use crate::{
     planner::{
-        objects::{Child, Claim, Inspection, Job, Pod},
+        objects::{Child, Claim, Inspection, Job, Pod, VolumeClaim},
         render::{Manifest, Refusal, Snapshot},
     },
     resource::{Digest, RolloutChain},
@@ -49,6 +49,10 @@ pub struct Observed {
     verdicts: BTreeMap<(Digest, String), Result<Option<Digest>, Refusal>>,
     replacements: BTreeMap<String, bool>,
     inspections: BTreeMap<String, Inspection>,
+    claims: Option<Vec<VolumeClaim>>,
+    pub(crate) growth_verdict: Option<Result<(), (String, CannotGrow)>>,
+    /// No copy of a StatefulSet is left to restore.
+    pub(crate) is_restored: bool,
     hook_pods: BTreeMap<String, Vec<Pod>>,
     hook_verdicts: BTreeMap<Digest, Result<(), Refusal>>,
     pods: BTreeMap<String, Vec<Pod>>,
@@ -70,6 +74,20 @@ impl Observed {
             // The pass knows which request it was.
             Fact::Failed(_) => {}
             Fact::Inspection(name, inspection) => _ = self.inspections.insert(name, inspection),
+            Fact::Claims(claims) => self.claims = Some(claims),
+            Fact::Claim(new) => {
+                self.claims
+                    .iter_mut()
+                    .flatten()
+                    .filter(|claim| claim.id.name == new.id.name)
+                    .for_each(|claim| claim.clone_from(&new));
+            }
+            Fact::GrowthVerdict(verdict) => self.growth_verdict = Some(verdict),
+            Fact::Restored(name, child) => {
+                self.is_restored = true;
+                self.inspections.remove(&name);
+                self.learn_child(name, child);
+            }
             Fact::HookPods(job, pods) => _ = self.hook_pods.insert(job, pods),
             Fact::ReplacesPods(name, replaces) => _ = self.replacements.insert(name, replaces),
             Fact::ChainChanged => self.chain_in_doubt = true,
@@ -171,6 +189,10 @@ impl Observed {
             let listed = self.pod_metadata.get(&child.id.name).ok_or_else(|| Question::PodMetadata(child.clone()))?;
             Ok(listed.iter().map(|pod| Pod { ready: true, ..pod.clone() }).collect())
         })
+    }
+
+    pub(crate) fn claims(&self) -> Asking<&[VolumeClaim]> {
+        self.claims.as_deref().ok_or(Question::Claims)
     }
 
     pub(crate) fn inspection(&self, child: &Child) -> Asking<&Inspection> {

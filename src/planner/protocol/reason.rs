@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use thiserror::Error;
 
-use super::setback::Setback;
+use super::{action::CannotGrow, setback::Setback};
 use crate::{
     planner::{
         objects::{
@@ -46,6 +46,7 @@ impl Why {
             Self::Wait(Wait::Prometheus { .. } | Wait::Request(_))
                 | Self::Stall(
                     Stall::Refused(_)
+                        | Stall::CannotGrow(_)
                         | Stall::HookRefused(..)
                         | Stall::Deadline(Wait::Prometheus { .. } | Wait::Request(_))
                 )
@@ -84,6 +85,10 @@ pub(crate) enum Wait {
     Settling(Timestamp),
     #[error("the StatefulSet controller has not seen the last change of StatefulSet {0}")]
     Unobserved(String),
+    #[error("claim {claim} has {capacity}, and is growing to {size}{}", trouble.as_ref().map(|trouble| format!(": {trouble}")).unwrap_or_default())]
+    Claim { claim: String, capacity: String, size: String, trouble: Option<String> },
+    #[error("creating StatefulSet {0} anew around its pods, with larger claim templates")]
+    Regrowing(String),
     #[error("holding StatefulSet {0}")]
     Holding(String),
     #[error(
@@ -108,12 +113,19 @@ impl Wait {
 
     /// Whether a gate may keep a step waiting like this only until its deadline.
     pub fn has_deadline(&self) -> bool {
-        matches!(self, Self::Hook { .. } | Self::Prometheus { .. } | Self::EarlierHook(_))
+        matches!(
+            self,
+            Self::Hook { .. }
+                | Self::Prometheus { .. }
+                | Self::EarlierHook(_)
+                | Self::Claim { .. }
+                | Self::Regrowing(_)
+        )
     }
 
-    /// The hook's own Job, if that is what is waited for.
-    pub fn job(&self) -> Option<&String> {
-        if let Self::Hook { job, .. } = self { Some(job) } else { None }
+    /// The hook's own Job or the claim, if that is what is waited for.
+    pub fn object(&self) -> Option<&String> {
+        if let Self::Hook { job: name, .. } | Self::Claim { claim: name, .. } = self { Some(name) } else { None }
     }
 
     /// The reason in the Ready and Reconciling conditions.
@@ -129,6 +141,7 @@ impl Wait {
             Self::Prometheus { .. } => "WaitingForPrometheus",
             Self::Request(_) => "RequestFailing",
             Self::Contested { .. } => "FieldContested",
+            Self::Claim { .. } | Self::Regrowing(_) => "GrowingVolumes",
             Self::Settling(_) | Self::Unobserved(_) => "Settling",
             Self::Dropped(_) | Self::Leaving { .. } => "RemovingDroppedStep",
             Self::Marking(_) => "UpdatingMetadata",
@@ -184,6 +197,8 @@ pub(crate) enum Stall {
     )]
     KeepsLifting { edits: Edits, rounds: u32, until: Timestamp },
     #[error(transparent)]
+    CannotGrow(CannotGrow),
+    #[error(transparent)]
     Deadline(Wait),
     #[error("{}. To go on, apply a new revision or set the annotation {} to a new value", .0.message, keys::RETRY)]
     Failed(Failure),
@@ -224,6 +239,7 @@ impl Stall {
                 StallReason::InvalidTemplate
             }
             Self::NotAdopted(_) | Self::Taken { .. } | Self::ReferenceTaken { .. } => StallReason::NotOwned,
+            Self::CannotGrow(_) => StallReason::CannotGrow,
             Self::CannotHold(..) | Self::KeepsLifting { .. } => StallReason::CannotHold,
             Self::Deadline(Wait::Hook { has_failed: true, .. }) => StallReason::HookFailed,
             Self::Deadline(_) => StallReason::ProgressDeadlineExceeded,

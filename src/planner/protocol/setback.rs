@@ -27,7 +27,12 @@ impl Request {
                 ("apply", &*manifest.target.name, Some(manifest.target.digest))
             }
             Action::Hold(hold) => ("hold", &*hold.child.name, None),
-            Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => ("change", &*child.name, None),
+            Action::Scale { child, .. } => ("scale", &*child.name, None),
+            Action::GrowClaim(claim, _) => ("grow", &*claim.id.name, None),
+            Action::Restore(regrowth) => ("restore", &*regrowth.stateful_set, None),
+            Action::Orphan(child, ..) | Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => {
+                ("change", &*child.name, None)
+            }
             Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ("delete pod", &*pod.name, None),
             Action::CreateJob(hook) => ("create job", &*hook.name, Some(hook.spec.digest())),
             Action::DeleteJob(job) => ("delete job", &*job.id.name, None),
@@ -44,6 +49,8 @@ impl Request {
             Question::Child(name) => ("child", &**name, None),
             Question::Inspect(name) => ("inspect", &**name, None),
             Question::Pods(child) | Question::PodMetadata(child) => ("pods", &*child.id.name, None),
+            Question::Claims => ("claims", "", None),
+            Question::DryRunGrowth(_) => ("dry run growth", "", None),
             Question::Jobs => ("jobs", "", None),
             Question::PodFailure(child) => ("events", &*child.name, None),
             Question::HookPods(job) => ("hook pods", &*job.name, None),

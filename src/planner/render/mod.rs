@@ -9,8 +9,10 @@ mod manifest;
 mod pod_probe;
 pub(crate) mod query;
 mod refusal;
+mod regrowth;
 mod target;
 
+pub(crate) use self::regrowth::former_owners;
 pub use self::{
     archive::{Archive, Snapshot},
     effect::{after_handover, replaced_pods},

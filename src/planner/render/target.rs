@@ -6,8 +6,11 @@ use k8s_openapi::api::apps::v1::StatefulSetUpdateStrategy;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::planner::objects::foreign;
-use crate::resource::{Digest, RolloutChain, Settings, Step, Template, TemplateMetadata, WorkloadRef};
+use crate::planner::objects::{
+    foreign,
+    volume_claim::{resize, sizes_of},
+};
+use crate::resource::{Digest, RolloutChain, Settings, Sizes, Step, Template, TemplateMetadata, WorkloadRef};
 
 /// One StatefulSet as it should be.
 #[derive(Clone, Debug)]
@@ -91,6 +94,25 @@ impl Target {
 
     fn pace(&self) -> PaceFields {
         self.template.spec.parse().unwrap_or_default()
+    }
+
+    /// What its claim templates request.
+    pub(crate) fn sizes(&self) -> Sizes {
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase", default)]
+        struct Claims {
+            volume_claim_templates: Value,
+        }
+        sizes_of(&self.template.spec.parse::<Claims>().unwrap_or_default().volume_claim_templates)
+    }
+
+    /// The same target, whose claim templates request these sizes.
+    pub(crate) fn with_sizes(mut self, sizes: &Sizes) -> Self {
+        let edit = |spec: &mut Map<String, Value>| {
+            spec.get_mut("volumeClaimTemplates").into_iter().for_each(|templates| resize(templates, sizes));
+        };
+        self.template.spec = self.template.spec.edited(edit);
+        self
     }
 
     /// The same target, with another's values for what only a new StatefulSet can change.

@@ -45,6 +45,15 @@ pub enum Event {
         "{step}: the hold on StatefulSet {name} was lifted by {edits}, so a pod may have changed out of turn; holding it again. Remove the partition, or `rollingUpdate: null`, from its manifest, and do not use kubectl replace"
     )]
     HoldLifted { step: String, name: String, edits: Edits },
+    #[error("{step}: scaled StatefulSet {name} to {replicas} pods, ahead of its turn")]
+    ScaledUp { step: String, name: String, replicas: i32 },
+    #[error("growing claim {claim} from {from} to {to}")]
+    GrowingClaim { claim: String, from: String, to: String },
+    #[error(
+        "the claims of StatefulSet {name} have grown, so it is created anew around its running pods{}",
+        awaiting_restart(pending)
+    )]
+    VolumesGrown { name: String, pending: Vec<String> },
     #[error("{step}: replacing pod {pod}")]
     ReplacingPod { step: String, pod: String },
     #[error("{step}: at the {gate} gate: {message}")]
@@ -136,6 +145,15 @@ impl Event {
                     Purpose::HoldAgain | Purpose::PutBack | Purpose::Restart(_) | Purpose::Lift => None,
                 })
             }
+            Action::Scale { step, child, replicas } => {
+                vec![Self::ScaledUp { step: step.clone(), name: child.name.clone(), replicas: *replicas }]
+            }
+            Action::GrowClaim(claim, size) => {
+                vec![Self::GrowingClaim { claim: claim.id.name.clone(), from: claim.request.clone(), to: size.clone() }]
+            }
+            Action::Orphan(child, _, pending) => {
+                vec![Self::VolumesGrown { name: child.name.clone(), pending: pending.clone() }]
+            }
             Action::ReplacePod { step, pod, .. } => {
                 vec![Self::ReplacingPod { step: step.clone(), pod: pod.name.clone() }]
             }
@@ -171,6 +189,13 @@ impl Event {
                 | Self::ReconcileFailed(_)
         )
     }
+}
+
+fn awaiting_restart(claims: &[String]) -> String {
+    if claims.is_empty() {
+        return String::new();
+    }
+    format!(". These finish growing only when their pods next start: {}", claims.join(", "))
 }
 
 /// What is allowed in a spec, and is unlikely to be meant.

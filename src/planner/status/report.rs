@@ -124,8 +124,13 @@ pub(crate) fn leaving(chain: &RolloutChain, why: &Wait, now: Timestamp) -> Rollo
 
 /// When to try again what the API server refused. The cause may be something that we do not watch.
 pub(crate) fn recheck(status: &RolloutChainStatus, now: Timestamp) -> Option<Duration> {
-    let clears_unseen =
-        [StallReason::InvalidTemplate, StallReason::ImmutableField, StallReason::NotOwned, StallReason::CannotHold];
+    let clears_unseen = [
+        StallReason::InvalidTemplate,
+        StallReason::ImmutableField,
+        StallReason::NotOwned,
+        StallReason::CannotHold,
+        StallReason::CannotGrow,
+    ];
     let stalled = status.condition(ConditionType::Stalled)?;
     clears_unseen.into_iter().any(|reason| stalled.reason == <&str>::from(reason)).then(|| {
         let age = now.duration_since(stalled.last_transition_time).unsigned_abs();
@@ -174,8 +179,12 @@ fn phase_of(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
 fn describe(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<&StepState>) -> StepStatus {
     let (phase, message) = phase_of(cx, step, turn, current);
     let stranded = step.stranded.as_ref().map(ToString::to_string).filter(|words| !message.contains(words));
-    let remarks =
-        [Some(message).filter(|message| !message.is_empty()), stranded, unfinished_hook(step).map(Into::into)];
+    let remarks = [
+        Some(message).filter(|message| !message.is_empty()),
+        stranded,
+        unfinished_hook(step).map(Into::into),
+        step.remark_on_sizes(),
+    ];
     let message = remarks.into_iter().flatten().collect::<Vec<_>>().join(". ");
     let stored = step.memory.status();
     let (started_at, finished_at) = match (phase, step.position()) {

@@ -57,7 +57,7 @@ fn has_new_decision(new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool 
         (status.observed_generation, status.revision, status.retries, status.rollback.is_some(), status.outcome())
     };
     whole(new) != whole(old)
-        || new.settle != old.settle
+        || (&new.settle, &new.regrowing) != (&old.settle, &old.regrowing)
         || new.steps.iter().zip(&old.steps).any(|(new, old)| {
             let deleted = old.ledger.uid.is_some() && new.ledger.uid.is_none();
             let before = |ledger: &Ledger| ledger.unfinished.as_ref().map(|before| (before.revision, before.retries));
@@ -99,8 +99,11 @@ fn is_routine(new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool {
         status.condition(ConditionType::Ready).is_some_and(|ready| ready.reason == Wait::Writing.reason())
     };
     // Left unstored, these would be asked for again in every pass.
-    let same_answers = new.history == old.history
-        && new.steps.iter().zip(&old.steps).all(|(new, old)| new.ledger.checked == old.ledger.checked);
+    let same_answers =
+        new.history == old.history
+            && new.steps.iter().zip(&old.steps).all(|(new, old)| {
+                (new.ledger.checked, &new.ledger.volumes) == (old.ledger.checked, &old.ledger.volumes)
+            });
     awaits_pods(new) && awaits_pods(old) && same_answers
 }
 

@@ -33,7 +33,7 @@ impl StepState<'_> {
         let Some(pods) = observed.if_available(observed.pods(child), now)? else { return Ok(()) };
         self.memory.note_pod_progress(readiness::pod_score(child, pods, |pod| self.is_abandoned(child, pod)));
         self.memory.note_granted_wait(self.granted_wait(pods), now);
-        self.has_broken_pod = pods.iter().any(|pod| pod.is_broken() && pod.revision == child.status.update_revision);
+        self.has_broken_pod = pods.iter().any(|pod| pod.is_broken() && self.is_on_written_template(child, pod));
 
         let mut blocking = if self.carries_target() { stuck::blocking(child, pods) } else { Vec::new() };
         blocking.retain(|pod| !self.is_at_hook(pod));

@@ -92,7 +92,7 @@ impl StepState<'_> {
                 Verdict::Closed(why) => (why, None),
                 Verdict::Pending(why, action) => (why, Some(action)),
             };
-            self.memory.wait_at_gate(why.job().cloned(), why.has_deadline());
+            self.memory.wait_at_gate(why.object().cloned(), why.has_deadline());
             let turn = if self.is_overdue_at_gate() {
                 self.turn(Stall::Deadline(why.clone()))
             } else {
@@ -173,6 +173,10 @@ fn judge(step: &mut StepState, scope: Scope, gate: Gate) -> Asking<Verdict> {
         Gate::Before | Gate::After | Gate::Abort => {
             step.hook(scope, gate).map_or(Ok(Verdict::Open), |hook| run(step, hook))
         }
+        Gate::Volumes => Ok(match step.grow()? {
+            (why, Some(action)) => Verdict::Pending(why, action),
+            (why, None) => Verdict::Closed(why),
+        }),
         Gate::Soak => soak(step, scope),
         Gate::Checks => checks(step, scope),
     }

@@ -11,7 +11,9 @@ use jiff::Timestamp;
 
 use crate::{
     planner::objects::{Child, Stamp, readiness},
-    resource::{Baseline, Checked, Digest, Gate, GateLedger, Ledger, Outage, Partition, Scope, StepStatus},
+    resource::{
+        Baseline, Checked, Digest, Gate, GateLedger, Ledger, Outage, Partition, Scope, Sizes, StepStatus, Volumes,
+    },
 };
 
 /// More than any StatefulSet has pods on at once.
@@ -134,6 +136,10 @@ impl Memory {
         self.0.ledger.checked = checked;
     }
 
+    pub fn note_checked_growth(&mut self, template: Digest) {
+        self.0.ledger.volumes.iter_mut().for_each(|volumes| volumes.checked = Some(template));
+    }
+
     pub fn note_checked_hooks(&mut self, hooks: Vec<Digest>) {
         self.0.ledger.checked_hooks = hooks;
     }
@@ -194,6 +200,10 @@ impl Memory {
         if readiness::by_counters(child).is_ok() {
             self.note_proven(child);
         }
+    }
+
+    pub(super) fn note_volumes(&mut self, live: Option<(&Child, Sizes)>) {
+        self.0.ledger.volumes = live.map(|(child, sizes)| Volumes { uid: child.id.uid.clone(), sizes, checked: None });
     }
 
     /// Only a new high restarts the clock, so a flapping pod adds up to the deadline.

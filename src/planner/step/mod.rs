@@ -13,6 +13,7 @@ mod referenced;
 mod route;
 mod state;
 mod survey;
+mod volumes;
 
 pub use self::route::route;
 pub(crate) use self::{

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::state::{Side, StepState};
+use super::state::{Role, Side, StepState};
 use crate::planner::{
     objects::{HOLD, Identity, Marks, Pod, Stamp, goes_with},
     protocol::{Action, Fight, Turn, Wait},
@@ -98,9 +98,19 @@ impl StepState<'_> {
         // We own the partition throughout, or a change in the fields that we own would look like a hand edit.
         let is_ours = self.spec.is_paced() || self.memory.partition.is_some();
         let partition = (is_ours && !target.is_on_delete()).then(|| target.partition());
+        let kept = self.kept_sizes();
+        let target = if kept.is_empty() { target } else { target.with_sizes(&kept) };
         let mut manifest = Manifest::new(target, marks, size, self.child.map(AsRef::as_ref), ground);
         manifest.partition = partition;
         Box::new(manifest)
+    }
+
+    /// Under `scaleUp: Immediate`, gives it the pods that its target asks for, and nothing else of that.
+    pub fn scale_up(&self) -> Option<Action> {
+        let child =
+            self.child.filter(|child| child.stamp.is_some() && !child.deleting && self.role == Role::AsSpecified)?;
+        let replicas = self.target.replicas.filter(|asked| *asked > child.replicas)?;
+        Some(Action::Scale { step: self.spec.name.clone(), child: child.id.clone(), replicas })
     }
 
     /// Deletes a pod that the way back has to replace.

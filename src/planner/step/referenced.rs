@@ -12,7 +12,7 @@ use crate::{
     planner::{
         objects::{Child, HOLD, Pod, Roster},
         protocol::{Action, Asking, Fight, Stall, Turn, Wait},
-        render::{Hold, Purpose},
+        render::{Hold, Purpose, Target},
     },
     resource::Settings,
 };
@@ -43,6 +43,13 @@ impl<'a> StepState<'a> {
             self.has_held_pods = Roster::new(child.clone(), pods, 0, None).has_pods_left();
         }
         Ok(())
+    }
+
+    /// Whether a pod is on the template that last had its turn. Its owner may have written another since.
+    pub(super) fn is_on_written_template(&self, child: &Child, pod: &Pod) -> bool {
+        pod.revision == child.status.update_revision
+            || self.spec.is_referenced()
+                && self.memory.written == Some(Target::referenced(String::new(), &pod.revision).digest)
     }
 
     /// Whether pods are kept from the owner's template, for its turn or for a gate.
@@ -78,9 +85,11 @@ impl<'a> StepState<'a> {
             );
         }
         let was_held = self.memory.reference.as_ref().is_some_and(|known| known.is_held);
+        let is_overshot = self.replaces_pods()
+            && self.roster.as_ref().is_some_and(|roster| roster.is_overshot() && !roster.is_recreating());
         let is_open = !child.is_on_delete() && child.partition() != HOLD;
         let purpose = match self.restart_due() {
-            _ if is_open && was_held => Purpose::PutBack,
+            _ if is_open && was_held || is_overshot => Purpose::PutBack,
             _ if child.chain.is_none() => Purpose::Take,
             Some(time) if !self.cx.chain.spec.suspend => Purpose::Restart(time.clone()),
             _ if is_open && !self.was_given_target() => Purpose::HoldAgain,
@@ -101,8 +110,9 @@ impl<'a> StepState<'a> {
     }
 
     fn restart_due(&self) -> Option<&'a String> {
-        let present = self.memory.reference.as_ref().and_then(|known| known.settings.restart_at.as_ref());
-        self.cx.chain.spec.restart_at.as_ref().filter(|wanted| Some(*wanted) != present)
+        let known = self.memory.reference.as_ref()?;
+        let done = [known.settings.restart_at.as_ref(), known.earlier_restart.as_ref()];
+        self.cx.chain.spec.restart_at.as_ref().filter(|wanted| !done.contains(&Some(wanted)))
     }
 
     fn holding(&self, child: &Child, purpose: Purpose) -> Turn {

@@ -239,7 +239,11 @@ impl StepState<'_> {
         let owes =
             self.cx.direction == Direction::Forward && !self.was_done_with_target() && !is_repair && !self.is_exempt();
         let abort = (side == Side::Exit && self.owes_abort()).then_some(Gate::Abort);
-        self.gates(side).filter(move |gate| owes && !self.memory.gates.passed.contains(gate)).chain(abort)
+        let volumes = (side == Side::Entry && self.owes_growth()).then_some(Gate::Volumes);
+        self.gates(side)
+            .filter(move |gate| owes && !self.memory.gates.passed.contains(gate))
+            .chain(abort)
+            .chain(volumes)
     }
 
     /// Whether `gatesOn` lets its write by without gates. Once written, its stamp says so, for later revisions too.

@@ -48,7 +48,7 @@ impl<'a> StepState<'a> {
             has_held_pods: false,
             memory,
         };
-        step.memory.note_driver(spec.is_referenced());
+        step.memory.note_driver(spec.is_referenced(), cx.chain.spec.restart_at.as_ref());
         step.find_child(is_new)?;
         match step.child {
             Some(child) if spec.is_referenced() => {
@@ -57,6 +57,7 @@ impl<'a> StepState<'a> {
             }
             _ => step.note_verdict(),
         }
+        step.note_volumes(step.child.map(AsRef::as_ref))?;
         step.confirm_before()?;
         step.notice_late_after();
         if let Some(child) = step.child {

@@ -143,7 +143,7 @@ twins!(
         restart_at
     ],
     [steps],
-    [creation, settle, release, max_parallel]
+    [creation, settle, release, max_parallel, scale_up, grow_volumes]
 );
 
 impl Twin for Step {

@@ -69,6 +69,7 @@ pub struct StepStatus {
 #[strum(serialize_all = "lowercase")]
 pub enum Gate {
     Approval,
+    #[serde(alias = "Volumes")]
     Before,
     #[serde(alias = "Abort")]
     After,
@@ -193,7 +194,7 @@ twins!(
         retries
     ],
     [steps],
-    [settle, active_steps]
+    [settle, active_steps, regrowing]
 );
 twins!(
     StepStatus,
@@ -219,7 +220,7 @@ twins!(
         outage
     ],
     [gates],
-    [best_pods, baseline, partition, unfinished, pace, visits, reference]
+    [best_pods, baseline, partition, unfinished, pace, visits, reference, volumes]
 );
 twins!(
     GateLedger,
@@ -228,5 +229,5 @@ twins!(
     [skipped_back, spent_skip, replaces_pods, approved_stops, scope]
 );
 twins!(Failure, [message], [gate, reason], []);
-twin_variants!(Gate, [Approval, Before, After, Soak, Checks], [Abort => After]);
-twin_variants!(StallReason, [InvalidTemplate, ImmutableField, NotOwned, ProgressDeadlineExceeded, HookFailed, CheckFailed, RolledBack], [NotRestored => RolledBack, CannotHold => NotOwned]);
+twin_variants!(Gate, [Approval, Before, After, Soak, Checks], [Abort => After, Volumes => Before]);
+twin_variants!(StallReason, [InvalidTemplate, ImmutableField, NotOwned, ProgressDeadlineExceeded, HookFailed, CheckFailed, RolledBack], [NotRestored => RolledBack, CannotHold => NotOwned, CannotGrow => ImmutableField]);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::objects::{Archive, Hook, Job, Pod, Snapshot};
 use crate::{
     planner::{
-        Action as LivingAction, CheckResult, Child, Fact as LivingFact, Identity, Inspection, Manifest, Marks,
+        Action as LivingAction, CheckResult, Child, Fact as LivingFact, Identity, Manifest, Marks,
         Question as LivingQuestion, Refusal, Version,
     },
     released::{
@@ -80,6 +80,11 @@ impl Fact {
 /// In place of a question that 0.1.0 cannot be asked: the answer with which the planner does what 0.1.0 did.
 pub(super) type StandIn = Box<LivingFact>;
 
+/// For what only a field that 0.1.0 lacks can call for.
+fn unknown() -> StandIn {
+    LivingFact::Failed("this needs a newer operator".into()).into()
+}
+
 impl Action {
     pub(super) fn thaw(self) -> LivingAction {
         convert!(self, Self => LivingAction, [
@@ -98,16 +103,13 @@ impl Action {
         Ok(convert!(action, LivingAction => Self, [
             SetFinalizers(names, version), Apply(manifest), Mark(child, marks), Release(child), Delete(child), DeletePod { child, pod }
         ],
-            LivingAction::SetPartition(manifest, _) => Self::Apply(manifest),
-            LivingAction::ReplacePod { child, pod, .. } => Self::DeletePod { child, pod },
-            // A step of 0.1.0 has no `workloadRef`.
-            LivingAction::Hold(hold) => Self::Release(hold.child),
             LivingAction::Ask(question) => Self::Ask(Question::freeze(question)?),
             LivingAction::WriteStatus(status, version) => Self::Record(Box::new(Twin::freeze(*status)), version),
             LivingAction::CreateJob(hook) => Self::CreateJob(Twin::freeze(hook)),
             LivingAction::DeleteJob(job) => Self::DeleteJob(Twin::freeze(job)),
             LivingAction::CreateArchive(archive) => Self::Archive(Twin::freeze(archive)),
             LivingAction::DeleteArchive(name) => Self::Forget(name),
+            _ => return Err(unknown()),
         ))
     }
 }
@@ -125,11 +127,10 @@ impl Question {
             convert!(question, LivingQuestion => Self, [Chain {}, Child(name), Pods(child), Jobs {}, DryRun(manifest), Snapshot(name), Checks(queries)],
                 LivingQuestion::PodFailure(child) => Self::CreateFailure(child),
                 LivingQuestion::DryRunJob(hook) => Self::DryRunJob(Twin::freeze(hook)),
-                LivingQuestion::Inspect(name) => return Err(LivingFact::Inspection(name, Inspection::default()).into()),
-                LivingQuestion::PodMetadata(child) => Self::Pods(child),
                 LivingQuestion::Archives => return Err(LivingFact::Archives(Vec::new()).into()),
                 LivingQuestion::HookPods(job) => return Err(LivingFact::HookPods(job.name, Vec::new()).into()),
                 LivingQuestion::ReplacesPods(manifest) => return Err(LivingFact::ReplacesPods(manifest.target.name, true).into()),
+                _ => return Err(unknown()),
             ),
         )
     }

@@ -3,13 +3,14 @@
 use super::Memory;
 use crate::{
     planner::objects::{Child, HOLD},
-    resource::Settings,
+    resource::{Reference, Settings},
 };
 
 impl Memory {
-    pub(in crate::planner::step) fn note_driver(&mut self, is_referenced: bool) {
+    pub(in crate::planner::step) fn note_driver(&mut self, is_referenced: bool, restart_at: Option<&String>) {
         let ledger = &mut self.0.ledger;
-        ledger.reference = is_referenced.then(|| ledger.reference.take().unwrap_or_default());
+        let first = || Reference { earlier_restart: restart_at.cloned(), ..Reference::default() };
+        ledger.reference = is_referenced.then(|| ledger.reference.take().unwrap_or_else(first));
         if is_referenced {
             // These are about a template of ours.
             (ledger.partition, ledger.baseline, ledger.checked) = (None, None, None);

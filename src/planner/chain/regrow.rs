@@ -1,0 +1,41 @@
+//! A StatefulSet that `growVolumes` has deleted comes back before anything else, even in a chain that is suspended or deleted.
+
+use std::time::Duration;
+
+use crate::{
+    planner::{
+        objects::Version,
+        protocol::{Action, Asking, Observed, Plan, Schedule},
+        step::StepState,
+    },
+    resource::{RolloutChain, RolloutChainStatus},
+};
+
+/// What is left to do for the StatefulSet that the stored status names, if that cannot wait.
+pub(crate) fn finish(chain: &RolloutChain, observed: &Observed, steps: &[StepState]) -> Asking<Option<Plan>> {
+    let Some((status, regrowth)) = chain.status.as_ref().and_then(|status| Some((status, status.regrowing.as_ref()?)))
+    else {
+        return Ok(None);
+    };
+    observed.confirm_child(&regrowth.stateful_set)?;
+    let is_wanted = steps.iter().any(|step| step.target.name == regrowth.stateful_set && step.owes_growth());
+    let child = observed.children.get(&regrowth.stateful_set);
+    Ok(match child.filter(|child| child.id.uid == regrowth.uid) {
+        Some(old) if old.deleting => chain.is_deleting().then_some(Plan::Wait(Some(Duration::from_secs(5)))),
+        Some(_) if is_wanted => None,
+        _ if !observed.is_restored => Some(Plan::Act(Action::Restore(regrowth.clone()))),
+        // Its controller has to take the old template for `currentRevision` before a new one comes.
+        _ if is_wanted && child.is_some_and(|child| !child.is_observed()) => None,
+        _ => {
+            let status = RolloutChainStatus { regrowing: None, ..status.clone() };
+            Some(Plan::Act(Action::WriteStatus(Box::new(status), Version::of_chain(chain))))
+        }
+    })
+}
+
+/// Notes the StatefulSet that is about to be deleted.
+pub(crate) fn begin(schedule: &Schedule, status: &mut RolloutChainStatus) {
+    if let Some(Action::Orphan(_, regrowth, _)) = schedule.acting().and_then(|turn| turn.action.as_ref()) {
+        status.regrowing = Some(regrowth.clone());
+    }
+}

@@ -1,0 +1,99 @@
+//! `growVolumes`: a gate before the write. The claims grow, and then the StatefulSet is created anew with larger claim templates.
+//!
+//! Our writes always name the sizes that the StatefulSet has, so only that gate changes one, and nothing shrinks.
+
+use super::{context::Direction, state::StepState};
+use crate::{
+    planner::{
+        objects::{Child, VolumeClaim, bytes},
+        protocol::{Action, Asking, Wait},
+    },
+    resource::{Regrowth, Sizes},
+};
+
+impl StepState<'_> {
+    pub(super) fn note_volumes(&mut self, child: Option<&Child>) -> Asking<()> {
+        let is_known = |child: &&Child| self.memory.volumes.as_ref().is_some_and(|known| known.uid == child.id.uid);
+        if !self.cx.chain.spec.grow_volumes || self.spec.is_referenced() {
+            self.memory.note_volumes(None);
+        } else if let Some(child) = child.filter(|child| !is_known(child)) {
+            let sizes = self.cx.observed.inspection(child)?.sizes.clone();
+            self.memory.note_volumes(Some((child, sizes)));
+        }
+        Ok(())
+    }
+
+    /// Each claim template for which its target asks for another size: its name, what it has, and what is asked.
+    fn other_sizes(&self) -> impl Iterator<Item = (String, &String, String)> {
+        let live = self.memory.volumes.as_ref().map(|known| &known.sizes).filter(|sizes| !sizes.is_empty());
+        let asked = live.map(|_| self.target.sizes()).unwrap_or_default();
+        let sizes = asked.into_iter().filter_map(move |(name, asked)| Some((name.clone(), live?.get(&name)?, asked)));
+        sizes.filter(|(_, has, asked)| bytes(has).total_cmp(&bytes(asked)).is_ne())
+    }
+
+    /// The claim templates that are to grow, and to what.
+    pub fn larger_sizes(&self) -> Sizes {
+        self.other_sizes()
+            .filter(|(_, has, asked)| bytes(asked) > bytes(has))
+            .map(|(name, _, asked)| (name, asked))
+            .collect()
+    }
+
+    /// The sizes that its writes name in place of the target's. One that cannot be read is left for the server to refuse.
+    pub(super) fn kept_sizes(&self) -> Sizes {
+        self.other_sizes().filter(|(.., asked)| bytes(asked) > 0.0).map(|(name, has, _)| (name, has.clone())).collect()
+    }
+
+    /// What its status says of a size that it does not have.
+    pub fn remark_on_sizes(&self) -> Option<String> {
+        let (name, has, asked) =
+            self.other_sizes().find(|(_, has, asked)| bytes(asked) < bytes(has) || self.carries_target())?;
+        let why = if bytes(&asked) < bytes(has) { "volumes never shrink" } else { "they grow with its next change" };
+        Some(format!("its {name} claims keep {has} in place of {asked}, since {why}"))
+    }
+
+    fn regrowing(&self) -> Option<&Regrowth> {
+        self.cx.chain.status.as_ref()?.regrowing.as_ref()
+    }
+
+    pub fn owes_growth(&self) -> bool {
+        let is_under_way = self.regrowing().is_some_and(|regrowth| {
+            self.child.is_some_and(|child| child.id.name == regrowth.stateful_set && child.id.uid != regrowth.uid)
+        });
+        let is_due = self.cx.direction == Direction::Forward && self.child.is_some() && !self.is_skipped();
+        is_due
+            && self.memory.volumes.is_some()
+            && !self.carries_target()
+            && (is_under_way || !self.larger_sizes().is_empty())
+    }
+
+    /// What the gate waits for, and what helps. It is open once it is no longer owed.
+    pub(super) fn grow(&self) -> Asking<(Wait, Option<Action>)> {
+        let (name, sizes) = (&self.target.name, self.larger_sizes());
+        let is_ours = |regrowth: &Regrowth| self.child.is_some_and(|child| child.id.uid == regrowth.uid);
+        let Some(child) = self.child.filter(|child| !child.deleting && !sizes.is_empty()) else {
+            return Ok((Wait::Regrowing(name.clone()), None));
+        };
+        let claims = self.cx.observed.claims()?.iter().filter_map(|claim| Some((claim, claim.size_in(name, &sizes)?)));
+        let waiting = |(claim, size): (&VolumeClaim, &String)| Wait::Claim {
+            claim: claim.id.name.clone(),
+            capacity: claim.capacity.clone(),
+            size: size.clone(),
+            trouble: claim.trouble.clone(),
+        };
+        if let Some((claim, size)) = claims.clone().find(|(claim, size)| bytes(&claim.request) < bytes(size)) {
+            return Ok((waiting((claim, size)), Some(Action::GrowClaim(Box::new(claim.clone()), size.clone()))));
+        }
+        let short = claims.filter(|(claim, size)| bytes(&claim.capacity) < bytes(size));
+        if let Some(growing) = short.clone().find(|(claim, _)| !claim.awaits_restart || claim.trouble.is_some()) {
+            return Ok((waiting(growing), None));
+        }
+        // The status remembers one StatefulSet at a time.
+        if let Some(other) = self.regrowing().filter(|regrowth| !is_ours(regrowth)) {
+            return Ok((Wait::Regrowing(other.stateful_set.clone()), None));
+        }
+        let pending = short.map(|(claim, _)| claim.id.name.clone()).collect();
+        let regrowth = Regrowth { stateful_set: name.clone(), uid: child.id.uid.clone(), sizes: sizes.clone() };
+        Ok((Wait::Regrowing(name.clone()), Some(Action::Orphan(child.id.clone(), regrowth, pending))))
+    }
+}
