@@ -242,3 +242,53 @@ fn what_cannot_be_held_stalls_with_nothing_changed() {
         assert_released(&scene, "db-a");
     }
 }
+
+#[test]
+fn a_fix_for_all_does_not_wait_for_a_later_one_that_crashes() {
+    let (scene, _) = holding(&ab());
+    write(&scene, &["a"], "v2");
+    write(&scene, &["b"], "crash");
+    scene.await_pod("db-b-1", "crash", false);
+    write(&scene, &["a", "b"], "v3");
+    follow(&scene);
+}
+
+#[test]
+fn dropped_steps_leave_in_their_order_even_with_a_controller_and_an_old_restart_restarts_nothing() {
+    let scene = Scene::new();
+    write(&scene, &["a", "b", "c", "d"], "v1");
+    for set in ["db-a", "db-b", "db-c", "db-d"] {
+        scene.await_pod(&format!("{set}-1"), "v1", true);
+    }
+    let pods = scene.uids("pod");
+    scene.roll_out(&referring(&["b", "a", "c", "d"]).with("spec/restartAt", "2020-01-01T00:00:00Z"));
+    assert_eq!(scene.uids("pod"), pods);
+    let owner = scene.create("configmap", &json!({"metadata": {"name": "owner"}}));
+    let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"], "controller": true});
+    scene.patch("statefulset/db-d", &json!({"metadata": {"ownerReferences": [owner]}}));
+    scene.await_reason("NotOwned", &[]);
+
+    let since = scene.history().len();
+    write(&scene, &["a", "b"], "v2");
+    scene.roll_out(&referring(&["c"]));
+    scene.await_pod("db-a-0", "v2", true);
+    scene.assert_pods_in_order(&["db-b", "db-a"], "v2", since);
+    assert_eq!(partition(&scene, "db-d"), 0);
+}
+
+#[test]
+fn a_hold_that_is_lifted_at_a_failed_stop_is_put_back() {
+    let scene = Scene::new();
+    let write = |image| scene.apply(&stateful_set(&step("a", image).with_spec("replicas", 4)));
+    write("v1");
+    scene.roll_out(&referring(&["a"]).with("spec/steps/0/canary", json!([{"pods": 1, "after": hook("crash")}])));
+    write("v2");
+    scene.await_reason("HookFailed", &[]);
+    scene.hold("db-a-2");
+    scene.patch("statefulset/db-a", &json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}));
+    scene.await_event("HoldLifted", "db-a");
+    assert_eq!(
+        (partition(&scene, "db-a"), &scene.pod_images("db-a")[..2]),
+        (json!(HELD), &["v1", "v1"].map(String::from)[..])
+    );
+}

@@ -115,3 +115,21 @@ fn steps_are_created_together_though_the_first_is_not_ready() {
     let moves = [Move::Edit(Edit::All(Change::Image("unready"))), Move::Rest];
     replay(Setup { creates_together: true, ..Setup::default() }, &moves);
 }
+
+#[test]
+fn a_chain_that_is_deleted_in_mid_growth_brings_its_stateful_set_back() {
+    let moves = [
+        change(0, Change::Image("v3")),
+        Move::Run(1, Lag::None),
+        Move::SecondsPass(3),
+        Move::Run(1, Lag::None),
+        Move::Edit(Edit::Delete),
+    ];
+    replay(Setup { grows_volumes: true, ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_group_takes_all_its_places() {
+    let moves = [Move::Edit(Edit::All(Change::Image("unready"))), Move::Rest];
+    replay(Setup { group: Some((0, 2)), ..rolled_out() }, &moves);
+}

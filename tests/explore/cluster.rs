@@ -6,7 +6,9 @@ use std::{
 };
 
 use jiff::Timestamp;
-use rolloutchain::internals::{Child, Digest, Job, JobState, OwnedFields, RolloutChain, Snapshot, Version};
+use rolloutchain::internals::{
+    Child, Digest, Job, JobState, OwnedFields, RolloutChain, Snapshot, Version, VolumeClaim,
+};
 
 use crate::{
     moves::{Answer, Hooks, Refused},
@@ -27,6 +29,9 @@ pub struct Cluster {
     pub sets: BTreeMap<String, Set>,
     /// What is left of StatefulSets that were deleted without their pods.
     pub orphans: BTreeMap<String, Set>,
+    pub claims: BTreeMap<String, VolumeClaim>,
+    /// The copies of StatefulSets that are being created anew.
+    pub copies: BTreeMap<String, Set>,
     pub jobs: BTreeMap<String, Arc<Job>>,
     pub snapshots: BTreeMap<String, Snapshot>,
     pub hooks: Hooks,
@@ -85,6 +90,10 @@ impl Cluster {
         for name in self.sets.keys().cloned().collect::<Vec<_>>() {
             let version = self.next_version();
             let set = self.sets.get_mut(&name).unwrap();
+            if set.is_orphaning {
+                self.remove_set(&name, true);
+                continue;
+            }
             // A sync reports the pods as it found them, not as it leaves them.
             let counters = set.counters();
             set.sync(version);
@@ -97,6 +106,7 @@ impl Cluster {
     }
 
     pub fn run_kubelet(&mut self) {
+        self.run_storage();
         let version = self.next_version();
         self.sets.values_mut().for_each(|set| set.run_kubelet(self.now, version));
         for job in self.jobs.values_mut().filter(|job| job.state == JobState::Running) {

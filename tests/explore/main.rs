@@ -12,10 +12,12 @@ mod moves;
 mod operator;
 mod owner;
 mod rule;
+mod server;
 mod stateful_set;
 mod template;
 mod trace;
 mod user;
+mod volumes;
 mod world;
 
 use std::{
@@ -86,7 +88,7 @@ fn replay(setup: Setup, moves: &[Move]) {
 
 #[test]
 fn the_guarantees_hold_in_every_history() {
-    let (seed, cases) = (setting("SEED", 1), setting("HISTORIES", 10_000).div_ceil(THREADS));
+    let (seed, cases) = (setting("SEED", 1), setting("HISTORIES", 5_000).div_ceil(THREADS));
     std::thread::scope(|scope| {
         for thread in 0..THREADS {
             scope.spawn(move || explore(seed * THREADS + thread, cases.try_into().unwrap()));

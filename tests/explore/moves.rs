@@ -19,6 +19,11 @@ pub struct Setup {
     pub prune: bool,
     pub parallel: bool,
     pub creates_together: bool,
+    pub scales_at_once: bool,
+    /// Every step has a claim template, whose size follows its image.
+    pub grows_volumes: bool,
+    /// From which step on they are one group, and its `maxParallel`.
+    pub group: Option<(usize, u32)>,
     /// Every step has a `workloadRef`.
     pub referenced: bool,
     /// For each kind of gate, in the order they run, the step that has it.
@@ -159,24 +164,15 @@ pub enum Fault {
 pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
     let sometimes = || prop::bool::weighted(0.25);
     let gates = prop::array::uniform(prop::option::weighted(0.15, 0..STEPS.len()));
-    let switches = (
-        prop::bool::weighted(0.8),
-        sometimes(),
-        prop::bool::weighted(0.35),
-        sometimes(),
-        sometimes(),
-        sometimes(),
-        prop::bool::weighted(0.2),
-    );
+    let switches = (prop::bool::weighted(0.8), sometimes(), prop::bool::weighted(0.35), sometimes(), sometimes());
+    let features = prop::array::uniform(prop::bool::weighted(0.15));
+    let group = prop::option::weighted(0.2, (0..2_usize, 1..4_u32));
     let stop = prop::option::weighted(0.6, (select(&[1, 1, 2, 3][..]), select(StopGate::VARIANTS)));
     let paced = (0..2_usize, any::<bool>(), stop, any::<bool>(), select(&[1, 1, 2][..]))
         .prop_map(|(step, on_delete, stop, hooks, most_down)| Paced { step, on_delete, stop, hooks, most_down });
-    let setup = (switches, gates, prop::option::weighted(0.4, paced)).prop_map(
-        |(
-            (starts_rolled_out, hold_while_degraded, rollback, prune, parallel, creates_together, referenced),
-            gates_at,
-            paced,
-        )| {
+    let setup = (switches, features, group, gates, prop::option::weighted(0.3, paced)).prop_map(
+        |(switches, [creates_together, scales_at_once, grows_volumes, referenced], group, gates_at, paced)| {
+            let (starts_rolled_out, hold_while_degraded, rollback, prune, parallel) = switches;
             Setup {
                 starts_rolled_out,
                 hold_while_degraded,
@@ -184,6 +180,9 @@ pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
                 prune,
                 parallel,
                 creates_together,
+                scales_at_once,
+                grows_volumes,
+                group,
                 referenced,
                 gates_at,
                 paced,

@@ -81,6 +81,12 @@ pub enum Rule {
     HeldAtRest,
     /// References leave their chain one after another, and none stays held.
     Leaving,
+    /// A group never has more than `maxParallel` members in flight, and leaves no place free while one waits.
+    Places,
+    /// Under `scaleUp: Immediate` a larger size is written whatever the chain waits for, and nothing else with it.
+    ScalesAtOnce,
+    /// A StatefulSet is deleted for `growVolumes` only once its claims have grown, and comes back. Nothing shrinks.
+    Volumes,
 }
 
 static APPLIED: [AtomicU64; Rule::VARIANTS.len()] = [const { AtomicU64::new(0) }; Rule::VARIANTS.len()];

@@ -18,6 +18,10 @@ pub struct Set {
     pub floor: Option<i32>,
     /// It has the label for a `workloadRef`.
     pub is_referenced: bool,
+    /// What its claim template requests, which cannot change.
+    pub size: Option<String>,
+    /// It is being deleted without its pods.
+    pub is_orphaning: bool,
     pub pods: BTreeMap<i32, Pod>,
     /// Its pod with this ordinal is down, whatever it runs.
     pub failing: Option<i32>,
@@ -42,6 +46,8 @@ impl Set {
             spec,
             floor: spec.partition,
             is_referenced: false,
+            size: spec.has_claims.then(|| spec.size().into()),
+            is_orphaning: false,
             pods: BTreeMap::new(),
             failing: None,
         };

@@ -17,7 +17,10 @@ pub struct Template {
     /// None is OnDelete.
     pub partition: Option<i32>,
     pub parallel: bool,
+    pub has_claims: bool,
 }
+
+const SIZES: [&str; 3] = ["1Gi", "2Gi", "3Gi"];
 
 thread_local! {
     static KNOWN: RefCell<(BTreeMap<Template, Json>, BTreeMap<Digest, Template>)> = RefCell::default();
@@ -28,7 +31,8 @@ pub fn works(image: &str) -> bool {
 }
 
 impl Template {
-    pub const FIRST: Self = Self { image: "v1", replicas: 2, first_ordinal: 0, partition: Some(0), parallel: false };
+    pub const FIRST: Self =
+        Self { image: "v1", replicas: 2, first_ordinal: 0, partition: Some(0), parallel: false, has_claims: false };
 
     /// The template that this spec was made from.
     pub fn of(spec: &Json) -> Self {
@@ -45,19 +49,37 @@ impl Template {
 
     pub fn spec(self) -> Json {
         KNOWN.with_borrow_mut(|(specs, templates)| {
-            let spec = specs.entry(self).or_insert_with(|| serde_json::from_value(self.value()).unwrap());
-            templates.insert(spec.digest(), self);
+            let spec = specs.entry(self).or_insert_with(|| {
+                // The operator writes a template with whichever size its StatefulSet has.
+                let with_size = |size| serde_json::from_value::<Json>(self.value_with(size)).unwrap();
+                templates.extend(SIZES.map(|size| (with_size(size).digest(), self)));
+                with_size(self.size())
+            });
             spec.clone()
         })
     }
 
+    /// What its claim template requests, if it has one.
+    pub fn size(self) -> &'static str {
+        match self.image {
+            "v3" | "crash" => SIZES[1],
+            "v4" => SIZES[2],
+            _ => SIZES[0],
+        }
+    }
+
     pub fn value(self) -> Value {
+        self.value_with(self.size())
+    }
+
+    fn value_with(self, size: &str) -> Value {
         let strategy = match self.partition {
             Some(partition) => json!({"type": "RollingUpdate", "rollingUpdate": {"partition": partition}}),
             None => json!({"type": "OnDelete"}),
         };
         json!({
             "replicas": self.replicas,
+            "volumeClaimTemplates": if self.has_claims { testbed::chains::claims(size) } else { json!([]) },
             "ordinals": {"start": self.first_ordinal},
             "updateStrategy": strategy,
             "podManagementPolicy": if self.parallel { "Parallel" } else { "OrderedReady" },

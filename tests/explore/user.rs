@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
 use rolloutchain::internals::{
     Approval, Check, ConditionType, Creation, Duration, Gate, OnFailure, PodCount, Pods, RolloutChain,
-    RolloutChainStatus, Step, StepPhase, Stop, keys,
+    RolloutChainStatus, ScaleUp, Step, StepPhase, Stop, keys,
 };
 use serde_json::{from_value, json};
 
@@ -21,7 +21,8 @@ fn step(setup: Setup, index: usize, image: Image) -> Step {
     let has = |gate| setup.place_of(gate) == Some(index);
     thread_local!(static PLAIN: Step = from_value(json!({"name": "", "template": {"spec": {}}})).unwrap());
     let mut plain = PLAIN.with(Step::clone);
-    Template { image, parallel: setup.parallel, ..Template::FIRST }.give_to(&mut plain);
+    Template { image, parallel: setup.parallel, has_claims: setup.grows_volumes, ..Template::FIRST }
+        .give_to(&mut plain);
     let soak = Duration(std::time::Duration::from_secs(SOAK.unsigned_abs()));
     let job = || Template::FIRST.spec();
     // The query is the StatefulSet's name, so that the judge can tell whose it is.
@@ -42,6 +43,7 @@ fn step(setup: Setup, index: usize, image: Image) -> Step {
     }
     Step {
         name: STEPS[index].into(),
+        group: setup.group.filter(|(from, _)| index >= *from).map(|_| "shards".into()),
         approval: has(Gate::Approval).then_some(Approval::Manual),
         before: has(Gate::Before).then(job),
         after: has(Gate::After).then(job),
@@ -69,6 +71,8 @@ pub fn first_chain(setup: Setup) -> RolloutChain {
     chain.spec.steps = (0..3).map(|index| step(setup, index, "v1")).collect();
     (chain.spec.hold_while_degraded, chain.spec.prune) = (setup.hold_while_degraded, setup.prune);
     chain.spec.creation = setup.creates_together.then_some(Creation::Together);
+    chain.spec.scale_up = setup.scales_at_once.then_some(ScaleUp::Immediate);
+    (chain.spec.grow_volumes, chain.spec.max_parallel) = (setup.grows_volumes, setup.group.map(|(_, most)| most));
     chain.spec.on_failure = if setup.rollback && !setup.referenced { OnFailure::Rollback } else { OnFailure::Halt };
     chain
 }

@@ -2,13 +2,14 @@
 
 use rolloutchain::internals::{JobState, Manifest, RolloutChain, RolloutChainStatus, Step, keys};
 
-use super::{Flight, Judge, Write, is_kept, name, release, template};
+use super::{Flight, Judge, Write, are_peers, is_kept, name, release, template};
 use crate::{
     cluster::Cluster,
     rule::{Rule, Verdict, require},
     stateful_set::Set,
     template::Template,
     user::DEADLINE,
+    volumes::size_in,
 };
 
 /// A write that is about to succeed.
@@ -40,6 +41,9 @@ impl Judge {
                 last.template != new || last.tampered || moves_partition,
                 "the unchanged {set} is written"
             );
+        }
+        if let Some(live) = live.filter(|live| live.size.is_some()) {
+            require!(Rule::Volumes, live.size == size_in(manifest), "{set} is written with another size of claim");
         }
         if let Some(live) = live.filter(|_| status.rollback.is_some()) {
             require!(Rule::NothingLost, manifest.replicas >= Some(live.spec.replicas), "a rollback shrinks {set}");
@@ -80,6 +84,7 @@ impl Judge {
             let is_valid = chain.spec.steps.iter().all(|step| template(step).image != "invalid");
             require!(Rule::CheckedFirst, is_valid, "{} is written though a step is invalid", step.name);
         }
+        self.places(case)?;
         if status.reverting || status.rollback.is_some() {
             self.hold(Rule::HoldGoingBack, case)?;
             self.unwinding(case)
@@ -90,10 +95,31 @@ impl Judge {
         }
     }
 
+    fn places(&self, case @ Case { chain, step, .. }: Case) -> Verdict {
+        let is_back = case.status.reverting || case.status.rollback.is_some();
+        let flies = |member: &&Step| self.is_in_flight(member, case) && !(is_back && self.cannot_finish(member));
+        let flying =
+            chain.spec.steps.iter().filter(|other| are_peers(chain, &other.name, &step.name)).filter(flies).count();
+        // A fix for one in flight takes no other place.
+        let has_begun = self
+            .writes
+            .get(&name(step))
+            .is_some_and(|last| last.flight < Flight::SeenLanded || last.tampered || step.is_paced());
+        let is_exempt =
+            has_begun || chain.spec.hold_while_degraded || chain.spec.creation.is_some() && self.is_new(step);
+        if step.group.is_some() && !is_exempt {
+            require!(Rule::Places, flying < chain.spec.places(), "{} is written with {flying} in flight", step.name);
+        }
+        Ok(())
+    }
+
     fn hold(&self, rule: Rule, case @ Case { cluster, chain, step, .. }: Case) -> Verdict {
         if chain.spec.hold_while_degraded && self.in_plain_sight(&name(step), cluster).is_some_and(Set::is_up) {
-            for other in
-                chain.spec.steps.iter().filter(|other| other.name != step.name && !self.is_skipped(other, case))
+            for other in chain
+                .spec
+                .steps
+                .iter()
+                .filter(|other| !are_peers(chain, &other.name, &step.name) && !self.is_skipped(other, case))
             {
                 let is_up = self
                     .in_plain_sight(&name(other), cluster)
@@ -117,7 +143,10 @@ impl Judge {
         if chain.spec.hold_while_degraded && !self.in_plain_sight(&name(step), case.cluster).is_some_and(Set::is_up) {
             return Ok(());
         }
-        for later in chain.spec.steps[position + 1..].iter().filter(|later| completed(later).is_some()) {
+        for later in chain.spec.steps[position + 1..]
+            .iter()
+            .filter(|later| completed(later).is_some() && !are_peers(chain, &later.name, &step.name))
+        {
             let is_restored = self.writes.get(&name(later)).is_some_and(|write| restores(later, write.template));
             require!(
                 Rule::Unwinding,
@@ -131,12 +160,13 @@ impl Judge {
 
     fn order(&self, case @ Case { cluster, chain, step, position, new, .. }: Case) -> Verdict {
         require!(Rule::Order, new == template(step), "{} gets a template that is not its own", step.name);
-        let is_created_with = |other: &Step| {
+        let goes_with = |other: &Step| {
             let is_up =
                 self.in_plain_sight(&name(step), cluster).is_some_and(|set| set.child.status.ready_replicas > 0);
-            chain.spec.creation.is_some() && !is_up && self.is_new(step) && self.is_new(other)
+            are_peers(chain, &other.name, &step.name)
+                || chain.spec.creation.is_some() && !is_up && self.is_new(step) && self.is_new(other)
         };
-        for other in chain.spec.steps.iter().filter(|other| other.name != step.name && !is_created_with(other)) {
+        for other in chain.spec.steps.iter().filter(|other| !goes_with(other)) {
             let is_superseded =
                 self.writes.get(&name(other)).is_some_and(|write| write.template != template(other) || write.tampered);
             require!(
@@ -155,9 +185,8 @@ impl Judge {
             return Ok(());
         }
         let is_fix = self.writes.get(&name(step)).is_some_and(|last| last.flight < Flight::SeenLanded);
-        for earlier in chain.spec.steps[..position]
-            .iter()
-            .filter(|earlier| !self.is_skipped(earlier, case) && !is_created_with(earlier))
+        for earlier in
+            chain.spec.steps[..position].iter().filter(|earlier| !self.is_skipped(earlier, case) && !goes_with(earlier))
         {
             let is_unchanged = self.first_ready.contains_key(&release(earlier))
                 && self.writes[&name(earlier)].template == template(earlier);

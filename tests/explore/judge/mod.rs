@@ -6,6 +6,7 @@ mod apply;
 mod pace;
 mod references;
 mod rest;
+mod size;
 mod status;
 
 use std::{
@@ -15,7 +16,7 @@ use std::{
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Child, Gate, Hook, Identity, JobState, Question, RolloutChain, Scope, Step, Version, keys,
+    Action, Child, Gate, Hook, Identity, Job, JobState, Question, RolloutChain, Scope, Step, Version, keys,
 };
 
 use self::{pace::Pace, references::References};
@@ -78,6 +79,7 @@ pub struct Judge {
     writes: BTreeMap<String, Write>,
     /// The copies that the operator's present pass began with.
     cached: BTreeMap<String, Version>,
+    cached_claims: BTreeSet<String>,
     first_ready: BTreeMap<Release, Timestamp>,
     /// By StatefulSet, the images that ran when its step was reported done.
     done_with: BTreeMap<String, BTreeSet<String>>,
@@ -105,6 +107,12 @@ fn template(step: &Step) -> Template {
 
 fn release(step: &Step) -> Release {
     (name(step), template(step))
+}
+
+/// Whether two steps are of one group, by their names.
+fn are_peers(chain: &RolloutChain, one: &str, other: &str) -> bool {
+    let mut groups = chain.spec.steps.chunk_by(|step, next| step.group.is_some() && step.group == next.group);
+    groups.any(|group| [one, other].iter().all(|name| group.iter().any(|step| step.name == *name)))
 }
 
 /// Whether a ControllerRevision still holds the template of a write.
@@ -157,6 +165,7 @@ impl Judge {
 
     pub fn note_pass(&mut self, children: &[Arc<Child>], cluster: &Cluster) {
         self.cached = children.iter().map(|child| (child.id.name.clone(), child.id.version.clone())).collect();
+        self.cached_claims = cluster.claims.keys().cloned().collect();
         let is_plain = self.pace.as_ref().is_some_and(|pace| self.in_plain_sight(&pace.name, cluster).is_some());
         self.pace.iter_mut().for_each(|pace| pace.note_pass(cluster, is_plain));
     }
@@ -203,6 +212,9 @@ impl Judge {
                     | Action::DeletePod { .. }
                     | Action::ReplacePod { .. }
                     | Action::CreateJob(_)
+                    | Action::Scale { .. }
+                    | Action::GrowClaim(..)
+                    | Action::Orphan(..)
             );
             require!(Rule::Suspension, !touches_workload, "a suspended chain writes");
         }
@@ -216,7 +228,7 @@ impl Judge {
             Action::DeletePod { child, pod } => self.pod_deletion(&cluster.sets[child], pod, chain),
             Action::CreateJob(hook) => self.hook(hook, chain, cluster),
             Action::Delete(child) => deletion(child, chain, cluster),
-            _ => Ok(()),
+            _ => self.resizing(action, chain, cluster),
         }
     }
 
@@ -250,7 +262,11 @@ impl Judge {
     }
 
     fn hook(&mut self, hook: &Hook, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
-        let running = cluster.jobs.values().find(|job| job.state == JobState::Running && job.id.name != hook.name);
+        let is_beside = |job: &Job| job.step != hook.step && are_peers(chain, &job.step, &hook.step);
+        let running = cluster
+            .jobs
+            .values()
+            .find(|job| job.state == JobState::Running && job.id.name != hook.name && !is_beside(job));
         require!(Rule::HooksApart, running.is_none() || cluster.jobs.contains_key(&hook.name), "two hooks overlap");
         let step = chain.spec.steps.iter().find(|step| step.name == hook.step).unwrap();
         if hook.scope != Scope::Step {
@@ -328,7 +344,8 @@ fn deletion(child: &Identity, chain: &RolloutChain, cluster: &Cluster) -> Verdic
     let is_asked_for = if position.is_some() { chain.is_deleting() } else { chain.spec.prune };
     require!(Rule::NothingLost, is_asked_for, "{} is deleted", child.name);
     for later in position.map_or(&[][..], |position| &chain.spec.steps[position + 1..]) {
-        let is_gone = cluster.sets.get(&name(later)).is_none_or(|set| set.child.chain.is_none());
+        let is_gone = cluster.sets.get(&name(later)).is_none_or(|set| set.child.chain.is_none())
+            || are_peers(chain, &later.name, child.name.trim_start_matches("db-"));
         require!(Rule::Teardown, is_gone, "{} goes before {}", child.name, later.name);
     }
     Ok(())

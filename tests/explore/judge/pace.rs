@@ -7,7 +7,7 @@ use rolloutchain::internals::{
     Action, Gate, Hook, JobState, Pod, Purpose, RolloutChain, RolloutChainStatus, Scope, Step, keys,
 };
 
-use super::{Judge, name, release, template};
+use super::{Judge, are_peers, name, release, template};
 use crate::{
     cluster::{Cluster, untouched_fields},
     moves::{Paced, STEPS, StopGate},
@@ -184,8 +184,11 @@ impl Judge {
             && !self.excused.contains(&release(step))
             && !self.done_with.get(&name(step)).is_some_and(|images| images.contains(spec.image));
         if chain.spec.hold_while_degraded {
-            for other in
-                chain.spec.steps.iter().filter(|other| other.name != step.name && !self.is_skipped_in(other, status))
+            for other in chain
+                .spec
+                .steps
+                .iter()
+                .filter(|other| !are_peers(chain, &other.name, &step.name) && !self.is_skipped_in(other, status))
             {
                 let is_up = self
                     .in_plain_sight(&name(other), cluster)

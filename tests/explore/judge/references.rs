@@ -7,7 +7,7 @@ use rolloutchain::internals::{
     Action, ConditionType, Hold, Purpose, RolloutChain, RolloutChainStatus, Scope, Step, StepPhase, keys,
 };
 
-use super::{Judge, name, release};
+use super::{Judge, are_peers, name, release};
 use crate::{
     cluster::Cluster,
     owner::SETTLE,
@@ -163,7 +163,10 @@ impl Judge {
             return Ok(());
         }
         let (earlier, later) = chain.spec.steps.split_at(position);
-        let unskipped = |step: &&Step| !self.is_overridden(keys::SKIP, step, status.revision) && name(step) != *ours;
+        let unskipped = |step: &&Step| {
+            !self.is_overridden(keys::SKIP, step, status.revision)
+                && !are_peers(chain, &step.name, &chain.spec.steps[position].name)
+        };
         if status.reverting && !chain.spec.hold_while_degraded {
             for later in
                 later.iter().filter(unskipped).filter_map(seen).filter(|later| has_pods_waiting(later) && later.is_up())

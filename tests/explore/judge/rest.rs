@@ -1,10 +1,11 @@
 //! What must have happened once nothing lags and nothing moves.
 
 use rolloutchain::internals::{
-    ConditionType, JobState, Outcome, Phase, RolloutChain, RolloutChainStatus, Step, StepStatus, keys, settled_status,
+    ConditionType, Gate, JobState, Outcome, Phase, RolloutChain, RolloutChainStatus, Step, StepPhase, StepStatus, keys,
+    settled_status,
 };
 
-use super::{Flight, Judge, is_kept, name, release, template};
+use super::{Flight, Judge, are_peers, is_kept, name, release, template};
 use crate::{
     cluster::Cluster,
     rule::{Rule, Verdict, require},
@@ -27,10 +28,13 @@ fn reason(status: &RolloutChainStatus) -> &str {
 impl Judge {
     /// After less than a minute.
     pub fn after_rest(&self, cluster: &Cluster) -> Verdict {
+        self.require_restored(cluster)?;
         let Some((chain, status)) = at_work(cluster) else { return Ok(()) };
         if let Some(references) = &self.references {
             return references.require_holds(chain, cluster);
         }
+        Self::require_sizes(chain, status, cluster)?;
+        Self::require_places_taken(chain, status)?;
         if chain.spec.creation.is_some()
             && status.revision == 1
             && self.forgotten.is_empty()
@@ -76,6 +80,26 @@ impl Judge {
             if !self.is_overridden(keys::SKIP, step, status.revision) {
                 self.gone_back(set, reported, status)?;
             }
+        }
+        Ok(())
+    }
+
+    fn require_places_taken(chain: &RolloutChain, status: &RolloutChainStatus) -> Verdict {
+        let is_plain = reason(status) == "WaitingForPods" && !status.reverting && !chain.spec.hold_while_degraded;
+        let Some(current) =
+            status.current().filter(|_| is_plain && status.steps.iter().all(|step| step.gate != Some(Gate::Approval)))
+        else {
+            return Ok(());
+        };
+        let members = || status.steps.iter().filter(|step| are_peers(chain, &step.name, &current.name));
+        let earlier_are_done = status
+            .steps
+            .iter()
+            .take_while(|step| !are_peers(chain, &step.name, &current.name))
+            .all(|step| step.phase == StepPhase::Done);
+        if earlier_are_done && members().any(|member| member.phase == StepPhase::Waiting) {
+            let at_work = members().filter(|member| member.phase == StepPhase::Progressing).count();
+            require!(Rule::Places, at_work >= chain.spec.places(), "a member waits with {at_work} at work");
         }
         Ok(())
     }
@@ -167,6 +191,7 @@ impl Judge {
     }
 
     pub fn after_deletion(&self, cluster: &Cluster) -> Verdict {
+        self.require_restored(cluster)?;
         for set in cluster.sets.values().filter(|_| self.references.is_some()) {
             require!(Rule::Leaving, !set.is_held() && !set.is_referenced, "{} stays held", set.child.id.name);
         }

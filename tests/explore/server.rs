@@ -1,0 +1,192 @@
+//! What the model's API server makes of each of the operator's requests.
+
+use std::sync::Arc;
+
+use rolloutchain::internals::{
+    Action, CheckResult, Fact, Identity, Inspection, Job, JobState, Pod, Question, Refusal, RolloutChain,
+};
+
+use crate::{
+    cluster::{Cluster, untouched_fields},
+    moves::{Answer, Refused},
+    stateful_set::{Set, identity},
+    template::Template,
+    volumes,
+};
+
+pub fn is_of_kind(action: &Action, refused: Refused) -> bool {
+    match refused {
+        Refused::Apply => matches!(action, Action::Apply(_) | Action::SetPartition(..) | Action::Hold(_)),
+        Refused::DryRun => matches!(action, Action::Ask(Question::DryRun(_))),
+        Refused::ListPods => matches!(action, Action::Ask(Question::Pods(_) | Question::PodMetadata(_))),
+        Refused::DeletePod => matches!(action, Action::DeletePod { .. } | Action::ReplacePod { .. }),
+        Refused::DeleteJob => matches!(action, Action::DeleteJob(_)),
+        Refused::CreateArchive => matches!(action, Action::CreateArchive(_)),
+        Refused::DeleteArchive => matches!(action, Action::DeleteArchive(_)),
+    }
+}
+
+pub fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
+    Some(match question {
+        Question::Chain => Fact::Chain(cluster.chain.clone()?),
+        Question::Child(name) => Fact::Child(name.clone(), cluster.sets.get(name).map(|set| set.child.clone())),
+        Question::Pods(child) => {
+            let pods = cluster.sets.get(&child.id.name).into_iter().flat_map(|set| set.pods.values().cloned());
+            Fact::Pods(child.id.name.clone(), pods.collect())
+        }
+        Question::PodMetadata(child) => {
+            let pods = cluster.sets.get(&child.id.name).into_iter().flat_map(|set| set.pods.values().cloned());
+            Fact::PodMetadata(
+                child.id.name.clone(),
+                pods.map(|pod| Pod { ready: false, trouble: None, ..pod }).collect(),
+            )
+        }
+        Question::Inspect(name) => {
+            let inspect = |set: &Set| Inspection::plain(set.is_referenced, set.spec.parallel, volumes::sizes(set));
+            Fact::Inspection(name.clone(), cluster.sets.get(name).map(inspect).unwrap_or_default())
+        }
+        Question::Claims => Fact::Claims(cluster.claims.values().cloned().collect()),
+        Question::DryRunGrowth(_) => Fact::GrowthVerdict(Ok(())),
+        Question::Jobs => Fact::Jobs(cluster.jobs.values().cloned().collect()),
+        Question::PodFailure(child) => Fact::PodFailure(child.name.clone(), None),
+        Question::DryRun(manifest) => {
+            let target = &manifest.target;
+            let is_valid = Template::of(&target.template.spec).image != "invalid"
+                && cluster.sets.get(&target.name).is_none_or(|set| set.size == volumes::size_in(manifest));
+            let verdict = is_valid.then(|| untouched_fields().digest).ok_or_else(|| Refusal::Invalid("invalid".into()));
+            Fact::Verdict(target.name.clone(), target.digest, verdict)
+        }
+        Question::DryRunJob(hook) => Fact::HookVerdict(hook.spec.digest(), Ok(())),
+        Question::Snapshot(name) => Fact::Snapshot(name.clone(), cluster.snapshots.get(name).cloned()),
+        Question::HookPods(job) => Fact::HookPods(job.name.clone(), Vec::new()),
+        Question::ReplacesPods(manifest) => Fact::ReplacesPods(manifest.target.name.clone(), true),
+        Question::Archives => Fact::Archives(cluster.snapshots.keys().cloned().collect()),
+        Question::Checks(queries) => {
+            let result = match cluster.prometheus {
+                Answer::Holds => CheckResult::Holds,
+                Answer::Empty => CheckResult::Empty,
+                Answer::None => CheckResult::Unavailable("down".into()),
+            };
+            Fact::Checks(queries.iter().map(|query| (query.clone(), result.clone())).collect())
+        }
+    })
+}
+
+pub fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
+    let live = |name: &str| cluster.sets.get(name).map(|set| &set.child.id);
+    let is_live = |id: &Identity| live(&id.name) == Some(id);
+    match action {
+        // As in Kubernetes, an empty version is no precondition.
+        Action::WriteStatus(_, version) | Action::SetFinalizers(_, version) => cluster
+            .chain
+            .as_ref()
+            .is_some_and(|chain| version.0.is_empty() || chain.metadata.resource_version.as_ref() == Some(&version.0)),
+        Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
+            live(&manifest.target.name) == manifest.base.as_ref()
+        }
+        Action::Hold(hold) => is_live(&hold.child),
+        Action::GrowClaim(claim, _) => cluster.claims[&claim.id.name].id == claim.id,
+        Action::Scale { child, .. }
+        | Action::Orphan(child, ..)
+        | Action::Mark(child, _)
+        | Action::Release(child)
+        | Action::Delete(child) => is_live(child),
+        Action::DeletePod { child, pod } | Action::ReplacePod { child, pod, .. } => {
+            cluster.sets.get(child).is_some_and(|set| set.pods.values().any(|live| live.id == *pod))
+        }
+        _ => true,
+    }
+}
+
+pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
+    let live_chain = |cluster: &Cluster| RolloutChain::clone(cluster.chain.as_ref().unwrap());
+    Some(match action {
+        Action::Ask(_) => unreachable!(),
+        Action::WriteStatus(status, _) => {
+            Fact::Chain(cluster.store_chain(RolloutChain { status: Some((**status).clone()), ..live_chain(cluster) })?)
+        }
+        Action::SetFinalizers(finalizers, _) => {
+            let mut chain = live_chain(cluster);
+            chain.metadata.finalizers = Some(finalizers.clone());
+            Fact::Chain(cluster.store_chain(chain)?)
+        }
+        Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
+            let spec = Template::of(&manifest.target.template.spec);
+            let floor = spec.partition;
+            let spec =
+                Template { replicas: manifest.replicas?, partition: manifest.partition().or(spec.partition), ..spec };
+            if manifest.base.is_none() {
+                cluster.create_set(&manifest.target.name, spec);
+                cluster.sets.get_mut(&manifest.target.name)?.size = volumes::size_in(manifest);
+            }
+            Fact::Applied(cluster.change_set(&manifest.target.name, |set| {
+                set.set_spec(spec);
+                set.floor = floor;
+                set.child.fields = untouched_fields();
+                set.mark(Some(&manifest.marks));
+            })?)
+        }
+        Action::Hold(hold) => Fact::Applied(cluster.change_set(&hold.child.name, |set| set.hold(hold))?),
+        Action::Scale { child, replicas, .. } => {
+            let scaled =
+                cluster.change_set(&child.name, |set| set.set_spec(Template { replicas: *replicas, ..set.spec }));
+            Fact::Child(child.name.clone(), scaled)
+        }
+        Action::GrowClaim(claim, size) => {
+            let claim = cluster.claims.get_mut(&claim.id.name)?;
+            claim.request.clone_from(size);
+            Fact::Claim(claim.clone())
+        }
+        Action::Orphan(child, ..) => {
+            cluster.orphan(&child.name);
+            Fact::Changed(child.name.clone())
+        }
+        Action::Restore(regrowth) => {
+            cluster.restore(regrowth);
+            let name = &regrowth.stateful_set;
+            Fact::Restored(name.clone(), cluster.sets.get(name).map(|set| set.child.clone()))
+        }
+        Action::Mark(child, marks) => {
+            Fact::Child(child.name.clone(), cluster.change_set(&child.name, |set| set.mark(Some(marks))))
+        }
+        Action::Release(child) => {
+            Fact::Child(child.name.clone(), cluster.change_set(&child.name, |set| set.mark(None)))
+        }
+        Action::Delete(child) => {
+            Fact::Changed(cluster.change_set(&child.name, |set| set.child.deleting = true)?.id.name)
+        }
+        Action::DeletePod { child, pod } | Action::ReplacePod { child, pod, .. } => {
+            cluster.sets.get_mut(child)?.pods.values_mut().find(|live| live.id == *pod)?.terminating = true;
+            Fact::PodDeleted(child.clone(), pod.uid.clone())
+        }
+        Action::CreateJob(hook) => {
+            let job = Job {
+                id: identity(&hook.name, cluster.next_version()),
+                owner: Some(cluster.chain.as_ref()?.uid().into()),
+                revision: hook.revision,
+                step: hook.step.clone(),
+                pod: hook.scope.ordinal().map(|ordinal| format!("db-{}-{ordinal}", hook.step)),
+                created: cluster.now,
+                deleting: false,
+                state: JobState::Running,
+            };
+            cluster.jobs_changed = true;
+            Fact::Job(
+                hook.name.clone(),
+                Some(Job::clone(cluster.jobs.entry(hook.name.clone()).or_insert(Arc::new(job)))),
+            )
+        }
+        Action::DeleteJob(job) => {
+            cluster.jobs_changed |= cluster.jobs.remove(&job.id.name).is_some();
+            Fact::Job(job.id.name.clone(), None)
+        }
+        Action::CreateArchive(archive) => {
+            cluster.snapshots.entry(archive.name.clone()).or_insert_with(|| archive.snapshot.clone());
+            Fact::Snapshot(archive.name.clone(), Some(archive.snapshot.clone()))
+        }
+        Action::DeleteArchive(name) => {
+            cluster.snapshots.remove(name);
+            Fact::Snapshot(name.clone(), None)
+        }
+    })
+}
