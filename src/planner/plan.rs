@@ -90,8 +90,15 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
         return Ok(Plan::Act(action));
     }
     let wakes = steps.iter().flat_map(|step| [step.wake(), step.truce_left()]);
-    let wake =
-        wakes.chain([report::recheck(&status, now), housekeeping::wake(cx, &steps), settle::wake(cx)]).flatten().min();
+    let wake = wakes
+        .chain([
+            report::recheck(&status, now),
+            housekeeping::wake(cx, &steps),
+            settle::wake(cx),
+            teardown::wake(cx, &steps, &schedule),
+        ])
+        .flatten()
+        .min();
     let is_stored = chain.status.as_ref() == Some(&status);
     Ok(if is_stored {
         Plan::Wait(wake)

@@ -174,7 +174,8 @@ pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
         |(switches, [creates_together, scales_at_once, grows_volumes, referenced], group, gates_at, paced)| {
             let (starts_rolled_out, hold_while_degraded, rollback, prune, parallel) = switches;
             Setup {
-                starts_rolled_out,
+                // Creation has to be part of the history for `creation` to matter.
+                starts_rolled_out: starts_rolled_out && (prune || !creates_together),
                 hold_while_degraded,
                 rollback,
                 prune,

@@ -152,6 +152,10 @@ impl World {
             return self.edit(Edit::Retry);
         }
         self.edit(Edit::Approve);
+        let stall = status.holding(ConditionType::Stalled).map_or("", |stalled| &stalled.message);
+        if let Some((name, _)) = stall.trim_start_matches("StatefulSet ").split_once(" leaves the chain") {
+            self.cluster.change_set(name, |set| set.set_spec(set.wanted()));
+        }
         for step in &status.steps {
             let Some(set) = self.cluster.sets.get_mut(&step.stateful_set) else { continue };
             let is_not_restored =

@@ -1,12 +1,12 @@
 //! Letting StatefulSets go: those of dropped steps, and all of a deleted chain's (guarantee 9).
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::leaving::{self, Leaving};
 use crate::{
     planner::{
         objects::{Child, Version, goes_with},
-        protocol::{Action, Asking, Observed, Plan, Turn, Wait},
+        protocol::{Action, Asking, Observed, Plan, Schedule, Stall, Turn, Wait, Why},
         render::Snapshot,
         step::{Context, StepState},
     },
@@ -29,6 +29,7 @@ pub(crate) fn dropped(cx: Context, steps: &[StepState]) -> Asking<Option<Turn>> 
         return Ok(last.map(|_| Turn::new(None, Wait::Suspended)));
     }
     Ok(match leaving::next(cx.chain, cx.observed, former_order(cx, steps)?, is_dropped)? {
+        Some(Leaving::Wait(why)) if time_to_leave(cx, steps).is_zero() => Some(Turn::new(None, Stall::Deadline(why))),
         Some(Leaving::Wait(why)) => Some(Turn::new(None, why)),
         Some(Leaving::Act(action)) => {
             Some(Turn::new(None, Wait::Dropped(action.written_child().unwrap_or_default().into())).doing(action))
@@ -37,6 +38,20 @@ pub(crate) fn dropped(cx: Context, steps: &[StepState]) -> Asking<Option<Turn>> 
             Turn::new(None, Wait::Dropped(child.id.name.clone())).doing(delete_or_release(child, cx.chain.spec.prune))
         }),
     })
+}
+
+/// Dropped references have one deadline to leave, from when the other steps were done.
+fn time_to_leave(cx: Context, steps: &[StepState]) -> Duration {
+    let since = steps.iter().map(|step| step.memory.status().finished_at.unwrap_or(cx.now)).fold(cx.began, Ord::max);
+    cx.chain.deadline(None).saturating_sub(cx.now.duration_since(since).try_into().unwrap_or_default())
+}
+
+/// When that deadline is, if the chain is waiting for one to leave.
+pub(crate) fn wake(cx: Context, steps: &[StepState], schedule: &Schedule) -> Option<Duration> {
+    schedule
+        .current()
+        .filter(|turn| matches!(turn.why, Why::Wait(Wait::Leaving { .. })))
+        .map(|_| time_to_leave(cx, steps))
 }
 
 /// The steps of the last revision that had a dropped one, where several are dropped and one of them is held.

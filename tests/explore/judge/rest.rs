@@ -36,7 +36,7 @@ impl Judge {
         Self::require_sizes(chain, status, cluster)?;
         Self::require_places_taken(chain, status)?;
         if chain.spec.creation.is_some()
-            && status.revision == 1
+            && self.completed.steps.is_none()
             && self.forgotten.is_empty()
             && self.first_ready.is_empty()
             && reason(status) == "WaitingForPods"
