@@ -133,3 +133,32 @@ fn a_group_takes_all_its_places() {
     let moves = [Move::Edit(Edit::All(Change::Image("unready"))), Move::Rest];
     replay(Setup { group: Some((0, 2)), ..rolled_out() }, &moves);
 }
+
+#[test]
+fn a_reference_that_gets_a_new_template_in_its_turn_is_held_again() {
+    let moves = [
+        change(1, Change::Image("unready")),
+        Move::Rest,
+        change(0, Change::Image("v3")),
+        change(1, Change::Image("v3")),
+        Move::Rest,
+    ];
+    replay(Setup { referenced: true, ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_reference_does_not_leave_while_the_one_before_it_rolls() {
+    let moves = [
+        Move::Edit(Edit::All(Change::Image("unready"))),
+        Move::Rest,
+        Move::Edit(Edit::Delete),
+        Move::Run(2, Lag::None),
+    ];
+    replay(Setup { referenced: true, ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_larger_size_does_not_wait_for_an_earlier_step() {
+    let moves = [change(0, Change::Image("unready")), change(1, Change::Replicas(3)), Move::Rest];
+    replay(Setup { scales_at_once: true, ..rolled_out() }, &moves);
+}
