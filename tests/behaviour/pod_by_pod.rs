@@ -100,7 +100,7 @@ fn max_unavailable_is_used_and_never_exceeded_and_the_leader_goes_alone() {
 }
 
 #[test]
-fn no_pod_goes_while_another_is_down_terminating_or_younger_than_min_ready_seconds() {
+fn no_pod_goes_while_another_is_down() {
     let shape =
         |image| chain([paced(image, 2).with_spec("podManagementPolicy", "Parallel").with("progressDeadline", "2s")]);
     let scene = Scene::with(&shape("v1"));
@@ -111,7 +111,10 @@ fn no_pod_goes_while_another_is_down_terminating_or_younger_than_min_ready_secon
         &["pod db-a-0 is not ready, and the other pods wait for it", "skip db a"],
     );
     assert_eq!(scene.pod_images("db-a"), ["v1", "v1"]);
+}
 
+#[test]
+fn no_pod_goes_while_another_is_terminating_or_younger_than_min_ready_seconds() {
     let shape = |image| chain([on_delete(paced(image, 2)).with_spec("minReadySeconds", 2)]);
     let scene = Scene::with(&shape("v1"));
     scene.steer(|rules| rules.lingering.extend(["db-a-0".into()]));

@@ -97,8 +97,10 @@ fn a_claim_that_cannot_grow_stalls_the_chain_with_nothing_changed() {
     scene.await_reason("CannotGrow", &["b: claim data-db-b-0 cannot grow", "must support resize"]);
     scene.plugin("plan -f -", &growing("2Gi").to_string()).fails_with(1, &["would stall"]);
     assert_eq!(requests(&scene), ["1Gi"; 4]);
+}
 
-    // Each claim alone would fit.
+#[test]
+fn a_quota_that_each_claim_alone_would_fit_stalls_the_chain_too() {
     let scene = Scene::new();
     prepare(&scene, &["a", "b"]);
     scene.kubectl("create quota storage --hard=requests.storage=7Gi", "").succeeds();
@@ -171,7 +173,7 @@ fn without_its_stateful_set() -> (Scene, [BTreeMap<String, String>; 2]) {
 }
 
 #[test]
-fn the_stateful_set_comes_back_though_a_pod_is_evicted_or_the_chain_is_suspended_or_deleted() {
+fn the_stateful_set_comes_back_though_a_pod_is_evicted_or_the_chain_is_suspended() {
     let (mut scene, [pods, claims]) = without_its_stateful_set();
     scene.delete("pod/db-a-1");
     scene.await_gone("pod/db-a-1");
@@ -179,7 +181,10 @@ fn the_stateful_set_comes_back_though_a_pod_is_evicted_or_the_chain_is_suspended
     scene.restart_operator();
     scene.await_pod("db-a-1", "v1", true);
     assert_eq!((&scene.uids("pod")["db-a-0"], scene.uids("persistentvolumeclaim")), (&pods["db-a-0"], claims));
+}
 
+#[test]
+fn the_stateful_set_comes_back_though_the_chain_is_deleted() {
     let (mut scene, before) = without_its_stateful_set();
     scene.delete_with("chain/db", "Foreground");
     scene.restart_operator();

@@ -22,6 +22,8 @@ static CLUSTER: LazyLock<Cluster> =
     LazyLock::new(|| Cluster::start().unwrap_or_else(|error| panic!("no cluster: {error:#}")));
 static TURN: RwLock<()> = RwLock::new(());
 
+/// A test has one at a time: a second would wait for ever behind a test that wants the cluster to itself.
+///
 /// Derefs to the API in its namespace. Methods without a name to go by are about the chain `db`.
 pub struct Scene {
     pub cluster: &'static Cluster,
