@@ -105,7 +105,8 @@ fn with_the_chain_in_the_release_helm_4_waits_fails_rolls_back_in_order_and_unin
     follow(&scene);
     scene.assert_pods_in_order(&["db-primary", "db-replicas"], "v2", since);
 
-    upgrade("missing", "2s", "--wait --timeout=1m").fails_with(1, &["RolloutChain", "Failed"]);
+    // Helm waits out its timeout for the StatefulSet that is unready, though the chain has stalled.
+    upgrade("missing", "2s", "--wait --timeout=20s").fails_with(1, &["RolloutChain", "Failed"]);
     assert_eq!(
         (scene.pod_images("db-primary"), partition(&scene, "db-primary")),
         (vec!["v2".to_owned(); 2], json!(HELD))
