@@ -112,9 +112,11 @@ fn an_owner_that_keeps_lifting_the_hold_stalls_the_chain_and_is_not_fought() {
 }
 
 #[test]
-fn the_runbook_lifts_a_hold_without_the_operator() {
+fn a_hold_outlives_the_operators_uninstall_and_the_runbook_lifts_it() {
     let mut scene = held_under("apply");
-    install_policy(&scene);
+    let values = format!("--set=watchNamespace={},crd.install=false,admissionPolicy.enabled=true", scene.namespace);
+    helm(&scene, Program::Helm, &format!("install ours charts/rolloutchain {values}")).succeeds();
+    helm(&scene, Program::Helm, "uninstall ours").succeeds();
     scene.operator = None;
     write(&scene, "apply", "v2", NONE).succeeds();
     let patch = r#"{"spec":{"updateStrategy":{"rollingUpdate":{"partition":0}}}}"#;
