@@ -29,6 +29,8 @@ spec:
         string(int(oldObject.metadata.?annotations[?'rolloutchain.dev/writes'].orValue('0')) + 1)
   validations:
     - expression: "!variables.lifts || object.spec.template == oldObject.spec.template || variables.isOurs"
+      # The default is Invalid, which `kubectl apply --force` answers by deleting the StatefulSet.
+      reason: Forbidden
       message: >-
         a RolloutChain holds this StatefulSet by its partition, and this write would roll a new template out of turn.
         Remove updateStrategy.rollingUpdate.partition, or `rollingUpdate: null`, from the manifest,

@@ -83,6 +83,15 @@ fn the_policy_refuses_each_write_that_lifts_a_hold_and_no_other() {
 }
 
 #[test]
+fn a_forced_apply_does_not_answer_the_policy_by_deleting_the_stateful_set() {
+    let scene = held_under("apply");
+    install_policy(&scene);
+    let before = ["statefulset", "pod"].map(|kind| scene.uids(kind));
+    write(&scene, "apply --force", "v2", ZERO).fails_with(1, &["Forbidden", "would roll a new template out of turn"]);
+    assert_eq!(["statefulset", "pod"].map(|kind| scene.uids(kind)), before);
+}
+
+#[test]
 fn without_the_policy_a_lifted_hold_is_put_back_with_a_warning() {
     for (tool, strategies) in LIFTS {
         let scene = held_under(tool);

@@ -15,7 +15,7 @@ pub fn helm(scene: &Scene, program: Program, arguments: &str) -> Output {
     run(scene.aim(&mut program.command()).env("PATH", path).current_dir(repository("")).args(arguments.split(' ')), "")
 }
 
-fn wrapping(scene: &Scene) -> String {
+pub fn wrapping(scene: &Scene) -> String {
     ["--name=db", "--order=db-primary,db-replicas", &format!("--namespace={}", scene.namespace)]
         .map(|argument| format!("--post-renderer-args={argument}"))
         .join(" ")

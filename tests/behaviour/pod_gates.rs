@@ -7,12 +7,12 @@ use crate::{
     prelude::*,
 };
 
-fn hooked(step: Value, before: &str, after: &str) -> Value {
+pub fn hooked(step: Value, before: &str, after: &str) -> Value {
     step.with("pods/before", hook(before)).with("pods/after", hook(after))
 }
 
 /// What has happened since the history had this length, such as `2-before`, `2 goes` and `2-after`.
-fn story(scene: &Scene, since: usize) -> String {
+pub fn story(scene: &Scene, since: usize) -> String {
     let mut story: Vec<(String, String)> = Vec::new();
     let mut earlier = scene.history();
     for pod in earlier.split_off(since).into_iter().filter(|change| change.subject == Subject::Pod) {

@@ -21,7 +21,7 @@ pub fn follow(scene: &Scene) {
 }
 
 /// A scene in which this chain holds `db-a` and `db-b` on `v1`, and the length of its history.
-fn holding(chain: &Value) -> (Scene, usize) {
+pub fn holding(chain: &Value) -> (Scene, usize) {
     let scene = Scene::new();
     write(&scene, &["a", "b"], "v1");
     scene.roll_out(chain);
@@ -29,7 +29,7 @@ fn holding(chain: &Value) -> (Scene, usize) {
     (scene, since)
 }
 
-fn ab() -> Value {
+pub fn ab() -> Value {
     referring(&["a", "b"])
 }
 

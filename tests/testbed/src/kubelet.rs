@@ -40,6 +40,8 @@ pub struct Rules {
     pub held: BTreeSet<String>,
     /// These are not ready, now or when created again.
     pub down: BTreeSet<String>,
+    /// Not names but images: these are in a crash loop, even where they have worked.
+    pub crashing: BTreeSet<String>,
     /// These do not finish terminating.
     pub lingering: BTreeSet<String>,
 }
@@ -114,7 +116,10 @@ async fn tend(
             Some(State::Waiting("ContainerCreating"))
         } else if pod.data["spec"]["restartPolicy"] != "Always" {
             Some(State::Ended { succeeded: !image.contains("crash") })
-        } else if image.contains("crash") || image.contains("fragile") && is_past(born + rules.pace + FRAGILE_LIFE) {
+        } else if image.contains("crash")
+            || rules.crashing.contains(image)
+            || image.contains("fragile") && is_past(born + rules.pace + FRAGILE_LIFE)
+        {
             Some(State::Waiting("CrashLoopBackOff"))
         } else {
             Some(State::Running { ready: !is_among(&rules.down) })

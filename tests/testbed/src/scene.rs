@@ -127,6 +127,11 @@ impl Scene {
         });
     }
 
+    /// Puts every pod on this image into a crash loop until [`Scene::heal`].
+    pub fn crash(&self, image: &str) {
+        self.steer(|rules| rules.crashing.extend([image.into()]));
+    }
+
     pub fn heal(&self) {
         self.steer(|rules| *rules = Rules { pace: rules.pace, ..Rules::default() });
     }
