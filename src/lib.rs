@@ -8,8 +8,6 @@
 //! - `client` has the calls to the API server that both programs make.
 //! - `controller` watches the cluster and carries the decisions out.
 //! - [`cli`] is the kubectl plugin.
-//!
-//! [`api`], [`rollout`], [`cluster`] and [`operator`] are the library of 0.1.0. They keep working, and gain nothing new.
 
 #![deny(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
@@ -18,16 +16,13 @@ mod client;
 mod controller;
 #[cfg_attr(feature = "internals", allow(missing_docs, reason = "that feature makes nothing public API"))]
 mod planner;
-mod released;
 mod resource;
 mod yaml;
 
 #[doc(hidden)]
 pub use controller::main as operator_main;
-#[expect(deprecated, reason = "this is where the old paths come from")]
-pub use released::{api, cluster, operator, rollout};
 
-/// The living modules, for this repository's own tests and tools. They change without notice.
+/// The private modules, for this repository's own tests and tools. They change without notice.
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {

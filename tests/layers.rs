@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-const CRATE: [&str; 7] = ["resource", "yaml", "planner", "client", "controller", "cli", "released"];
+const CRATE: [&str; 6] = ["resource", "yaml", "planner", "client", "controller", "cli"];
 const PLANNER: [&str; 9] = ["objects", "render", "protocol", "step", "chain", "status", "preview", "plan", "pass"];
 
 type Module = Vec<String>;
@@ -113,18 +113,4 @@ fn the_planner_has_no_cycle() {
         left.remove(&leaf);
     }
     assert!(left.is_empty(), "a cycle is among {:?}", left.keys());
-}
-
-#[test]
-fn nothing_uses_the_released_paths() {
-    let mut all = BTreeMap::new();
-    modules(&testbed::repository("src"), &Vec::new(), &mut all);
-    for (module, code) in all.iter().filter(|(module, _)| module[0] != "lib" && module[0] != "released") {
-        let is_released = |name: &str| ["api", "cluster", "operator", "rollout"].contains(&name);
-        let code = code.replace("rolloutchain::", "crate::");
-        assert!(
-            !paths(module, &code).iter().any(|path| path.first().is_some_and(|top| is_released(top))),
-            "{module:?}"
-        );
-    }
 }

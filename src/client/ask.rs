@@ -85,19 +85,13 @@ impl Cluster {
         Ok(revision.and_then(|revision| Snapshot::deserialize(revision.get("data")?).ok()))
     }
 
-    /// Listed, since a lost status names none. A role from 0.1.0 does not allow that, and then the status has to do.
+    /// Listed, since a lost status names none.
     async fn archives(&self, chain: &RolloutChain) -> Result<Vec<String>, Error> {
         #[derive(Deserialize)]
         struct Archive {
             metadata: ObjectMeta,
         }
-        let listed: Vec<Archive> = match self.labelled_for(Kind::CONTROLLER_REVISION, chain.name()).await {
-            Err(error) if error.code() == Some(403) => {
-                let history = chain.status.iter().flat_map(|status| &status.history);
-                return Ok(history.map(|revision| revision.controller_revision.clone()).collect());
-            }
-            listed => listed?,
-        };
+        let listed: Vec<Archive> = self.labelled_for(Kind::CONTROLLER_REVISION, chain.name()).await?;
         let is_ours =
             |archive: &ObjectMeta| archive.owner_references.iter().flatten().any(|owner| owner.uid == chain.uid());
         Ok(listed

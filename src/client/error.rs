@@ -6,7 +6,6 @@ use crate::planner::Refusal;
 
 /// A failed call. `what` is its verb and object.
 #[derive(Debug, Error)]
-#[expect(missing_docs, reason = "the messages say it")]
 pub enum Error {
     #[error("cannot {what}: {message}")]
     Answered { what: String, code: u16, message: String },

@@ -32,7 +32,6 @@ pub(crate) use self::{
 pub use self::{
     error::{Error, root_cause},
     lean_chain::LeanChain,
-    trial::Trial,
 };
 use crate::resource::keys;
 
@@ -43,7 +42,6 @@ pub const DEADLINE: Duration = Duration::from_secs(15);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind(&'static str, pub &'static str);
 
-#[expect(missing_docs, reason = "they are what they say")]
 impl Kind {
     pub const CHAIN: Self = Self("/apis/rolloutchain.dev/v1alpha1", "rolloutchains");
     pub(crate) const CLAIM: Self = Self("/api/v1", "persistentvolumeclaims");

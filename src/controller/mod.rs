@@ -37,7 +37,6 @@ use self::{lease::Election, metrics::Metrics, prometheus::Prometheus, tenure::Te
 
 /// Why the operator cannot start.
 #[derive(Debug, Error)]
-#[expect(missing_docs, reason = "the messages say it")]
 pub enum StartError {
     #[error(
         "no cluster is configured: set KUBECONFIG to a kubeconfig file, or run in a pod with a service account ({0})"

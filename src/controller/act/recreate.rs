@@ -50,8 +50,8 @@ impl Actor<'_> {
         let selector = object.pointer("/spec/selector").and_then(|selector| LabelSelector::deserialize(selector).ok());
         let Some(selector) = selector.and_then(|selector| Selector::try_from(selector).ok()) else { return Ok(None) };
         match self.cluster.list(Kind::CONTROLLER_REVISION, &[("labelSelector", &selector.to_string())]).await {
-            // A role from 0.1.0 does not allow this, and a selector may be invalid.
-            Err(error) if matches!(error.code(), Some(400 | 403)) => Ok(None),
+            // The selector may be invalid.
+            Err(error) if error.code() == Some(400) => Ok(None),
             revisions => Ok(orphaned_template(name, revisions?)),
         }
     }
