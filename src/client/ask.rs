@@ -1,6 +1,6 @@
 //! The reads behind a plan's questions.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ObjectMeta};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -48,6 +48,7 @@ impl Cluster {
                 Fact::ReplacesPods(manifest.target.name.clone(), effect != Some(0))
             }
             Question::Archives => Fact::Archives(self.archives(chain).await?),
+            Question::Crd => Fact::CrdTerminating(self.is_crd_terminating().await?),
             Question::Checks(queries) => {
                 let result = CheckResult::Unavailable("the operator has no --prometheus-url".into());
                 Fact::Checks(queries.iter().map(|query| (query.clone(), result.clone())).collect())
@@ -83,6 +84,14 @@ impl Cluster {
     pub(crate) async fn read_archive(&self, name: &str) -> Result<Option<Snapshot>, Error> {
         let revision: Option<Value> = self.get(Kind::CONTROLLER_REVISION, name).await?;
         Ok(revision.and_then(|revision| Snapshot::deserialize(revision.get("data")?).ok()))
+    }
+
+    /// Discovery then stops offering `create`. Reading the CRD itself would need a cluster-wide right.
+    async fn is_crd_terminating(&self) -> Result<bool, Error> {
+        let served: APIResourceList = self.get_path(Kind::CHAIN.0).await?;
+        let mut verbs =
+            served.resources.iter().filter(|resource| resource.name == Kind::CHAIN.1).flat_map(|chains| &chains.verbs);
+        Ok(!verbs.any(|verb| verb == "create"))
     }
 
     /// Listed, since a lost status names none.

@@ -127,6 +127,14 @@ impl Cluster {
         }
     }
 
+    /// What the server says of itself at this path.
+    async fn get_path<T: DeserializeOwned>(&self, path: &'static str) -> Result<T, Error> {
+        let call = Call::new(Method::GET, "get", Kind("", path));
+        let request =
+            http::Request::get(path).body(Vec::new()).map_err(|error| call.failed(kube::Error::HttpError(error)))?;
+        self.in_time(&call, Box::pin(self.client.request(request))).await
+    }
+
     /// Creates an object.
     pub async fn create<T: DeserializeOwned>(&self, kind: Kind, object: &Value) -> Result<T, Error> {
         decode(&self.call(Call { body: Some(object), ..Call::new(Method::POST, "create", kind) }).await?)

@@ -1,10 +1,9 @@
 //! Dry runs: whether the API server would take a template or a hook.
 
-use http::Request;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Cluster, Error, Kind, Patch, call::Call};
+use super::{Cluster, Error, Kind, Patch};
 use crate::{
     planner::{Child, Hook, Manifest, Refusal, after_handover, pod_probe},
     resource::Digest,
@@ -97,11 +96,7 @@ impl Cluster {
             minor: String,
         }
         let ask = async || {
-            let call = Call::new(http::Method::GET, "get", Kind("", "the server's version"));
-            let request = Request::get("/version")
-                .body(Vec::new())
-                .map_err(|error| call.failed(kube::Error::HttpError(error)))?;
-            let Version { minor } = self.in_time(&call, Box::pin(self.client.request(request))).await?;
+            let Version { minor } = self.get_path("/version").await?;
             Ok(minor.trim_end_matches('+').parse().unwrap_or(0))
         };
         self.version.get_or_try_init(ask).await.copied()

@@ -46,7 +46,7 @@ fn verb(request: &Request<Body>) -> &'static str {
     let is_named = uri.path().split_once("/namespaces/").is_some_and(|(_, rest)| rest.split('/').count() > 2);
     match *request.method() {
         Method::GET if uri.query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true")) => "watch",
-        Method::GET if is_named || uri.path() == "/version" => "get",
+        Method::GET if is_named || matches!(uri.path(), "/version" | "/apis/rolloutchain.dev/v1alpha1") => "get",
         Method::GET => "list",
         Method::POST => "create",
         Method::PATCH => "patch",

@@ -111,8 +111,9 @@ fn tear_down(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Askin
     if let Some(plan) = regrow::finish(chain, observed, &[])? {
         return Ok(plan);
     }
-    let status = match teardown::next(chain, observed)? {
+    let status = match teardown::next(chain, observed, now)? {
         Teardown::Act(action) => return Ok(Plan::Act(action)),
+        Teardown::Pause(left) => return Ok(Plan::Wait(Some(left))),
         Teardown::Wait(going) => report::terminating(chain, observed, going, now),
         Teardown::Leave(why) => report::leaving(chain, &why, now),
     };

@@ -45,6 +45,7 @@ mod scaling;
 mod start_up;
 mod status;
 mod tutorial;
+mod uninstalling;
 mod verdicts;
 mod volumes;
 mod waiting;

@@ -35,10 +35,10 @@ pub fn write(check: bool) -> Result<()> {
 
 fn files() -> Result<Vec<(String, String)>> {
     let mut crd = rolloutchain::internals::crd();
-    let plain = serde_yaml::to_string(&crd)?;
     crd["metadata"]["annotations"] =
         [Guard::HELM, Guard::ARGO, Guard::FLUX].into_iter().map(|guard| (guard.key, guard.value)).collect();
-    let kept = format!("{{{{- if .Values.crd.install }}}}\n{}{{{{- end }}}}\n", serde_yaml::to_string(&crd)?);
+    let crd = serde_yaml::to_string(&crd)?;
+    let optional = format!("{{{{- if .Values.crd.install }}}}\n{crd}{{{{- end }}}}\n");
     let namespace = format!(
         "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: {NAMESPACE}\n  labels:\n    pod-security.kubernetes.io/enforce: restricted\n"
     );
@@ -47,9 +47,9 @@ fn files() -> Result<Vec<(String, String)>> {
         TEMPLATES.join("\n  - ")
     );
     let mut files = vec![
-        ("crds/rolloutchains.yaml".into(), plain.clone()),
-        ("charts/rolloutchain/templates/crd.yaml".into(), kept),
-        ("deploy/crd.yaml".into(), plain),
+        ("crds/rolloutchains.yaml".into(), crd.clone()),
+        ("charts/rolloutchain/templates/crd.yaml".into(), optional),
+        ("deploy/crd.yaml".into(), crd),
         ("deploy/namespace.yaml".into(), namespace),
         ("deploy/kustomization.yaml".into(), kustomization),
     ];

@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
+
 use super::leaving::{self, Leaving};
 use crate::{
     planner::{
@@ -12,6 +14,10 @@ use crate::{
     },
     resource::{RolloutChain, Step, elapsed, keys},
 };
+
+/// One API server may delete a CRD's chains a moment before another's discovery shows why. A deletion timestamp is
+/// rounded down, so this is at least a second.
+const DISCOVERY_LAG: Duration = Duration::from_secs(2);
 
 /// The chain's StatefulSets that no step names.
 pub(crate) fn without_step<'a>(
@@ -72,22 +78,19 @@ pub(crate) enum Teardown<'a> {
     Act(Action),
     /// For this StatefulSet and its pods to go.
     Wait(&'a Child),
-    /// For a reference to roll, before the next is let go.
+    /// Before a hold is lifted.
     Leave(Wait),
+    /// Until it is certain that the chain is not going with its CRD.
+    Pause(Duration),
 }
 
-/// Lets references go in order and releases what else stays. Then deletes the rest last to first, each one's pods gone
-/// before the next.
-pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed) -> Asking<Teardown<'a>> {
+/// Lifts the holds of the StatefulSets that stay, and releases them. Then deletes the rest last to first, each one's
+/// pods gone before the next.
+pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed, now: Timestamp) -> Asking<Teardown<'a>> {
     let position =
         |child: &Child| chain.spec.steps.iter().position(|step| step.stateful_set(chain.name()) == child.id.name);
-    match leaving::next(chain, observed, &chain.spec.steps, |_| true)? {
-        Some(Leaving::Act(action)) => return Ok(Teardown::Act(action)),
-        Some(Leaving::Wait(why)) => return Ok(Teardown::Leave(why)),
-        None => {}
-    }
     // Once an orphan cascade has finished, the missing owner reference is its only trace.
-    let goes = |child: &Child| {
+    let would_go = |child: &Child| {
         child.controller.is_some()
             && goes_with(chain, child.is_adopted())
             && position(child)
@@ -95,6 +98,19 @@ pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed) -> Askin
                 .map_or(chain.spec.prune, |step| !step.is_referenced())
             && !is_orphaning(chain)
     };
+    let mut is_uninstall = false;
+    if observed.ours(chain).any(|child| would_go(child) && !child.deleting) {
+        if let Some(left) = discovery_lag_left(chain, now) {
+            return Ok(Teardown::Pause(left));
+        }
+        is_uninstall = observed.is_crd_terminating()?;
+    }
+    let goes = |child: &Child| would_go(child) && !is_uninstall;
+    match leaving::next(chain, observed, &chain.spec.steps, |child| !goes(child))? {
+        Some(Leaving::Act(action)) => return Ok(Teardown::Act(action)),
+        Some(Leaving::Wait(why)) => return Ok(Teardown::Leave(why)),
+        None => {}
+    }
     let next = observed.ours(chain).max_by_key(|child| (!goes(child), position(child).unwrap_or(usize::MAX)));
     let Some(child) = next else {
         let others = chain.finalizers().iter().filter(|name| *name != keys::FINALIZER);
@@ -107,6 +123,12 @@ pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed) -> Askin
     let child =
         members().filter(|member| has_place && !member.deleting).max_by_key(|member| position(member)).unwrap_or(child);
     Ok(delete_or_release(child, goes(child)).map_or(Teardown::Wait(child), Teardown::Act))
+}
+
+/// The difference counts either way, so that an API server whose clock is ahead cannot hold a deletion up.
+fn discovery_lag_left(chain: &RolloutChain, now: Timestamp) -> Option<Duration> {
+    let deleted = chain.metadata.deletion_timestamp.as_ref()?.0;
+    DISCOVERY_LAG.checked_sub(now.duration_since(deleted).unsigned_abs()).filter(|left| !left.is_zero())
 }
 
 /// Deletes the ControllerRevisions that an orphan cascade still has to release. The garbage collector cannot patch one

@@ -118,6 +118,8 @@ pub enum Question {
     Snapshot(String),
     /// The names of the ControllerRevisions that the chain owns.
     Archives,
+    /// Whether the RolloutChain CRD is being deleted.
+    Crd,
     /// The results of these Prometheus queries.
     Checks(Vec<String>),
 }
@@ -178,6 +180,8 @@ pub enum Fact {
     Snapshot(String, Option<Snapshot>),
     /// The names of the ControllerRevisions that the chain owns.
     Archives(Vec<String>),
+    /// Whether the RolloutChain CRD is being deleted.
+    CrdTerminating(bool),
     /// Each query with its result.
     Checks(Vec<(String, CheckResult)>),
 }

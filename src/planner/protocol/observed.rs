@@ -60,6 +60,7 @@ pub struct Observed {
     /// What the ControllerRevisions of these names hold, or that they are gone.
     pub(crate) snapshots: BTreeMap<String, Option<Snapshot>>,
     archives: Option<Vec<String>>,
+    is_crd_terminating: Option<bool>,
     checks: BTreeMap<String, CheckResult>,
 }
 
@@ -121,6 +122,7 @@ impl Observed {
             }
             Fact::Snapshot(name, snapshot) => _ = self.snapshots.insert(name, snapshot),
             Fact::Archives(names) => self.archives = Some(names),
+            Fact::CrdTerminating(is_terminating) => self.is_crd_terminating = Some(is_terminating),
             Fact::Checks(results) => self.checks.extend(results),
         }
     }
@@ -245,6 +247,10 @@ impl Observed {
     pub(crate) fn archives(&self) -> Asking<impl Iterator<Item = &String>> {
         let listed = self.archives.as_ref().ok_or(Question::Archives)?;
         Ok(listed.iter().filter(|name| !matches!(self.snapshot(name), Ok(None))))
+    }
+
+    pub(crate) fn is_crd_terminating(&self) -> Asking<bool> {
+        self.is_crd_terminating.ok_or(Question::Crd)
     }
 
     pub(crate) fn checks<'a>(&self, queries: impl Iterator<Item = &'a String> + Clone) -> Asking<Vec<&CheckResult>> {

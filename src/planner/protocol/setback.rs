@@ -60,6 +60,7 @@ impl Request {
             Question::DryRunJob(hook) => ("dry run job", &*hook.name, Some(hook.spec.digest())),
             Question::Snapshot(name) => ("archive", &**name, None),
             Question::Archives => ("archives", "", None),
+            Question::Crd => ("crd", "", None),
             Question::Checks(_) => ("checks", "", None),
         };
         Self(kind, name.into(), template)
