@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta, Time};
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use crate::{
-    planner::Fact,
+    planner::{Fact, foreign::LAST_APPLIED},
     resource::{RolloutChain, RolloutChainSpec, RolloutChainStatus, keys},
 };
 
@@ -60,10 +60,34 @@ struct WireMetadata {
     finalizers: Option<Vec<String>>,
     #[serde(default)]
     annotations: BTreeMap<String, String>,
+    managed_fields: Option<Box<RawValue>>,
+}
+
+/// Drops the `holdWhileDegraded: false` that the CRD filled in up to 0.2.0, which nobody asked for.
+fn drop_former_default(
+    spec: &mut RolloutChainSpec,
+    managed_fields: impl FnOnce() -> Option<Vec<ManagedFieldsEntry>>,
+    last_applied: Option<&String>,
+) {
+    if spec.hold_while_degraded != Some(false) {
+        return;
+    }
+    // A client-side apply is taken to own the defaults too, but it keeps a copy of what it sent.
+    let owns_it = |entry: &ManagedFieldsEntry| {
+        entry.manager.as_deref() != Some("kubectl-client-side-apply")
+            && entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer("/f:spec/f:holdWhileDegraded").is_some())
+    };
+    let applied = last_applied.and_then(|manifest| manifest.parse::<Value>().ok());
+    let is_asked_for = applied
+        .is_some_and(|applied| applied.pointer("/spec/holdWhileDegraded") == Some(&Value::Bool(false)))
+        || managed_fields().iter().flatten().any(owns_it);
+    spec.hold_while_degraded = is_asked_for.then_some(false);
 }
 
 impl From<WireChain> for LeanChain {
     fn from(WireChain { metadata, mut spec, mut status }: WireChain) -> Self {
+        let managed_fields = || serde_json::from_str(metadata.managed_fields?.get()).ok();
+        drop_former_default(&mut spec, managed_fields, metadata.annotations.get(LAST_APPLIED));
         spec.steps.shrink_to_fit();
         if let Some(status) = &mut status {
             status.steps.shrink_to_fit();

@@ -190,8 +190,9 @@ pub struct Unfinished {
 /// How things stood when a step lost its readiness.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outage {
-    /// The template that it carried.
-    pub template: Digest,
+    /// The template that it carried, if that was ours.
+    #[serde(skip_serializing_if = "is_default")]
+    pub template: Option<Digest>,
     /// The chain's revision.
     pub revision: i64,
 }

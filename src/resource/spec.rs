@@ -62,9 +62,9 @@ pub struct RolloutChainSpec {
     /// Delete the StatefulSet of a dropped step, once the other steps are done. If false it is released and keeps running.
     #[serde(default)]
     pub prune: bool,
-    /// Do not disturb a ready step while another is unready, as for the zones of one quorum.
-    #[serde(default)]
-    pub hold_while_degraded: bool,
+    /// Unset, a ready step is not disturbed while another is down, and the order never changes. With true it waits for any unready step, and one that is down may go first. With false it does not wait.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold_while_degraded: Option<bool>,
     /// After a missed deadline, a failed hook or a failed check: Halt where it is, or Rollback to the last completed revision. The spec is never changed.
     #[serde(default)]
     pub on_failure: OnFailure,

@@ -14,6 +14,7 @@ mod coming_back;
 mod completion;
 mod connection;
 mod containment;
+mod degraded;
 mod drains;
 mod failover;
 mod faults;

@@ -1,16 +1,32 @@
-//! `holdWhileDegraded`: a step whose pods are all ready is not disturbed while another is unready, in either direction.
+//! `holdWhileDegraded`: a step whose pods are all ready is not disturbed while another is down, in either direction.
 
-use crate::planner::step::{Context, MayGo, Position, StepState};
+use crate::planner::{
+    protocol::Asking,
+    step::{Context, MayGo, Position, StepState},
+};
 
 /// The steps that keep this one back. One that has changed comes first, as the likelier cause.
-pub(super) fn blockers<'s, 'a>(cx: Context, step: &StepState, all: &'s [StepState<'a>]) -> Vec<&'s StepState<'a>> {
+pub(super) fn blockers<'s, 'a>(
+    cx: Context,
+    step: &StepState,
+    all: &'s [StepState<'a>],
+) -> Asking<Vec<&'s StepState<'a>>> {
     // A StatefulSet that has just come back around its pods counts none of them yet.
     let is_down = step.child.is_none_or(|child| child.is_observed() && step.is_down());
     // One that only lacks its added pods has all the others to lose. Two such steps must not wait for each other.
     let holds = |other: &&StepState| !is_down || is_only_growing(step) && !is_only_growing(other);
-    let mut blockers: Vec<_> = unready_beside(cx, step, all).filter(holds).collect();
+    let mut blockers: Vec<_> = degraded_beside(cx, step, all).filter(holds).collect();
+    // By default a step may still be adopted, or get more pods.
+    if !blockers.is_empty() && cx.chain.spec.hold_while_degraded.is_none() && !step.takes_pods_down()? {
+        blockers.clear();
+    }
     blockers.sort_by_key(|other| (!other.is_down(), other.was_done_with_target()));
-    blockers
+    Ok(blockers)
+}
+
+/// Whether a step that is down may go before those that it holds.
+pub(super) fn may_change_order(cx: Context) -> bool {
+    cx.chain.spec.hold_while_degraded == Some(true)
 }
 
 fn is_only_growing(step: &StepState) -> bool {
@@ -19,21 +35,32 @@ fn is_only_growing(step: &StepState) -> bool {
 
 /// A step that is down is not held, but its pods that are ready are.
 pub(super) fn may_go(cx: Context, step: &StepState, all: &[StepState]) -> MayGo {
-    if unready_beside(cx, step, all).next().is_some() { MayGo::OnlyUnready } else { MayGo::Any }
+    if degraded_beside(cx, step, all).next().is_some() { MayGo::OnlyUnready } else { MayGo::Any }
 }
 
-fn unready_beside<'s, 'a>(
+fn degraded_beside<'s, 'a>(
     cx: Context,
     step: &StepState,
     all: &'s [StepState<'a>],
 ) -> impl Iterator<Item = &'s StepState<'a>> + use<'s, 'a> {
-    let is_unready = |other: &StepState| {
-        let is_settled = other.readiness.is_ok()
-            || other.awaits_deletion()
-            || other.abandoned_pod.is_some()
-            || other.position() == Position::Paused;
-        other.is_down() || other.child.is_some() && !is_settled
+    let is_degraded: fn(&StepState) -> bool = match cx.chain.spec.hold_while_degraded {
+        None => is_down_by_itself,
+        Some(true) => is_unready,
+        Some(false) => |_| false,
     };
-    let (is_on, group) = (cx.chain.spec.hold_while_degraded, step.group());
-    all.iter().filter(move |other| is_on && !group.contains(&other.index) && is_unready(other) && !other.is_skipped())
+    let group = step.group();
+    all.iter().filter(move |other| !group.contains(&other.index) && !other.is_skipped() && is_degraded(other))
+}
+
+/// A step that a release broke waits for its fix, which comes only after the steps before it.
+fn is_down_by_itself(step: &StepState) -> bool {
+    step.is_down() && !is_only_growing(step) && !step.was_broken_by_superseded_release()
+}
+
+fn is_unready(step: &StepState) -> bool {
+    let is_settled = step.readiness.is_ok()
+        || step.awaits_deletion()
+        || step.abandoned_pod.is_some()
+        || step.position() == Position::Paused;
+    step.is_down() || step.child.is_some() && !is_settled
 }

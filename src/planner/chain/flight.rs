@@ -2,7 +2,7 @@
 
 use super::degraded::blockers;
 use crate::planner::{
-    protocol::{Turn, Why},
+    protocol::{Asking, Turn, Why},
     step::{Context, Position, StepState},
 };
 
@@ -27,11 +27,11 @@ pub(super) fn has_place(step: &StepState) -> bool {
 }
 
 /// One at a time: a step of another group that is in flight finishes or stalls first, and under a hold any unready one recovers.
-pub(super) fn await_others(cx: Context, step: &StepState, all: &[StepState]) -> Option<Turn> {
+pub(super) fn await_others(cx: Context, step: &StepState, all: &[StepState]) -> Asking<Option<Turn>> {
     // A hold outlasts the deadline, so it is the truer reason.
-    let held = blockers(cx, step, all).first().map(|down| down.await_pods(Some(step)));
+    let held = blockers(cx, step, all)?.first().map(|down| down.await_pods(Some(step)));
     let busy = all.iter().find(|other| is_busy(other) && !step.group().contains(&other.index));
-    held.or_else(|| busy.map(|busy| busy.keep_waiting(format!("revision {}", cx.revision))))
+    Ok(held.or_else(|| busy.map(|busy| busy.keep_waiting(format!("revision {}", cx.revision)))))
 }
 
 /// A turn whose request keeps failing waits for the next try, and gives the server's words as its reason.

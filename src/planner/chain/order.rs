@@ -98,8 +98,9 @@ fn start_members(cx: Context, steps: &mut [StepState], first: usize, mut turns: 
 /// A step's own turn, or that of another which it has to wait for.
 fn take_turn(cx: Context, steps: &mut [StepState], index: usize, first: usize) -> Asking<Option<Turn>> {
     let Some(step) = steps.get(index) else { return Ok(None) };
-    let next = fix_for_hold(cx, step, steps).unwrap_or(step);
-    let waiting = await_others(cx, next, steps);
+    let next = if degraded::may_change_order(cx) { fix_for_hold(step, blockers(cx, step, steps)?) } else { None };
+    let next = next.unwrap_or(step);
+    let waiting = await_others(cx, next, steps)?;
     let may_go = if waiting.is_some() { MayGo::OnlyUnready } else { degraded::may_go(cx, next, steps) };
     let order = if next.index == first { Order::InTurn } else { Order::OutOfTurn };
     let next = next.index;
@@ -139,11 +140,11 @@ fn is_fix(step: &StepState) -> bool {
 
 /// A held step waits for the one that is down, whose own new template waits for the held one. So the one that is down
 /// goes first: at once if its template came later, its pods are broken or its StatefulSet is gone, and otherwise at its deadline.
-fn fix_for_hold<'s, 'a>(cx: Context, held: &StepState, all: &'s [StepState<'a>]) -> Option<&'s StepState<'a>> {
+fn fix_for_hold<'s, 'a>(held: &StepState, blockers: Vec<&'s StepState<'a>>) -> Option<&'s StepState<'a>> {
     let arrived = |step: &StepState| step.memory.checked.map(|checked| checked.revision);
     // A reference has no dry run to tell when its template came.
     let came_later = |down: &StepState| !held.spec.is_referenced() && arrived(down) > arrived(held);
-    blockers(cx, held, all).into_iter().filter(|down| down.position().needs_write()).find(|down| {
+    blockers.into_iter().filter(|down| down.position().needs_write()).find(|down| {
         // A status that is merely behind is no reason to go out of order.
         down.child
             .is_none_or(|child| child.is_observed() && (came_later(down) || down.is_overdue() || down.has_broken_pod))

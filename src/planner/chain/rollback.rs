@@ -79,12 +79,13 @@ fn has_other_cause(cx: Context, step: &StepState, cause: &Stall, completed: &Sna
     let ledger = &step.memory;
     match (cause, ledger.outage) {
         (Stall::Deadline(Wait::EarlierHook(_) | Wait::Prometheus { .. } | Wait::Request(_)), _) => true,
-        (Stall::Deadline(Wait::Pods(_) | Wait::Degraded { .. }), Some(outage)) => {
+        (Stall::Deadline(wait @ (Wait::Pods(_) | Wait::Degraded { .. })), Some(outage)) => {
             let old = completed.target(cx.chain, &step.target.name);
-            let began_on_old = old.is_some_and(|old| old.digest == outage.template);
-            let came_first = outage.revision < cx.revision && ledger.written == Some(outage.template);
+            let began_on_old = old.is_some_and(|old| Some(old.digest) == outage.template);
+            let came_first = outage.revision < cx.revision && ledger.written == outage.template;
             // Under a hold the doubt goes to the quorum: unwinding would take a second zone down.
-            began_on_old && (came_first || cx.chain.spec.hold_while_degraded)
+            let is_held = cx.chain.spec.hold_while_degraded == Some(true) || matches!(wait, Wait::Degraded { .. });
+            began_on_old && (came_first || is_held)
         }
         _ => false,
     }

@@ -7,7 +7,7 @@ use crate::planner::{
 };
 
 /// Restores the touched steps last to first. Each is ready and has run its `onAbort`, or cannot finish, before the next.
-/// The members of a group go back together. Under a hold, those that are down go before those that they keep back.
+/// The members of a group go back together. Under `holdWhileDegraded: true`, those that are down go before those that they keep back.
 pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
     let (mut held, mut turns, mut free) = (None, Vec::new(), 0);
     for index in (0..steps.len()).rev() {
@@ -20,9 +20,14 @@ pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
             free = cx.chain.spec.places().saturating_sub(members.filter(|member| is_going_back(member)).count());
         }
         let Some(step) = steps.get(index) else { continue };
-        if let Some(down) = blockers(cx, step, steps).first().filter(|_| is_to_be_disturbed(step)) {
+        if is_to_be_disturbed(step)
+            && let Some(down) = blockers(cx, step, steps)?.first()
+        {
             held.get_or_insert(down.await_pods(Some(step)));
-            continue;
+            if degraded::may_change_order(cx) {
+                continue;
+            }
+            break;
         }
         if step.position() == Position::Waiting {
             let Some(left) = free.checked_sub(1) else { continue };

@@ -63,8 +63,19 @@ pub(crate) enum Wait {
     Pods(Unready),
     #[error("{unready}; {waiting} waits for it{}. To go on now: {skip}", until.map(|until| format!(" until {until:.0}")).unwrap_or_default())]
     Queued { unready: Box<Unready>, waiting: String, until: Option<Timestamp>, skip: String },
-    #[error("{unready}; holdWhileDegraded keeps {held} waiting until it is ready, fixed or skipped")]
-    Degraded { unready: Unready, held: String },
+    #[error("{unready}; {}", match skip {
+        None => format!("holdWhileDegraded keeps {held} waiting until it is ready, fixed or skipped"),
+        Some(skip) => format!(
+            "{held} waits, so that two steps are not down at once. Mend this one, or go past it with `{skip}`, \
+             or set spec.holdWhileDegraded: true to update it first, or false not to wait"
+        ),
+    })]
+    Degraded {
+        unready: Box<Unready>,
+        held: String,
+        /// The way on, for someone who has not asked for the hold.
+        skip: Option<String>,
+    },
     #[error("{0}")]
     Request(String),
     #[error("waiting for approval: {0}")]

@@ -23,7 +23,11 @@ impl StepState<'_> {
     pub fn await_pods(&self, held: Option<&Self>) -> Turn {
         let unready = self.unready();
         let why = match held {
-            Some(held) => Wait::Degraded { unready, held: held.spec.name.clone() },
+            Some(held) => Wait::Degraded {
+                unready: Box::new(unready),
+                held: held.spec.name.clone(),
+                skip: self.cx.chain.spec.hold_while_degraded.is_none().then(|| self.skip_command()),
+            },
             None => Wait::Pods(unready),
         };
         if self.has_missed_deadline() { self.turn(Stall::Deadline(why)) } else { self.turn(why) }

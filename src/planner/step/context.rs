@@ -24,6 +24,8 @@ pub(crate) struct Context<'a> {
     pub revision: i64,
     /// When that revision began.
     pub began: Timestamp,
+    /// The last revision that was completed, if any.
+    pub completed: Option<i64>,
     pub retries: i32,
     pub direction: Direction,
     /// Until when it waits for an owner to finish writing. The steps' targets are then no revision yet.
@@ -44,6 +46,7 @@ impl<'a> Context<'a> {
             now,
             revision: status.revision,
             began,
+            completed: status.last_completed().map(|completed| completed.revision),
             retries: status.retries,
             direction,
             settling_until: status.settling_until(),

@@ -8,7 +8,7 @@ use super::state::StepState;
 use crate::{
     planner::{
         objects::{HOLD, Pod, Stamp},
-        protocol::{Action, Fight, Turn, Wait},
+        protocol::{Action, Asking, Fight, Turn, Wait},
         render::Ground,
     },
     resource::Digest,
@@ -35,6 +35,19 @@ impl StepState<'_> {
             return self.turn(Wait::Contested { edits: edits.clone(), rounds: *rounds, until });
         }
         self.apply(self.manifest(order))
+    }
+
+    /// Whether getting it to its target takes a running pod down.
+    pub fn takes_pods_down(&self) -> Asking<bool> {
+        let Some(child) = self.child else { return Ok(false) };
+        if self.is_pacing() || self.abandoned_pod.is_some() {
+            return Ok(true);
+        }
+        if self.spec.is_referenced() {
+            return Ok(!child.is_observed() || child.may_have_outdated_pods());
+        }
+        let shrinks = self.size(&self.target).is_some_and(|size| size < child.replicas);
+        Ok(shrinks || self.cx.observed.replaces_pods(self.manifest(Order::OutOfTurn))?)
     }
 
     /// Lets the pods from this index up go.

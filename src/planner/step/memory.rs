@@ -73,7 +73,7 @@ impl Memory {
             (ledger.baseline, ledger.unfinished) = (baseline.map(Box::new), None);
             ledger.done_with.take_if(|done| ledger.written != Some(*done));
             if ledger.in_flight {
-                ledger.outage = ledger.written.map(|template| Outage { template, revision });
+                ledger.outage = Some(Outage { template: ledger.written, revision });
             }
         }
     }
@@ -204,7 +204,7 @@ impl Memory {
     }
 
     /// Starts from a StatefulSet whose past we do not know: it was adopted, or our status was lost.
-    pub(super) fn inherit(&mut self, child: &Child, vouched_for: impl Iterator<Item = Gate>) {
+    pub(super) fn inherit(&mut self, child: &Child, revision: i64, vouched_for: impl Iterator<Item = Gate>) {
         (self.0.ledger.checked, self.0.ledger.done_with) = (None, None);
         self.0.ledger.gates.passed.extend(vouched_for);
         self.doubt_counters();
@@ -214,6 +214,8 @@ impl Memory {
         }
         if readiness::by_counters(child).is_ok() {
             self.note_proven(child);
+        } else if child.status.ready_replicas < child.replicas {
+            self.0.ledger.outage = Some(Outage { template: None, revision });
         }
     }
 
@@ -285,7 +287,7 @@ impl Memory {
     pub(super) fn note_unready(&mut self, child: &Child, revision: i64) {
         let ledger = &mut self.0.ledger;
         if !ledger.in_flight && ledger.outage.is_none() {
-            ledger.outage = ledger.written.map(|template| Outage { template, revision });
+            ledger.outage = Some(Outage { template: ledger.written, revision });
         }
         // With more pods than the soak began with, the unready one may be new: `gates` looks once all are ready.
         if child.status.ready_replicas < child.replicas && ledger.gates.scope.ordinal().is_none() {

@@ -15,7 +15,7 @@ use crate::{
         protocol::{Stranded, Turn, Why},
         render::Target,
     },
-    resource::{Checked, Gate, GatesOn, Partition, Scope, Step},
+    resource::{Checked, Gate, GatesOn, Outage, Partition, Scope, Step},
 };
 
 /// Where a step stands on its way to its target. The schedule and the status both go by this.
@@ -158,6 +158,18 @@ impl<'a> StepState<'a> {
         self.child.map_or(self.memory.written.is_some(), |child| child.status.ready_replicas < child.replicas)
     }
 
+    /// Whether it went down on a write for a revision that has been given up since, and not by itself.
+    pub fn was_broken_by_superseded_release(&self) -> bool {
+        let is_superseded = |stamp: &Stamp| {
+            let is_given_up = stamp.revision < self.cx.revision || self.cx.direction != Direction::Forward;
+            is_given_up && Some(stamp.revision) > self.cx.completed
+        };
+        let began_on_trial = |outage: Outage| outage.template.is_some() && outage.template != self.memory.done_with;
+        self.live_stamp().is_some_and(is_superseded)
+            && self.memory.outage.is_none_or(began_on_trial)
+            && !self.has_only_come_back()
+    }
+
     /// Whether its pods are all ready, and only a person can get it further.
     pub fn awaits_deletion(&self) -> bool {
         matches!(
@@ -196,7 +208,7 @@ impl<'a> StepState<'a> {
     }
 
     /// Why it is not ready.
-    pub(super) fn unready(&self) -> Unready {
+    pub fn unready(&self) -> Unready {
         self.readiness.clone().err().unwrap_or(Unready::Missing)
     }
 
@@ -338,7 +350,7 @@ impl<'a> StepState<'a> {
         format!("kubectl -n {} delete pod {} --wait=false", self.cx.chain.namespace(), pod.id.name)
     }
 
-    pub(super) fn skip_command(&self) -> String {
+    pub fn skip_command(&self) -> String {
         let chain = self.cx.chain;
         format!("kubectl rolloutchain -n {} skip {} {}", chain.namespace(), chain.name(), self.spec.name)
     }

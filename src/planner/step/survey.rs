@@ -76,7 +76,7 @@ impl<'a> StepState<'a> {
         if is_new || stamp.is_none() && self.memory.uid.as_ref() != Some(&child.id.uid) {
             // Its stamp can vouch for its gates, but only its pods can show that it is done.
             let has_passed = stamp.is_some_and(|stamp| stamp.template == self.target.digest && !stamp.gated);
-            self.memory.inherit(child, self.gates(Side::Exit).filter(|_| has_passed));
+            self.memory.inherit(child, self.cx.revision, self.gates(Side::Exit).filter(|_| has_passed));
             // Its last stop may come after its last pod, and then only the stamp tells of it.
             if stamp.is_some_and(|stamp| stamp.gated) && child.generation > 1 && !self.spec.canary.is_empty() {
                 self.memory.assume_replacing(child);
