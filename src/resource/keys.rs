@@ -37,6 +37,8 @@ pub const ADOPTED: &str = "rolloutchain.dev/adopted";
 pub const GATED: &str = "rolloutchain.dev/gated";
 /// On a child: whether every earlier step was done or skipped when it was written.
 pub const IN_TURN: &str = "rolloutchain.dev/in-turn";
+/// On a child whose partition we move: its template's own.
+pub const OWN_PARTITION: &str = "rolloutchain.dev/own-partition";
 /// On a Job: the pod whose hook it is.
 pub const POD: &str = "rolloutchain.dev/pod";
 /// On a pod template: the chain's `restartAt`.

@@ -28,6 +28,7 @@ mod integrations;
 mod kills;
 mod kustomize;
 mod leaving;
+mod lifting;
 mod listing;
 mod metrics;
 mod neighbours;

@@ -1,12 +1,15 @@
-//! References that leave their chain. Lifting all their holds at once would restart them all at once.
+//! StatefulSets that leave their chain under a partition of ours. Lifting that starts an update, so the chain's rules apply.
 
 use std::sync::Arc;
 
 use crate::{
     planner::{
-        objects::{Child, readiness},
+        objects::{
+            Child, HOLD,
+            readiness::{self, Unready},
+        },
         protocol::{Action, Asking, Observed, Wait},
-        render::{Hold, Purpose},
+        render::{Hold, Purpose, Target},
     },
     resource::{RolloutChain, Step},
 };
@@ -16,8 +19,7 @@ pub(crate) enum Leaving {
     Wait(Wait),
 }
 
-/// What to do next for the references among the children that `leave`, in the order of these steps. None once no
-/// reference is left.
+/// What to do next for the children that `leave`, in the order of these steps. None once no hold or reference is left.
 pub(super) fn next(
     chain: &RolloutChain,
     observed: &Observed,
@@ -25,31 +27,57 @@ pub(super) fn next(
     leaves: impl Fn(&Child) -> bool,
 ) -> Asking<Option<Leaving>> {
     // One that has gained a controller is no longer the chain's, and is still held.
-    let is_labelled = |child: &&Arc<Child>| child.chain.as_deref() == Some(chain.name()) && leaves(child);
-    let mut staying: Vec<_> = observed.children.values().filter(is_labelled).collect();
-    staying.retain(|child| child.controller.as_ref().is_none_or(|controller| controller.uid != chain.uid()));
-    staying.sort_by_key(|child| {
+    let mut all: Vec<_> =
+        observed.children.values().filter(|child| child.chain.as_deref() == Some(chain.name())).collect();
+    all.sort_by_key(|child| {
         order.iter().position(|step| step.stateful_set(chain.name()) == child.id.name).unwrap_or(usize::MAX)
     });
-    let mut references = Vec::new();
-    for child in staying.iter().filter(|child| child.fields.digest.is_none()) {
-        if observed.inspection(child)?.is_referenced {
-            references.push(*child);
-        }
+    if chain.status.as_ref().is_some_and(|status| status.reverting || status.rollback.is_some()) {
+        all.reverse();
     }
-    if chain.status.as_ref().is_some_and(|status| status.reverting) {
-        references.reverse();
+    let (mut references, mut held) = (Vec::new(), Vec::new());
+    for child in all.iter().copied().filter(|child| leaves(child)) {
+        let is_reference = child.fields.digest.is_none() && observed.inspection(child)?.is_referenced;
+        let own = if is_reference { Some(0) } else { own_partition(chain, child) };
+        references.extend(is_reference.then_some(child));
+        held.extend(own.filter(|own| child.partition() > *own && !child.deleting).map(|own| (child, own)));
     }
-    let can_roll = |child: &&&Arc<Child>| !child.deleting && !child.is_on_delete();
-    let Some(held) = references.iter().filter(can_roll).find(|child| child.partition() > 0) else {
+    // Those that were lifted keep our label until the last is, so that the watch tells when they are ready.
+    let Some(&(next, own)) = held.first() else {
         return Ok(references.first().map(|child| Leaving::Act(Action::Release(child.id.clone()))));
     };
-    // Those that were lifted keep our label until the last is, so that the watch tells when they are ready.
-    let is_unready = |child: &&&Arc<Child>| child.partition() == 0 && readiness::by_counters(child).is_err();
-    let unready = staying.iter().filter(can_roll).find(is_unready);
-    if let Some(unready) = unready.filter(|_| !held.is_observed() || held.may_have_outdated_pods()) {
-        return Ok(Some(Leaving::Wait(Wait::Leaving { rolling: unready.id.name.clone(), next: held.id.name.clone() })));
+    if !next.is_observed() || next.may_have_outdated_pods() {
+        if chain.spec.suspend {
+            return Ok(Some(Leaving::Wait(Wait::leaving_suspended(chain, &next.id.name))));
+        }
+        for other in all.iter().filter(|other| other.id != next.id && !other.deleting) {
+            // Two that are down may each need the template that waits for them.
+            let is_down = |child: &Child| child.status.ready_replicas < child.replicas;
+            let waits_too =
+                is_down(next) && held.iter().any(|(held, _)| held.id == other.id && held.partition() == HOLD);
+            if !waits_too && is_disturbed(observed, other)? {
+                let why = Wait::Leaving { rolling: other.id.name.clone(), next: next.id.name.clone(), partition: own };
+                return Ok(Some(Leaving::Wait(why)));
+            }
+        }
     }
-    let lift = Hold::new(held, chain.name(), held.step.as_deref().unwrap_or_default(), Purpose::Lift).at(0);
+    let lift = Hold::new(next, chain.name(), next.step.as_deref().unwrap_or_default(), Purpose::Lift).at(own);
     Ok(Some(Leaving::Act(Action::Hold(Box::new(lift)))))
+}
+
+/// The partition of a StatefulSet's template, if we may have set another. What 0.2.0 wrote does not say.
+fn own_partition(chain: &RolloutChain, child: &Child) -> Option<i32> {
+    let stamp = child.stamp.as_ref()?;
+    let paced =
+        chain.spec.steps.iter().find(|step| step.is_paced() && step.stateful_set(chain.name()) == child.id.name);
+    let specified = || paced.map(|step| Target::of_step(chain.name(), step, None).partition());
+    stamp.own_partition.or_else(specified).or((child.partition() == HOLD).then_some(0))
+}
+
+/// Whether it has a pod down, or is about to. A terminating pod still counts as ready.
+fn is_disturbed(observed: &Observed, child: &Arc<Child>) -> Asking<bool> {
+    Ok(match readiness::by_counters(child) {
+        Ok(()) | Err(Unready::AwaitingDeletion { .. }) => observed.pods(child)?.iter().any(|pod| pod.terminating),
+        Err(_) => true,
+    })
 }

@@ -46,7 +46,7 @@ pub(crate) fn dropped(cx: Context, steps: &[StepState]) -> Asking<Option<Turn>> 
     })
 }
 
-/// Dropped references have one deadline to leave, from when the other steps were done.
+/// Dropped steps have one deadline to leave, from when the other steps were done.
 fn time_to_leave(cx: Context, steps: &[StepState]) -> Duration {
     let since = steps.iter().map(|step| step.memory.status().finished_at.unwrap_or(cx.now)).fold(cx.began, Ord::max);
     cx.chain.deadline(None).saturating_sub(elapsed(since, cx.now))
@@ -66,7 +66,7 @@ fn former_order<'a>(cx: Context<'a>, steps: &[StepState]) -> Asking<&'a [Step]> 
     let history = cx.chain.status.iter().flat_map(|status| &status.history).rev();
     for revision in history.filter(|_| dropped.len() > 1 && dropped.iter().any(|child| child.partition() > 0)) {
         let has_one =
-            |snapshot: &&Snapshot| dropped.iter().any(|child| snapshot.references.contains_key(&child.id.name));
+            |snapshot: &&Snapshot| dropped.iter().any(|child| snapshot.target(cx.chain, &child.id.name).is_some());
         if let Some(snapshot) = cx.observed.snapshot(&revision.controller_revision)?.filter(has_one) {
             return Ok(&snapshot.steps);
         }

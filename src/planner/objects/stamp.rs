@@ -26,6 +26,8 @@ pub struct Stamp {
     pub gated: bool,
     /// Every earlier step was done or skipped at the time, as against a fix, a re-creation or unwinding.
     pub in_turn: bool,
+    /// The template's own partition, if we set another. It gets that back when it leaves the chain.
+    pub own_partition: Option<i32>,
 }
 
 impl Stamp {
@@ -41,11 +43,12 @@ impl Stamp {
             adopted: unless_false(keys::ADOPTED),
             gated: unless_false(keys::GATED),
             in_turn: annotations.get(keys::IN_TURN).is_some_and(|value| value == "true"),
+            own_partition: annotations.get(keys::OWN_PARTITION).and_then(|value| value.parse().ok()),
         })
     }
 
     pub(crate) fn annotations(&self) -> BTreeMap<&str, String> {
-        BTreeMap::from([
+        let always = [
             (keys::TEMPLATE, self.template.to_string()),
             (keys::REVISION, self.revision.to_string()),
             (keys::GENERATION, self.generation.to_string()),
@@ -54,7 +57,8 @@ impl Stamp {
             (keys::ADOPTED, self.adopted.to_string()),
             (keys::GATED, self.gated.to_string()),
             (keys::IN_TURN, self.in_turn.to_string()),
-        ])
+        ];
+        always.into_iter().chain(self.own_partition.map(|own| (keys::OWN_PARTITION, own.to_string()))).collect()
     }
 }
 

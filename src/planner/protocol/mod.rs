@@ -10,7 +10,7 @@ mod setback;
 pub(crate) use self::{
     action::Asking,
     fight::Fight,
-    reason::{Stall, Stranded, Wait, Why},
+    reason::{Stall, Stranded, Wait, Why, plugin_command},
     schedule::{Schedule, Turn},
     setback::{Request, Setback},
 };

@@ -103,9 +103,13 @@ pub(crate) enum Wait {
     #[error("holding StatefulSet {0}")]
     Holding(String),
     #[error(
-        "StatefulSet {next} leaves the chain with a template waiting, and is let go once StatefulSet {rolling} is ready; to let it go now, set its partition to 0"
+        "StatefulSet {next} leaves the chain with a template waiting, and is let go once StatefulSet {rolling} is ready; to let it go now, set its partition to {partition}"
     )]
-    Leaving { rolling: String, next: String },
+    Leaving { rolling: String, next: String, partition: i32 },
+    #[error(
+        "StatefulSet {next} has a template waiting, and the chain is suspended; put the old template back, or let it roll out: {resume}"
+    )]
+    LeavingSuspended { next: String, resume: String },
     #[error("removing StatefulSet {0}, whose step was dropped")]
     Dropped(String),
     #[error("updating the labels, annotations or owner of StatefulSet {0}")]
@@ -120,6 +124,10 @@ impl Wait {
         Self::Approval(format!(
             "kubectl -n {namespace} annotate --overwrite rolloutchain {name} {key}={step}@{revision}"
         ))
+    }
+
+    pub fn leaving_suspended(chain: &RolloutChain, next: &str) -> Self {
+        Self::LeavingSuspended { next: next.into(), resume: plugin_command(chain, "resume") }
     }
 
     /// Whether a gate may keep a step waiting like this only until its deadline.
@@ -156,9 +164,14 @@ impl Wait {
             Self::Settling(_) | Self::Unobserved(_) => "Settling",
             Self::Dropped(_) | Self::Leaving { .. } => "RemovingDroppedStep",
             Self::Marking(_) => "UpdatingMetadata",
-            Self::Suspended => "Suspended",
+            Self::Suspended | Self::LeavingSuspended { .. } => "Suspended",
         }
     }
+}
+
+/// A command of the plugin for this chain, as a message advises it.
+pub(crate) fn plugin_command(chain: &RolloutChain, verb: &str) -> String {
+    format!("kubectl rolloutchain -n {} {verb} {}", chain.namespace(), chain.name())
 }
 
 /// Pods on an abandoned template, to which Kubernetes cannot give their old one: each one's name and images.

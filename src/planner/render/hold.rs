@@ -39,7 +39,7 @@ pub enum Purpose {
     Start(Stamp),
     /// This pod goes, or all that are left.
     LetGo(Option<String>),
-    /// It leaves the chain.
+    /// It leaves the chain. This one is also for a step with a template.
     Lift,
 }
 
@@ -56,9 +56,11 @@ impl Hold {
 
     /// The merge patch, refused if the StatefulSet has changed.
     pub fn patch(&self) -> Value {
-        let labels = json!({keys::CHAIN: self.chain, keys::STEP: self.step, keys::REFERENCED: "true"});
-        let mut metadata =
-            Map::from_iter([("resourceVersion".into(), json!(self.child.version.0)), ("labels".into(), labels)]);
+        let mut metadata = Map::from_iter([("resourceVersion".into(), json!(self.child.version.0))]);
+        if self.purpose != Purpose::Lift {
+            let labels = json!({keys::CHAIN: self.chain, keys::STEP: self.step, keys::REFERENCED: "true"});
+            metadata.insert("labels".into(), labels);
+        }
         let mut spec = Map::new();
         if let Some(partition) = self.partition {
             spec.insert("updateStrategy".into(), json!({"rollingUpdate": {"partition": partition}}));

@@ -114,7 +114,7 @@ pub(crate) fn terminating(
     status
 }
 
-/// The same, while its references roll one after another.
+/// The same, while its holds are lifted one after another.
 pub(crate) fn leaving(chain: &RolloutChain, why: &Wait, now: Timestamp) -> RolloutChainStatus {
     let mut status = chain.status.clone().unwrap_or_default();
     (status.observed_generation, status.phase) = (chain.generation(), Some(Phase::Terminating));

@@ -66,6 +66,7 @@ impl StepState<'_> {
             adopted: self.memory.adopted,
             gated,
             in_turn: order == Order::InTurn,
+            own_partition: None,
         }
     }
 

@@ -38,8 +38,8 @@ impl StepState<'_> {
     /// It is no new write of the template, so the stamp stays.
     pub(super) fn apply_partition(&self, partition: i32, pod: Option<&Pod>) -> Option<Action> {
         let mut manifest = self.manifest_of(self.target.clone(), true, Order::OutOfTurn, Ground::Clear);
-        let Stamp { generation, chain_uid, .. } = manifest.marks.stamp;
-        manifest.marks.stamp = Stamp { generation, chain_uid, ..self.child?.stamp.clone()? };
+        let Stamp { generation, chain_uid, own_partition, .. } = manifest.marks.stamp;
+        manifest.marks.stamp = Stamp { generation, chain_uid, own_partition, ..self.child?.stamp.clone()? };
         manifest.partition = Some(partition);
         Some(Action::SetPartition(manifest, pod.map(|pod| pod.id.name.clone())))
     }
@@ -64,6 +64,7 @@ impl StepState<'_> {
         let target = if kept.is_empty() { target } else { target.with_sizes(&kept) };
         let mut manifest = Manifest::new(target, marks, size, self.child.map(AsRef::as_ref), ground);
         manifest.partition = partition;
+        manifest.marks.stamp.own_partition = partition;
         Box::new(manifest)
     }
 

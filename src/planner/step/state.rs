@@ -12,7 +12,7 @@ use crate::{
             Child, Claim, Hindrance, Identity, Pod, Roster, Stamp,
             readiness::{Problem, Unready},
         },
-        protocol::{Stranded, Turn, Why},
+        protocol::{Stranded, Turn, Why, plugin_command},
         render::Target,
     },
     resource::{Checked, Gate, GatesOn, Outage, Partition, Scope, Step},
@@ -351,8 +351,7 @@ impl<'a> StepState<'a> {
     }
 
     pub fn skip_command(&self) -> String {
-        let chain = self.cx.chain;
-        format!("kubectl rolloutchain -n {} skip {} {}", chain.namespace(), chain.name(), self.spec.name)
+        format!("{} {}", plugin_command(self.cx.chain, "skip"), self.spec.name)
     }
 
     pub fn turn(&self, why: impl Into<Why>) -> Turn {
