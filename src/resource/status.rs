@@ -51,6 +51,9 @@ pub struct RolloutChainStatus {
     /// The value of the retry annotation that was last acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_retry: Option<String>,
+    /// Numbers that no revision gets, because an approval or a skip named them before their templates existed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unused_revisions: Vec<i64>,
     /// How many times the present revision was retried.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: i32,

@@ -4,6 +4,7 @@
 
 mod aborting;
 mod adoption;
+mod approvals;
 mod bad_input;
 mod canary;
 mod changes_of_mind;

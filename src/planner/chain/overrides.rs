@@ -61,9 +61,14 @@ fn is_new_skip(chain: &RolloutChain, status: &RolloutChainStatus, step: &StepSta
 
 /// What an annotation says in the form `<step>@<revision>`, with anything after a `#`. The number is bounded, so that
 /// revisions can rise above it.
-pub(super) fn named<'a>(chain: &'a RolloutChain, key: &str) -> Option<(&'a str, i64)> {
+fn named<'a>(chain: &'a RolloutChain, key: &str) -> Option<(&'a str, i64)> {
     let (step, revision) = chain.annotation(key)?.split('#').next()?.split_once('@')?;
     Some((step, revision.parse::<u32>().ok()?.into()))
+}
+
+/// The revisions that `approve` and `skip` name.
+pub(super) fn named_revisions(chain: &RolloutChain) -> impl Iterator<Item = i64> {
+    [keys::APPROVE, keys::SKIP].into_iter().filter_map(|key| Some(named(chain, key)?.1))
 }
 
 /// The chain's status, once it reflects the present spec and any `retry` or `skip`, which do not raise the generation.

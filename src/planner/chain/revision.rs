@@ -2,10 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{
-    overrides::{self, named},
-    settle,
-};
+use super::{overrides, settle};
 use crate::{
     planner::{
         objects::Stamp,
@@ -13,7 +10,7 @@ use crate::{
         render::{Archive, Target},
         step::Memory,
     },
-    resource::{Baseline, Outcome, Revision, RolloutChain, RolloutChainStatus, Step, keys},
+    resource::{Baseline, Outcome, Revision, RolloutChain, RolloutChainStatus, Step},
 };
 
 /// The status to build on, and apart from it the memories of the steps that it had.
@@ -39,7 +36,8 @@ pub(super) fn catch_up(
             memory.begin_revision(completed.map(baseline).transpose()?);
         }
         let written = observed.ours(chain).filter_map(|child| Some(child.stamp.as_ref()?.revision));
-        let revision = written.fold(status.revision, i64::max).saturating_add(1);
+        let next = written.fold(status.revision, i64::max).saturating_add(1);
+        let revision = (next..i64::MAX).find(|number| !status.unused_revisions.contains(number)).unwrap_or(next);
         status.reverting = completed.is_none() && is_revert(chain, observed, &status, targets, &memories, now)?;
         let controller_revision = Archive::name(chain, revision, digest);
         status.history.push(Revision {
@@ -51,6 +49,10 @@ pub(super) fn catch_up(
             archived: false,
         });
         (status.revision, status.rollback, status.retries) = (revision, None, 0);
+    }
+    // While it settles, the templates of the next revision are there to be seen.
+    if status.settling_until().is_none() {
+        status.unused_revisions = overrides::named_revisions(chain).filter(|named| *named > status.revision).collect();
     }
     overrides::retry(chain, &mut status, &mut memories);
     Ok((status, memories))
@@ -94,8 +96,8 @@ fn last_lost_revision(chain: &RolloutChain, observed: &Observed) -> Asking<i64> 
     }
     // A chain with no past may come with its first revision approved.
     let has_past = observed.ours(chain).next().is_some();
-    let overrides = [keys::SKIP, keys::APPROVE].into_iter().filter_map(|key| named(chain, key)).filter(|_| has_past);
-    let revisions = observed.jobs.values().map(|job| job.revision).chain(overrides.map(|(_, revision)| revision));
+    let overrides = overrides::named_revisions(chain).filter(|_| has_past);
+    let revisions = observed.jobs.values().map(|job| job.revision).chain(overrides);
     Ok(revisions.max().unwrap_or(0))
 }
 
