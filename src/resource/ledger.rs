@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Gate, Reference, Scope, StallReason, Volumes, elapsed, status::is_default};
+use super::{Digest, Gate, Ordinals, Reference, Scope, StallReason, Volumes, elapsed, status::is_default};
 
 /// One step's bookkeeping. What few steps have is boxed, since every cached step pays for this struct's size.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -131,6 +131,9 @@ pub struct Pace {
     /// No pod below the partition is updated, so its counters tell which pods are.
     #[serde(skip_serializing_if = "is_default")]
     pub is_contiguous: bool,
+    /// The pods that ran `to` at the last look, if pods have gates to pass. Any other that does is new, and owes them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub updated: Option<Ordinals>,
     /// The stops that it has reached, and the pods that are at their gates.
     #[serde(skip_serializing_if = "is_default")]
     pub passages: Vec<Passage>,

@@ -9,6 +9,7 @@ mod gates;
 mod json;
 pub mod keys;
 mod ledger;
+mod ordinals;
 mod pacing;
 mod policies;
 mod reference;
@@ -30,6 +31,7 @@ pub use ledger::{
     Baseline, Checked, Failure, GateLedger, Ledger, Outage, Pace, Partition, Passage, Soak, Stage, Stopwatch,
     Unfinished,
 };
+pub use ordinals::Ordinals;
 pub use pacing::{PodCount, Pods, Stop};
 pub use policies::{Creation, DeletionPolicy, GatesOn, OnFailure, ScaleUp, StuckPods};
 pub use reference::{Reference, Settings, Settle, WorkloadRef};

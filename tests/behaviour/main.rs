@@ -33,6 +33,7 @@ mod lifting;
 mod listing;
 mod metrics;
 mod neighbours;
+mod new_pods;
 mod order;
 mod owners;
 mod plugin;

@@ -2,6 +2,7 @@
 
 use crate::{
     planner::{
+        objects::readiness::Unready,
         protocol::{Asking, Schedule, Stall, Turn, Wait, Why},
         render::{Snapshot, Target},
         step::{Context, Direction, Role, StepState},
@@ -78,7 +79,12 @@ fn begin(
 fn has_other_cause(cx: Context, step: &StepState, cause: &Stall, completed: &Snapshot) -> bool {
     let ledger = &step.memory;
     match (cause, ledger.outage) {
-        (Stall::Deadline(Wait::EarlierHook(_) | Wait::Prometheus { .. } | Wait::Request(_)), _) => true,
+        (
+            Stall::Deadline(
+                Wait::EarlierHook(_) | Wait::Prometheus { .. } | Wait::Request(_) | Wait::Pods(Unready::NoPods { .. }),
+            ),
+            _,
+        ) => true,
         (Stall::Deadline(wait @ (Wait::Pods(_) | Wait::Degraded { .. })), Some(outage)) => {
             let old = completed.target(cx.chain, &step.target.name);
             let began_on_old = old.is_some_and(|old| Some(old.digest) == outage.template);

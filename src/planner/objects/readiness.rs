@@ -31,6 +31,8 @@ pub enum Unready {
     AwaitingDeletion { have: i32, want: i32 },
     #[error("{have} of {want} pods are updated, and all are ready")]
     Paused { have: i32, want: i32 },
+    #[error("it has no pods, so its gates cannot judge the new template; scale it up, or go on without them: {skip}")]
+    NoPods { skip: String },
     #[error("pod {pod} {problem}")]
     Pod { pod: String, problem: Problem },
 }

@@ -74,6 +74,11 @@ impl<'a> Roster<'a> {
         self.members().filter(|pod| self.is_outdated(pod))
     }
 
+    /// The ordinals of the pods that run the template, and are staying.
+    pub fn updated(&self) -> impl Iterator<Item = i32> {
+        self.members().filter(|pod| self.is_updated(pod) && !pod.terminating).map(|pod| pod.ordinal)
+    }
+
     /// Whether an outdated pod stays until we let it go.
     pub fn is_kept(&self, pod: &Pod) -> bool {
         self.is_outdated(pod) && !pod.terminating && (self.is_on_delete() || !self.child.updates(pod.ordinal))

@@ -232,6 +232,8 @@ impl Memory {
             self.renew_deadline();
         }
         let ledger = &mut self.0.ledger;
+        // A soak starts again when the last of its pods goes, and when the first comes.
+        ledger.gates.soak.take_if(|soak| (soak.replicas == 0) != (child.replicas == 0));
         if let Some(soak) = &mut ledger.gates.soak {
             soak.replicas = soak.replicas.min(child.replicas);
         }

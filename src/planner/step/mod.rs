@@ -7,6 +7,7 @@ mod driver;
 mod gates;
 mod letting_go;
 mod memory;
+mod new_pods;
 mod owned;
 mod pacing;
 mod partition;

@@ -38,7 +38,9 @@ impl<'a> StepState<'a> {
             self.memory.take_partition();
         }
         let (have, want) = (child.status.updated_replicas, child.replicas);
+        let owes_gates = self.owes_gates_for_all_pods(child);
         let may_have_begun = self.memory.pace.is_some()
+            || owes_gates
             || if self.spec.is_referenced() {
                 child.may_have_outdated_pods()
             } else {
@@ -54,13 +56,19 @@ impl<'a> StepState<'a> {
         self.readiness = Err(unready.clone());
         let Some(roster) = self.roster_of(child, floor)? else { return Ok(Some(unready)) };
         let is_unfinished = roster.has_pods_left() || is_ours;
-        if !is_unfinished && self.memory.pace.is_none() {
+        if !is_unfinished && !owes_gates && self.memory.pace.is_none() {
             return Ok(readiness::by_counters(child).err().map(|_| unready));
         }
+        let through = self.pods_through_gates(&roster);
         self.memory.note_roster(&roster, roster.outdated().any(Pod::is_healthy));
+        self.memory.note_updated(&roster, through.as_ref());
         self.review_passages(&roster);
         let is_at_rest = roster.is_at_rest();
         if is_at_rest && !is_unfinished && self.visits().next().is_none() && self.stops_ahead().next().is_none() {
+            // Until its counters agree it stays in flight, and its pods would owe their gates all over again.
+            if owes_gates && readiness::by_counters(child).is_err() {
+                return Ok(Some(unready));
+            }
             self.memory.end_pace();
             return Ok(None);
         }

@@ -117,9 +117,12 @@ impl<'a> StepState<'a> {
 
     fn judge(&mut self, child: &'a Arc<Child>) -> Asking<()> {
         self.memory.note_progress(child);
-        self.readiness = match self.survey_pace(child)? {
-            Some(unready) => Err(unready),
-            None => self.readiness_of(child)?,
+        self.readiness = if self.has_no_pod_to_judge(child) {
+            Err(Unready::NoPods { skip: self.skip_command() })
+        } else if let Some(unready) = self.survey_pace(child)? {
+            Err(unready)
+        } else {
+            self.readiness_of(child)?
         };
         if self.memory.pace.is_none() {
             self.memory.note_hold(child);

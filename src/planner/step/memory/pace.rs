@@ -3,7 +3,7 @@
 use super::Memory;
 use crate::{
     planner::objects::{Child, Pod, Roster},
-    resource::{Gate, Pace, Passage, Scope, Stage},
+    resource::{Gate, Ordinals, Pace, Passage, Scope, Stage},
 };
 
 impl Memory {
@@ -50,6 +50,18 @@ impl Memory {
         if let Some(pace) = &mut ledger.pace {
             pace.replaces_pods |= replaces_pods;
             pace.is_contiguous = roster.is_contiguous();
+        }
+    }
+
+    /// Takes each updated pod to its gates, unless it is there already or is among those that are `through`.
+    pub(in crate::planner::step) fn note_updated(&mut self, roster: &Roster, through: Option<&Ordinals>) {
+        let is_at_gates = |ordinal| self.passages().any(|passage| passage.scope.ordinal() == Some(ordinal));
+        let owes = |ordinal: &i32| through.is_some_and(|through| !through.contains(*ordinal)) && !is_at_gates(*ordinal);
+        for ordinal in roster.updated().filter(owes).collect::<Vec<_>>() {
+            self.visit(ordinal);
+        }
+        if let Some(pace) = &mut self.0.ledger.pace {
+            pace.updated = through.map(|_| roster.updated().collect());
         }
     }
 
