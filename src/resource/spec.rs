@@ -50,7 +50,7 @@ pub struct RolloutChainSpec {
     #[serde(default = "default_progress_deadline")]
     #[schemars(transform = not_zero)]
     pub progress_deadline: Duration,
-    /// What to do with an unready pod of a superseded template that never worked, which blocks its StatefulSet. Replace deletes it. Keep names it in the status.
+    /// What to do with a pod that blocks a new template, because it cannot start or is unready on a template that never worked. Replace deletes it. Keep names it in the status.
     #[serde(default)]
     pub stuck_pods: StuckPods,
     /// Take over existing StatefulSets that have no controller and belong to no other chain.

@@ -48,6 +48,7 @@ mod rollback;
 mod scaling;
 mod start_up;
 mod status;
+mod stuck_pods;
 mod tutorial;
 mod uninstalling;
 mod verdicts;

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     planner::{
-        protocol::{Asking, Schedule, Stall, Turn},
+        protocol::{Asking, Schedule, Stall, Turn, Wait, Why},
         step::{Context, MayGo, Order, Position, StepState},
     },
     resource::Gate,
@@ -122,6 +122,20 @@ fn blamed<'s, 'a>(first: &'s StepState<'a>, all: &'s [StepState<'a>]) -> &'s Ste
             && !step.was_done_with_target()
     };
     all.iter().find(is_suspect).filter(|_| first.was_done_with_target()).unwrap_or(first)
+}
+
+/// A step may be down because a later one is, whose fix waits behind it. Only a person knows whether that may go first.
+pub(super) fn name_broken_later_step(steps: &[StepState], mut turn: Turn) -> Turn {
+    let is_broken = |later: &&StepState| later.child.is_some() && later.is_down() && later.position().needs_write();
+    if let Some(step) = turn.step.and_then(|index| steps.get(index)).filter(|step| step.is_stuck())
+        && let Some(later) = steps.iter().skip(step.group().end).find(is_broken)
+        && let Why::Wait(wait) | Why::Stall(Stall::Deadline(wait)) = &mut turn.why
+        && let Wait::Pods(unready) = wait
+    {
+        let unready = Box::new(unready.clone().without_advice());
+        *wait = Wait::BeforeBrokenStep { unready, down: later.spec.name.clone(), skip: step.skip_command() };
+    }
+    turn
 }
 
 /// A new template for a step in flight does not wait for earlier steps that are unchanged, even unready ones.

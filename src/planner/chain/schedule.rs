@@ -30,7 +30,7 @@ pub(crate) fn schedule(cx: Context, steps: &mut [StepState], status: &mut Rollou
         };
     }
     let schedule = schedule.map(|turn| unless_set_back(cx, steps, turn)).stalls_first();
-    rollback::consider(cx, steps, schedule, status)
+    Ok(rollback::consider(cx, steps, schedule, status)?.map(|turn| order::name_broken_later_step(steps, turn)))
 }
 
 /// References are held before anything else, even when suspended. A new chain that cannot work takes hold of none.

@@ -68,6 +68,16 @@ pub enum Problem {
     Blocking { problem: Box<Problem>, command: String },
 }
 
+impl Unready {
+    /// The same without the advice to delete a pod.
+    pub(crate) fn without_advice(self) -> Self {
+        match self {
+            Self::Pod { pod, problem: Problem::Blocking { problem, .. } } => Self::Pod { pod, problem: *problem },
+            unready => unready,
+        }
+    }
+}
+
 impl Problem {
     pub(crate) fn of_unready(pod: &Pod) -> Self {
         pod.trouble.clone().map_or(Self::NotReady, Self::Troubled)

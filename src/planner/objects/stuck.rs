@@ -19,15 +19,19 @@ pub(crate) fn blocking<'a>(child: &Child, pods: &'a [Pod]) -> Vec<&'a Pod> {
 
 /// A pod that would come back as it was would be deleted for ever.
 fn would_come_back_different(child: &Child, pod: &Pod) -> bool {
+    would_get_template(child, pod) || pod.revision != child.status.current_revision
+}
+
+/// Whether a deleted pod would come back on the present template, or not at all.
+pub(crate) fn would_get_template(child: &Child, pod: &Pod) -> bool {
     let status = &child.status;
     match child.strategy {
-        _ if !child.ordinals().contains(&pod.ordinal) => true,
+        _ if !child.ordinals().contains(&pod.ordinal) || status.current_revision == status.update_revision => true,
         Strategy::OnDelete => true,
-        Strategy::Partitioned(_) => child.updates(pod.ordinal) || pod.revision != status.current_revision,
+        Strategy::Partitioned(_) => child.updates(pod.ordinal),
         Strategy::Rolling => {
             let others_on_current = status.current_replicas.saturating_sub(1);
-            pod.revision != status.current_revision
-                || pod.ordinal >= child.first_ordinal.saturating_add(others_on_current)
+            pod.ordinal >= child.first_ordinal.saturating_add(others_on_current)
         }
     }
 }

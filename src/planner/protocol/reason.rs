@@ -76,6 +76,10 @@ pub(crate) enum Wait {
         /// The way on, for someone who has not asked for the hold.
         skip: Option<String>,
     },
+    #[error(
+        "{unready}. The later step {down} is down too, and its new template waits; if this step needs it, let it go first: {skip}"
+    )]
+    BeforeBrokenStep { unready: Box<Unready>, down: String, skip: String },
     #[error("{0}")]
     Request(String),
     #[error("waiting for approval: {0}")]
@@ -150,9 +154,12 @@ impl Wait {
     /// The reason in the Ready and Reconciling conditions.
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::Writing | Self::Holding(_) | Self::Pods(_) | Self::Queued { .. } | Self::RollbackBegins(_) => {
-                "WaitingForPods"
-            }
+            Self::Writing
+            | Self::Holding(_)
+            | Self::Pods(_)
+            | Self::Queued { .. }
+            | Self::BeforeBrokenStep { .. }
+            | Self::RollbackBegins(_) => "WaitingForPods",
             Self::Degraded { .. } => "HeldWhileDegraded",
             Self::Approval(_) => "WaitingForApproval",
             Self::Hook { .. } | Self::EarlierHook(_) => "WaitingForHook",

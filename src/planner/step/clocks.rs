@@ -68,6 +68,11 @@ impl StepState<'_> {
             && (self.idle() >= PATIENCE.min(self.deadline()) || self.memory.idle.excused_until(self.cx.now).is_some())
     }
 
+    /// Whether it is down, and has made no progress for a while.
+    pub fn is_stuck(&self) -> bool {
+        self.is_down() && self.is_slow()
+    }
+
     pub(super) fn is_slow_at_gate(&self) -> bool {
         self.memory.gates.waited.elapsed(self.cx.now) >= PATIENCE.min(self.deadline())
     }

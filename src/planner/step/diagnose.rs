@@ -69,11 +69,13 @@ impl StepState<'_> {
     /// The pod that a person has to delete. One that we may delete goes into `stuck_pod`.
     fn blocker(&mut self, child: &Child, blocking: &[&Pod]) -> Asking<Option<(String, Problem)>> {
         let Context { chain, observed, .. } = self.cx;
-        let never_worked = blocking.iter().rfind(|pod| !self.memory.good_revisions.contains(&pod.revision));
-        let Some(pod) = never_worked.or(blocking.first()) else { return Ok(None) };
+        // Below a partition it would come back on an older template, and none waits for it.
+        let has_fix = |pod: &Pod| pod.is_broken() && stuck::would_get_template(child, pod);
+        let hopeless = blocking.iter().rfind(|pod| !self.memory.good_revisions.contains(&pod.revision) || has_fix(pod));
+        let Some(pod) = hopeless.or(blocking.first()) else { return Ok(None) };
         let command = self.delete_command(pod);
         let is_left_to_people = child.is_on_delete() && !self.is_paced();
-        let problem = if never_worked.is_none() {
+        let problem = if hopeless.is_none() {
             Problem::Blocking { problem: Box::new(Problem::of_unready(pod)), command }
         } else if chain.spec.stuck_pods == StuckPods::Keep || chain.spec.suspend || is_left_to_people {
             Problem::Stuck(command)

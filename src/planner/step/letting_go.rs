@@ -43,7 +43,7 @@ impl StepState<'_> {
             return self.let_go(&roster, pod);
         }
         // Under OrderedReady the controller touches no other pod while this one is down, so the partition can dip to reach it.
-        let trapped = roster.trapped().filter(|pod| self.has_never_worked(pod) && !self.settings().is_parallel);
+        let trapped = roster.trapped().filter(|_| !self.settings().is_parallel);
         Ok(trapped.map(|pod| self.moving(self.set_partition(pod.ordinal - roster.child.first_ordinal, Some(pod)))))
     }
 
@@ -51,9 +51,9 @@ impl StepState<'_> {
         !pod.ready && !self.memory.good_revisions.contains(&pod.revision)
     }
 
-    /// Whether no pod is left, or only such as never worked. Those may need each other to come up.
+    /// Whether no pod is left, or only such as are broken or never worked. Those may need each other to come up.
     fn has_nothing_to_protect(&self, roster: &Roster) -> bool {
-        let is_hopeless = |pod| self.has_never_worked(pod);
+        let is_hopeless = |pod: &Pod| pod.is_broken() || self.has_never_worked(pod);
         !roster.has_pods_left()
             || !self.replaces_pods() && roster.outdated().next().is_some() && roster.outdated().all(is_hopeless)
     }

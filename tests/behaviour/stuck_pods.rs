@@ -1,0 +1,70 @@
+//! Guarantee 5, where the template of the stuck pod once worked, or the cause is in another step.
+
+use testbed::programs::Program;
+
+use crate::{
+    integrations::helm,
+    owners::beside_the_release,
+    prelude::*,
+    references::{ab, follow, holding, write},
+};
+
+#[test]
+fn a_release_gets_past_a_helm_rollback_to_a_version_that_can_no_longer_start() {
+    let scene = Scene::new();
+    let helm = |arguments: &str| helm(&scene, Program::Helm, arguments).succeeds();
+    helm("install db CHART --set=image=v1 --wait");
+    scene.roll_out(&beside_the_release());
+    helm("upgrade db CHART --set=image=v2");
+    follow(&scene);
+    scene.crash("v1");
+    helm("rollback db 1");
+    scene.await_pod("db-replicas-1", "v1", false);
+    helm("upgrade db CHART --set=image=v2");
+    scene.await_event("StuckPodDeleted", "db-replicas-1");
+    follow(&scene);
+    assert_eq!(scene.pod_images("db-replicas"), ["v2"; 2]);
+}
+
+#[test]
+fn a_held_pod_that_can_no_longer_start_is_replaced_in_its_turn_and_not_before() {
+    for pods in [Value::Null, json!({})] {
+        let gated = ab().with("spec/steps/1/approval", "Manual").with("spec/steps/1/gatesOn", "PodChange");
+        let (scene, _) = holding(&gated.with("spec/steps/1/pods", pods));
+        write(&scene, &["a", "b"], "v2");
+        scene.await_reason("WaitingForApproval", &[]);
+        scene.crash("v1");
+        scene.await_pod("db-b-0", "v1", false);
+        scene.keeps_pod_images("db-b", &["v1", "v1"]);
+        scene.plugin("approve db", "").succeeds();
+        follow(&scene);
+        assert_eq!(scene.pod_images("db-b"), ["v2"; 2]);
+    }
+}
+
+#[test]
+fn with_keep_such_a_pod_is_only_named() {
+    let keeping = |image| abc(&[image]).with("spec/stuckPods", "Keep");
+    let scene = Scene::with(&keeping("v1"));
+    scene.crash("v1");
+    scene.await_pod("db-a-0", "v1", false);
+    scene.apply(&keeping("v2"));
+    scene.await_reason("WaitingForPods", &["is stuck", "delete pod db-a-"]);
+    assert_eq!(scene.pod_images("db-a"), ["v1"; 2]);
+}
+
+#[test]
+fn a_step_that_may_need_a_later_broken_one_names_it_and_a_way_out_that_works() {
+    let scene = Scene::with(&abc(&["v1", "v1"]));
+    scene.apply(&abc(&["v2", "crash"]));
+    scene.await_pod("db-b-1", "crash", false);
+    // The replicas are ready only while the primary is.
+    scene.take_down("db-a-0");
+    scene.apply(&abc(&["v3", "v3"]).with("spec/steps/0/progressDeadline", "3s"));
+    scene.await_reason("ProgressDeadlineExceeded", &["a: pod db-a-0", "b is down", "skip db a"]);
+    assert!(!scene.status().to_string().contains("delete pod"));
+    scene.plugin("skip db a", "").succeeds();
+    scene.await_pod("db-b-0", "v3", true);
+    scene.heal();
+    scene.await_pod("db-a-0", "v3", true);
+}
