@@ -233,3 +233,16 @@ fn a_hook_that_hangs_does_not_outlive_its_rollback() {
     scene.await_event("HookStopped", "db-a-before-r2");
     eventually("its Job is gone", || scene.list("job").is_empty());
 }
+
+#[test]
+fn a_rollback_names_a_step_that_it_cannot_restore() {
+    let rolling_back = |images: &[&str]| abc(images).with("spec/onFailure", "Rollback").with("spec/adopt", true);
+    let scene = Scene::with(&rolling_back(&["v1"]));
+    scene.apply(&stateful_set(&step("b", "v1")));
+    scene.await_pod("db-b-1", "v1", true);
+    scene.apply(&rolling_back(&["v2", "crash"]).with("spec/steps/1/progressDeadline", "2s"));
+    scene.await_reason("RolledBack", &["b is not in revision 1", "keeps the template that failed", "db-b-1"]);
+    assert!(!scene.status()["conditions"].to_string().contains("rolled back to"));
+    assert_eq!(scene.pod_images("db-a"), ["v1"; 2]);
+    scene.roll_out(&rolling_back(&["v1", "v1"]));
+}

@@ -98,8 +98,15 @@ fn has_other_cause(cx: Context, step: &StepState, cause: &Stall, completed: &Sna
 }
 
 fn ending(Rollback { to, cause, .. }: Rollback, steps: &[StepState], completed: Option<&Snapshot>) -> Stall {
-    let mut restored = steps.iter().filter(|step| step.role == Role::Restored);
-    let unready = restored.find_map(|step| Some((step.spec.name.clone(), step.readiness.clone().err()?)));
+    let was_written = |step: &&StepState| step.role == Role::LeftAlone && step.memory.written.is_some();
+    if let Some(left) =
+        steps.iter().filter(was_written).min_by_key(|step| step.readiness.is_ok()).filter(|_| completed.is_some())
+    {
+        let (step, unready) = (left.spec.name.clone(), left.readiness.clone().err().map(Box::new));
+        return Stall::LeftOnFailedTemplate { cause, to, step, unready };
+    }
+    let mut back = steps.iter().filter(|step| step.role != Role::LeftAlone);
+    let unready = back.find_map(|step| Some((step.spec.name.clone(), step.readiness.clone().err()?)));
     let stranded = steps.iter().find_map(|step| Some((step.spec.name.clone(), step.stranded.clone()?)));
     match (completed, unready, stranded) {
         (None, ..) => Stall::HistoryLost { cause, to },

@@ -237,6 +237,11 @@ pub(crate) enum Stall {
     NotRestored(Stranded),
     #[error("went back to revision {to}, but on {step}, {pods}. The rollback began because {cause}")]
     NotAllBack { cause: String, to: i64, step: String, pods: Stranded },
+    #[error(
+        "{step} is not in revision {to}, so it keeps the template that failed{}; give it one that works. The other steps went back, because {cause}",
+        unready.as_ref().map(|unready| format!(" ({unready})")).unwrap_or_default()
+    )]
+    LeftOnFailedTemplate { cause: String, to: i64, step: String, unready: Option<Box<Unready>> },
     #[error("rolled back to revision {to} because {cause}")]
     RolledBack { cause: String, to: i64 },
     #[error("went back to revision {to}, on which {step} is not ready: {unready}. The rollback began because {cause}")]
@@ -278,6 +283,7 @@ impl Stall {
             Self::NotRestored(_) => StallReason::NotRestored,
             Self::RolledBack { .. }
             | Self::NotAllBack { .. }
+            | Self::LeftOnFailedTemplate { .. }
             | Self::NotRecovered { .. }
             | Self::HistoryLost { .. } => StallReason::RolledBack,
         }
