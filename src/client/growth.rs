@@ -11,7 +11,7 @@ use crate::{
 };
 
 impl Cluster {
-    /// Refused if the claim has changed, so that a larger request of someone else's is never lowered.
+    /// Refused if the claim has changed, so that a request of someone else's is never lowered.
     pub(crate) async fn grow(&self, claim: &VolumeClaim, size: &str) -> Result<VolumeClaim, Error> {
         let spec = json!({"resources": {"requests": {"storage": size}}});
         let patch = json!({"metadata": {"resourceVersion": claim.id.version.0}, "spec": spec});

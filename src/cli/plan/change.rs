@@ -84,9 +84,11 @@ pub(super) async fn of_reference(
     })
 }
 
-pub(super) fn of_claim(VolumeClaim { id, request, .. }: &VolumeClaim, size: &str) -> String {
+pub(super) fn of_claim(claim @ VolumeClaim { id, request, .. }: &VolumeClaim, size: &str) -> String {
     let change = if bytes(request) < bytes(size) {
         format!("grows from {request} to {size}")
+    } else if let Some(lower) = claim.lower_request(size) {
+        format!("requests {lower} in place of {request}")
     } else {
         format!("keeps {request}")
     };

@@ -1,4 +1,4 @@
-//! What is done when no step is to be written: stuck pods, marks and old Jobs.
+//! What is done when no step is to be written: stuck pods, marks, claims and old Jobs.
 
 use std::{sync::Arc, time::Duration};
 
@@ -32,6 +32,7 @@ pub(crate) fn due(
                 is_old(job, status) || is_spent(cx, job)
             }
         };
+        due.extend(steps.iter().filter_map(|step| step.excess_request.clone()));
         due.extend(stuck.chain(unwanted(cx, steps).filter(is_due).cloned().map(Action::DeleteJob)));
     }
     Ok(due.into_iter())

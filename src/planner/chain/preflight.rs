@@ -52,7 +52,7 @@ pub(crate) fn dry_run_growth(cx: Context, steps: &mut [StepState]) -> Asking<Opt
             .map(|step| (step.index, Stall::CannotGrow(why.clone())))),
         Some(Ok(())) => {
             for step in growing {
-                step.memory.note_checked_growth(step.target.digest);
+                step.memory.note_checked_growth(Some(step.target.digest));
             }
             Ok(None)
         }

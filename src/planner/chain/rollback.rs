@@ -81,7 +81,11 @@ fn has_other_cause(cx: Context, step: &StepState, cause: &Stall, completed: &Sna
     match (cause, ledger.outage) {
         (
             Stall::Deadline(
-                Wait::EarlierHook(_) | Wait::Prometheus { .. } | Wait::Request(_) | Wait::Pods(Unready::NoPods { .. }),
+                Wait::EarlierHook(_)
+                | Wait::FileSystem { .. }
+                | Wait::Prometheus { .. }
+                | Wait::Request(_)
+                | Wait::Pods(Unready::NoPods { .. }),
             ),
             _,
         ) => true,

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
+    fields::ManagedFields,
     identity::Identity,
     wire::{Metadata, State},
 };
@@ -25,8 +26,11 @@ pub struct VolumeClaim {
     pub request: String,
     /// The storage that it has.
     pub capacity: String,
-    /// Its volume has grown, and its file system will once a pod mounts it.
-    pub awaits_restart: bool,
+    /// Nobody has changed the request since we did.
+    pub is_our_request: bool,
+    /// Its volume has grown, and its file system has not. Most drivers grow that under a running pod, and the others
+    /// when a pod next mounts it.
+    pub awaits_file_system: bool,
     /// What the storage driver says has gone wrong.
     pub trouble: Option<String>,
 }
@@ -34,9 +38,21 @@ pub struct VolumeClaim {
 impl VolumeClaim {
     /// The size that it should have, if it is one of this StatefulSet's. A scale-down leaves claims of any ordinal.
     pub fn size_in<'a>(&self, set: &str, sizes: &'a Sizes) -> Option<&'a String> {
-        let (prefix, ordinal) = self.id.name.rsplit_once('-')?;
-        ordinal.parse::<u32>().ok()?;
+        let (prefix, _) = self.id.name.rsplit_once('-').filter(|_| self.ordinal().is_some())?;
         sizes.get(prefix.strip_suffix(set)?.strip_suffix('-')?)
+    }
+
+    pub(crate) fn ordinal(&self) -> Option<i32> {
+        self.id.name.rsplit('-').next()?.parse().ok()
+    }
+
+    /// What to lower its request to, if we have asked for more than `size` and the volume has not grown yet.
+    pub(crate) fn lower_request(&self, size: &str) -> Option<String> {
+        const MEBIBYTE: f64 = 1024.0 * 1024.0;
+        // Kubernetes takes only a request above the capacity.
+        let least = format!("{:.0}Mi", (bytes(&self.capacity) / MEBIBYTE).floor() + 1.0);
+        let lower = if bytes(size) > bytes(&self.capacity) { size.to_owned() } else { least };
+        (self.is_our_request && !self.awaits_file_system && bytes(&lower) < bytes(&self.request)).then_some(lower)
     }
 }
 
@@ -76,7 +92,7 @@ pub(crate) fn resize(templates: &mut Value, sizes: &Sizes) {
 
 #[derive(Deserialize)]
 struct Wire {
-    metadata: Metadata,
+    metadata: Metadata<Vec<ManagedFields>>,
     spec: WireSpec,
     #[serde(default)]
     status: WireStatus,
@@ -105,7 +121,11 @@ impl From<Wire> for VolumeClaim {
             request: storage(spec.resources.get("requests")),
             capacity: storage(Some(&status.capacity)),
             class: spec.storage_class_name,
-            awaits_restart: condition("FileSystemResizePending").is_some(),
+            is_our_request: metadata
+                .managed_fields
+                .iter()
+                .any(|entry| entry.is_ours_at("/f:spec/f:resources/f:requests/f:storage")),
+            awaits_file_system: condition("FileSystemResizePending").is_some(),
             trouble: condition("ControllerResizeError")
                 .or(condition("NodeResizeError"))
                 .map(|error| abridged(&error.message)),

@@ -47,7 +47,7 @@ pub enum Action {
         /// Its new size.
         replicas: i32,
     },
-    /// Raise a claim's request to this.
+    /// Set a claim's request to this.
     GrowClaim(Box<VolumeClaim>, String),
     /// Keep a copy of a StatefulSet, and delete it without its pods. The named claims finish growing when their pods restart.
     Orphan(Identity, Regrowth, Vec<String>),

@@ -102,6 +102,10 @@ pub(crate) enum Wait {
     Unobserved(String),
     #[error("claim {claim} has {}, and is growing to {size}{}", if capacity.is_empty() { "no volume yet" } else { capacity }, trouble.as_ref().map(|trouble| format!(": {trouble}")).unwrap_or_default())]
     Claim { claim: String, capacity: String, size: String, trouble: Option<String> },
+    #[error(
+        "the volume of claim {claim} has {size}, and its file system has not grown yet; if the storage driver needs a restart for that: {restart}"
+    )]
+    FileSystem { claim: String, size: String, restart: String },
     #[error("creating StatefulSet {0} anew around its pods, with larger claim templates")]
     Regrowing(String),
     #[error("holding StatefulSet {0}")]
@@ -142,13 +146,20 @@ impl Wait {
                 | Self::Prometheus { .. }
                 | Self::EarlierHook(_)
                 | Self::Claim { .. }
+                | Self::FileSystem { .. }
                 | Self::Regrowing(_)
         )
     }
 
     /// The hook's own Job or the claim, if that is what is waited for.
     pub fn object(&self) -> Option<&String> {
-        if let Self::Hook { job: name, .. } | Self::Claim { claim: name, .. } = self { Some(name) } else { None }
+        if let Self::Hook { job: name, .. } | Self::Claim { claim: name, .. } | Self::FileSystem { claim: name, .. } =
+            self
+        {
+            Some(name)
+        } else {
+            None
+        }
     }
 
     /// The reason in the Ready and Reconciling conditions.
@@ -167,7 +178,7 @@ impl Wait {
             Self::Prometheus { .. } => "WaitingForPrometheus",
             Self::Request(_) => "RequestFailing",
             Self::Contested { .. } => "FieldContested",
-            Self::Claim { .. } | Self::Regrowing(_) => "GrowingVolumes",
+            Self::Claim { .. } | Self::FileSystem { .. } | Self::Regrowing(_) => "GrowingVolumes",
             Self::Settling(_) | Self::Unobserved(_) => "Settling",
             Self::Dropped(_) | Self::Leaving { .. } => "RemovingDroppedStep",
             Self::Marking(_) => "UpdatingMetadata",

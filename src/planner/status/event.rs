@@ -7,7 +7,7 @@ use strum::IntoStaticStr;
 use thiserror::Error;
 
 use crate::planner::{
-    objects::Edits,
+    objects::{Edits, bytes},
     protocol::{Action, Fact},
     render::{Ground, Purpose, query},
 };
@@ -49,6 +49,8 @@ pub enum Event {
     ScaledUp { step: String, name: String, replicas: i32 },
     #[error("growing claim {claim} from {from} to {to}")]
     GrowingClaim { claim: String, from: String, to: String },
+    #[error("claim {claim} has not grown to {from}, which is no longer wanted, so it now requests {to}")]
+    RequestLowered { claim: String, from: String, to: String },
     #[error(
         "the claims of StatefulSet {name} have grown, so it is created anew around its running pods{}",
         awaiting_restart(pending)
@@ -149,7 +151,12 @@ impl Event {
                 vec![Self::ScaledUp { step: step.clone(), name: child.name.clone(), replicas: *replicas }]
             }
             Action::GrowClaim(claim, size) => {
-                vec![Self::GrowingClaim { claim: claim.id.name.clone(), from: claim.request.clone(), to: size.clone() }]
+                let (claim, from, to) = (claim.id.name.clone(), claim.request.clone(), size.clone());
+                vec![if bytes(&to) < bytes(&from) {
+                    Self::RequestLowered { claim, from, to }
+                } else {
+                    Self::GrowingClaim { claim, from, to }
+                }]
             }
             Action::Orphan(child, _, pending) => {
                 vec![Self::VolumesGrown { name: child.name.clone(), pending: pending.clone() }]
@@ -195,7 +202,7 @@ fn awaiting_restart(claims: &[String]) -> String {
     if claims.is_empty() {
         return String::new();
     }
-    format!(". These finish growing only when their pods next start: {}", claims.join(", "))
+    format!(". These finish growing when their pods next start: {}", claims.join(", "))
 }
 
 /// What is allowed in a spec, and is unlikely to be meant.

@@ -142,8 +142,8 @@ impl Memory {
         self.0.ledger.checked = checked;
     }
 
-    pub fn note_checked_growth(&mut self, template: Digest) {
-        self.0.ledger.volumes.iter_mut().for_each(|volumes| volumes.checked = Some(template));
+    pub fn note_checked_growth(&mut self, template: Option<Digest>) {
+        self.0.ledger.volumes.iter_mut().for_each(|volumes| volumes.checked = template);
     }
 
     pub fn note_checked_hooks(&mut self, hooks: Vec<Digest>) {

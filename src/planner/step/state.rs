@@ -12,7 +12,7 @@ use crate::{
             Child, Claim, Hindrance, Identity, Pod, Roster, Stamp,
             readiness::{Problem, Unready},
         },
-        protocol::{Stranded, Turn, Why, plugin_command},
+        protocol::{Action, Stranded, Turn, Why, plugin_command},
         render::Target,
     },
     resource::{Checked, Gate, GatesOn, Outage, Partition, Scope, Step},
@@ -77,6 +77,8 @@ pub(crate) struct StepState<'a> {
     /// A pod on an abandoned template that the way back has to delete, and may now.
     pub abandoned_pod: Option<Identity>,
     pub stranded: Option<Stranded>,
+    /// The write that lowers the request of a claim which is no longer to grow.
+    pub excess_request: Option<Action>,
     /// A pod on the template that it carries is in a crash loop, or cannot be pulled or configured.
     pub has_broken_pod: bool,
     /// Its pods, while it goes through them one by one.
@@ -118,6 +120,7 @@ impl<'a> StepState<'a> {
             stuck_pod: None,
             abandoned_pod: None,
             stranded: None,
+            excess_request: None,
             has_broken_pod: false,
             roster: None,
             memory,

@@ -40,6 +40,7 @@ impl<'a> StepState<'a> {
             _ => step.note_verdict(),
         }
         step.note_volumes(step.child.map(AsRef::as_ref))?;
+        step.find_excess_request()?;
         step.confirm_before()?;
         step.notice_late_after();
         if let Some(child) = step.child {

@@ -2,11 +2,15 @@
 //!
 //! Our writes always name the sizes that the StatefulSet has, so only that gate changes one, and nothing shrinks.
 
-use super::{context::Direction, state::StepState};
+use super::{
+    context::{Context, Direction},
+    driver::Order,
+    state::StepState,
+};
 use crate::{
     planner::{
         objects::{Child, VolumeClaim, bytes},
-        protocol::{Action, Asking, Wait},
+        protocol::{Action, Asking, Wait, plugin_command},
     },
     resource::{Regrowth, Sizes},
 };
@@ -71,6 +75,29 @@ impl StepState<'_> {
             && (is_under_way || !self.larger_sizes().is_empty())
     }
 
+    /// Then each file system grows when its new pod mounts it.
+    fn restarts_all_pods(&self) -> Asking<bool> {
+        Ok(self.target.partition() == 0 && self.cx.observed.replaces_pods(self.manifest(Order::OutOfTurn))?)
+    }
+
+    /// Finds a claim that we asked to grow for a template that has been taken back.
+    pub(super) fn find_excess_request(&mut self) -> Asking<()> {
+        let Context { observed, now, .. } = self.cx;
+        let Some(known) = self.memory.volumes.as_ref().filter(|known| known.checked.is_some()) else { return Ok(()) };
+        if self.larger_sizes().is_empty()
+            && let Some(claims) = observed.if_available(observed.claims(), now)?
+        {
+            self.excess_request = claims.iter().find_map(|claim| {
+                let lower = claim.lower_request(claim.size_in(&self.target.name, &known.sizes)?)?;
+                Some(Action::GrowClaim(Box::new(claim.clone()), lower))
+            });
+            if self.excess_request.is_none() {
+                self.memory.note_checked_growth(None);
+            }
+        }
+        Ok(())
+    }
+
     /// What the gate waits for, and what helps. It is open once it is no longer owed.
     pub(super) fn grow(&self) -> Asking<(Wait, Option<Action>)> {
         let (name, sizes) = (&self.target.name, self.larger_sizes());
@@ -86,13 +113,26 @@ impl StepState<'_> {
             trouble: claim.trouble.clone(),
         };
         // The claim of a pod that has just been added cannot grow until it is bound.
-        let is_due = |claim: &VolumeClaim, size| bytes(&claim.request) < bytes(size) && !claim.capacity.is_empty();
-        if let Some((claim, size)) = claims.clone().find(|(claim, size)| is_due(claim, size)) {
-            return Ok((waiting((claim, size)), Some(Action::GrowClaim(Box::new(claim.clone()), size.clone()))));
+        let request = |claim: &VolumeClaim, size: &String| {
+            let is_short = bytes(&claim.request) < bytes(size) && !claim.capacity.is_empty();
+            if is_short { Some(size.clone()) } else { claim.lower_request(size) }
+        };
+        if let Some((claim, size, request)) =
+            claims.clone().find_map(|(claim, size)| Some((claim, size, request(claim, size)?)))
+        {
+            return Ok((waiting((claim, size)), Some(Action::GrowClaim(Box::new(claim.clone()), request))));
         }
         let short = claims.filter(|(claim, size)| bytes(&claim.capacity) < bytes(size));
-        if let Some(growing) = short.clone().find(|(claim, _)| !claim.awaits_restart || claim.trouble.is_some()) {
+        if let Some(growing) = short.clone().find(|(claim, _)| !claim.awaits_file_system || claim.trouble.is_some()) {
             return Ok((waiting(growing), None));
+        }
+        let is_mounted =
+            |claim: &VolumeClaim| claim.ordinal().is_some_and(|ordinal| child.ordinals().contains(&ordinal));
+        if let Some((claim, size)) = short.clone().find(|(claim, _)| is_mounted(claim))
+            && !self.restarts_all_pods()?
+        {
+            let restart = plugin_command(self.cx.chain, "restart");
+            return Ok((Wait::FileSystem { claim: claim.id.name.clone(), size: size.clone(), restart }, None));
         }
         // The status remembers one StatefulSet at a time.
         if let Some(other) = self.regrowing().filter(|regrowth| !is_ours(regrowth)) {

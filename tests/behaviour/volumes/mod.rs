@@ -1,5 +1,6 @@
 //! `growVolumes`.
 
+mod resizing;
 pub mod storage;
 
 use std::collections::BTreeMap;
@@ -112,26 +113,6 @@ fn a_quota_that_each_claim_alone_would_fit_stalls_the_chain_too() {
     scene.apply(&stored(&scene, &["a", "b"], "v2", "2Gi"));
     scene.await_reason("CannotGrow", &["together with the others", "exceeded quota"]);
     assert_eq!((requests(&scene), scene.image("db-a")), (vec!["1Gi".to_owned(); 4], "v1".into()));
-}
-
-#[test]
-fn a_resize_that_hangs_or_fails_stalls_and_one_that_needs_a_restart_goes_on() {
-    let scene = Scene::new();
-    let before = prepare(&scene, &["a"]);
-    scene.apply(&stored(&scene, &["a"], "v1", "2Gi").with("spec/progressDeadline", "1s"));
-    scene.await_reason("ProgressDeadlineExceeded", &["claim data-db-a-0 has 1Gi"]);
-    let condition =
-        |kind: &str| json!({"conditions": [{"type": kind, "status": "True", "message": "the pool is full"}]});
-    report(&scene, "data-db-a-0", &condition("ControllerResizeError"));
-    scene.await_reason("ProgressDeadlineExceeded", &["the pool is full"]);
-    assert_eq!(template_size(&scene, "db-a"), "1Gi");
-
-    for claim in ["data-db-a-0", "data-db-a-1"] {
-        report(&scene, claim, &condition("FileSystemResizePending"));
-    }
-    scene.await_ready();
-    scene.await_event("VolumesGrown", "only when their pods next start: data-db-a-0, data-db-a-1");
-    assert_eq!((template_size(&scene, "db-a"), survivors(&scene)), (json!("2Gi"), before));
 }
 
 #[test]

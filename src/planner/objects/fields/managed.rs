@@ -51,6 +51,10 @@ impl ManagedFields {
             && !self.is_former_author()
     }
 
+    pub(crate) fn is_ours_at(&self, pointer: &str) -> bool {
+        self.manager == keys::FIELD_MANAGER && self.fields_v1.pointer(pointer).is_some()
+    }
+
     pub(super) fn is_our_apply(&self) -> bool {
         self.manager == keys::FIELD_MANAGER && self.operation == "Apply"
     }
