@@ -5,6 +5,8 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use crate::planner::CheckResult;
 
+const INFO: &str = "PromQL info: ";
+
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Reply {
@@ -14,7 +16,9 @@ struct Reply {
     data: Option<Data>,
     /// Thanos, Mimir and remote reads say here that a store did not answer.
     warnings: Option<Vec<String>>,
-    /// So does VictoriaMetrics.
+    /// Prometheus says here, or there, that it has left samples out.
+    infos: Option<Vec<String>>,
+    /// VictoriaMetrics says here that a store did not answer.
     is_partial: bool,
 }
 
@@ -27,7 +31,8 @@ struct Data {
 
 pub(super) fn read(code: StatusCode, body: &[u8]) -> CheckResult {
     let reply: Reply = serde_json::from_slice(body).unwrap_or_default();
-    let gap = reply.warnings.iter().flatten().find(|warning| !is_about_the_query(warning));
+    let infos = reply.infos.iter().flatten().filter(|info| info.starts_with(INFO));
+    let gap = reply.warnings.iter().flatten().chain(infos).find(|note| may_mean_a_gap(note));
     let Data { result_type, result } = reply.data.unwrap_or_default();
     match (code.as_u16(), reply.status.as_str(), result_type.as_str()) {
         (200, "success", "scalar" | "string" | "matrix") => {
@@ -46,10 +51,12 @@ pub(super) fn read(code: StatusCode, body: &[u8]) -> CheckResult {
     }
 }
 
-/// Such as that a metric might not be a counter. The data is all there.
-fn is_about_the_query(warning: &str) -> bool {
-    ["PromQL info:", "PromQL warning:"].iter().any(|prefix| warning.starts_with(prefix))
-        || warning.ends_with("info annotations omitted")
+/// Only an info, such as that a metric might not be a counter, can leave the data whole.
+fn may_mean_a_gap(note: &str) -> bool {
+    match note.strip_prefix(INFO) {
+        Some(info) => ["ignored", "incompatible"].iter().any(|word| info.starts_with(word)),
+        None => !note.ends_with("info annotations omitted"),
+    }
 }
 
 #[cfg(test)]
@@ -62,7 +69,7 @@ mod tests {
     fn only_a_whole_answer_decides() {
         let answer = |samples: Value, field: &str, value: Value| json!({"status": "success", "data": {"resultType": "vector", "result": samples}, field: value});
         let error = |kind: &str| json!({"status": "error", "errorType": kind, "error": "why", "data": null});
-        let note = json!(["PromQL info: metric might not be a counter", "PromQL warning: mixed histograms"]);
+        let note = json!(["PromQL info: metric might not be a counter"]);
         for (code, reply, expected) in [
             (200, answer(json!([{}]), "warnings", Value::Null), "Holds"),
             (200, answer(json!([]), "isPartial", json!(false)), "Empty"),
@@ -70,6 +77,16 @@ mod tests {
             (200, answer(json!([]), "infos", note), "Empty"),
             (200, answer(json!([]), "warnings", json!(["receive series from store: refused"])), "Unavailable"),
             (200, answer(json!([{}]), "warnings", json!(["No StoreAPIs matched for this query"])), "Unavailable"),
+            (
+                200,
+                answer(json!([{}]), "warnings", json!(["PromQL warning: encountered a mix of histograms and floats"])),
+                "Unavailable",
+            ),
+            (
+                200,
+                answer(json!([{}]), "infos", json!(["PromQL info: ignored histogram in max aggregation"])),
+                "Unavailable",
+            ),
             (200, answer(json!([{}]), "isPartial", json!(true)), "Unavailable"),
             (200, json!({"status": "success"}), "Unavailable"),
             (400, error("bad_data"), "Invalid"),
