@@ -164,3 +164,20 @@ fn an_indexed_hook_of_a_long_name_leaves_room_for_its_index() {
         Scene::with(&chain([step("a", "v1").with("template/metadata/name", "x".repeat(52)).with("before", indexed)]));
     assert_eq!(scene.uids("job").keys().map(String::len).collect::<Vec<_>>(), [60]);
 }
+
+/// Only on Kubernetes 1.30 is a Job Failed before its pod has stopped.
+#[test]
+fn a_hook_does_not_start_while_the_pod_of_a_failed_one_still_runs() {
+    let limited = |image| abc(&[image]).with("spec/steps/0/before", hook("v1").with("activeDeadlineSeconds", 2));
+    let scene = Scene::with(&abc(&["v1"]));
+    scene.hold("db-a-before-r2");
+    scene.steer(|rules| rules.lingering.extend(["db-a-before-r2".into()]));
+    scene.apply(&limited("v2"));
+    eventually("its time is up", || json!(scene.list("job")).to_string().contains("DeadlineExceeded"));
+    scene.annotate("retry", "1");
+    scene.apply(&limited("v3").with("spec/steps/0/before", hook("v1")));
+    scene.await_reason("WaitingForHook", &["an earlier hook"]);
+    assert_eq!(scene.hook_runs().len(), 1);
+    scene.heal();
+    scene.await_ready();
+}

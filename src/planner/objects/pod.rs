@@ -27,6 +27,8 @@ pub struct Pod {
     pub ready: bool,
     /// When `ready` last changed.
     pub since: Option<Timestamp>,
+    /// Its containers have stopped for good.
+    pub has_ended: bool,
     /// It has a deletion timestamp.
     pub terminating: bool,
     /// From when to when it may take to stop, once it is deleted.
@@ -154,6 +156,7 @@ impl From<Wire> for Pod {
             ordinal: id.name.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok()).unwrap_or(-1),
             ready: ready.is_some() && status.phase == "Running",
             since: ready.and_then(|ready| ready.last_transition_time),
+            has_ended: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
             terminating: metadata.deletion_timestamp.is_some(),
             // The deletion timestamp is when the grace period ends.
             grace: metadata.deletion_timestamp.and_then(|end| Some((end.checked_sub(grace).ok()?, end))),

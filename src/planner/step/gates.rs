@@ -196,10 +196,10 @@ fn run(step: &mut StepState, hook: Hook) -> Asking<Verdict> {
         let mut peers = cx.chain.spec.steps.iter().take(step.group().end).skip(step.group().start);
         other.revision == hook.revision && other.step != hook.step && peers.any(|peer| peer.name == other.step)
     };
-    if let Some(earlier) =
-        cx.observed.jobs.values().find(|earlier| job.is_none() && earlier.is_active() && !is_beside(earlier))
-    {
-        return Ok(give_way_to(cx, earlier));
+    for earlier in cx.observed.jobs.values().filter(|earlier| job.is_none() && !is_beside(earlier)) {
+        if earlier.is_active() || is_failed_but_running(cx, earlier)? {
+            return Ok(give_way_to(cx, earlier));
+        }
     }
     if (hook.scope, gate) == (Scope::Step, Gate::Before) {
         step.memory.begin_before(&hook, step.retries(), step.spec.after.is_some());
@@ -215,7 +215,7 @@ fn run(step: &mut StepState, hook: Hook) -> Asking<Verdict> {
     };
     Ok(match &job.state {
         JobState::Succeeded => Verdict::Open,
-        JobState::Failed(why) => {
+        JobState::Failed(why) if !is_failed_but_running(cx, job)? => {
             let logs = format!("see kubectl -n {} logs job/{}", cx.chain.namespace(), hook.name);
             let how = troubled_pod(cx, job)?
                 .filter(|(_, has_failed)| *has_failed)
@@ -224,13 +224,18 @@ fn run(step: &mut StepState, hook: Hook) -> Asking<Verdict> {
                 });
             Verdict::Failed(StallReason::HookFailed, format!("the {gate} hook's Job {} failed: {how}", hook.name))
         }
-        JobState::Running => {
+        JobState::Running | JobState::Failed(_) => {
             let is_slow = step.memory.gates.job.as_ref() == Some(&hook.name) && step.is_slow_at_gate();
             let (cause, has_failed) = if is_slow { troubled_pod(cx, job)? } else { None }.unzip();
             let (cause, has_failed) = (cause.map(Box::new), has_failed == Some(true));
             Verdict::Closed(Wait::Hook { gate, job: hook.name, cause, has_failed }, None)
         }
     })
+}
+
+/// Kubernetes 1.30 marks a Job as Failed before its pods have stopped.
+fn is_failed_but_running(cx: Context, job: &Job) -> Asking<bool> {
+    Ok(matches!(job.state, JobState::Failed(_)) && cx.observed.hook_pods(job)?.iter().any(|pod| !pod.has_ended))
 }
 
 /// What is wrong with one of a Job's pods, and whether that has run and failed. A Job may retry for minutes in silence.
