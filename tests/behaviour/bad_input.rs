@@ -166,3 +166,10 @@ fn whatever_a_statefulset_accepts_is_accepted() {
     scene.await_ready();
     assert_eq!(scene.status()["revision"], 1);
 }
+
+#[test]
+fn an_update_strategy_that_the_operator_does_not_know_stalls() {
+    let scene = Scene::new();
+    scene.apply(&chain([step("a", "v1").with_spec("updateStrategy/type", "Recreate")]));
+    scene.await_reason("InvalidTemplate", &["a: ", "Recreate", "knows only RollingUpdate and OnDelete"]);
+}

@@ -2,7 +2,7 @@
 
 use crate::{
     planner::{
-        objects::Claim,
+        objects::{Claim, Strategy},
         protocol::{Asking, Question, Stall, Turn},
         render::{Mistake, lint},
         step::{Context, Order, Role, StepState},
@@ -78,6 +78,10 @@ pub(crate) fn inspect(cx: Context, step: &StepState, all: &[StepState]) -> Resul
     }
     if let Some(hindrance) = &step.hindrance {
         return Err(Stall::CannotHold(name.clone(), hindrance.clone()));
+    }
+    let live = || step.child.map(|child| child.strategy.clone());
+    if let Some(Strategy::Unknown(strategy)) = step.target.strategy().or_else(live) {
+        return Err(Mistake::UnknownStrategy(strategy).into());
     }
     let picks_pods =
         lint::last(step.spec)?.is_some() || step.spec.pods.as_ref().is_some_and(|pods| pods.max_unavailable > Some(1));

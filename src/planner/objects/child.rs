@@ -59,7 +59,7 @@ pub struct Controller {
 }
 
 /// How a StatefulSet replaces its pods.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Strategy {
     /// RollingUpdate without a `rollingUpdate` block, where `currentReplicas` stands in for the partition.
     #[default]
@@ -68,6 +68,19 @@ pub enum Strategy {
     Partitioned(i32),
     /// It does not: someone has to delete them.
     OnDelete,
+    /// One of a later Kubernetes, such as `Recreate`.
+    Unknown(Box<str>),
+}
+
+impl Strategy {
+    /// The strategy of this `type`, with the partition of its `rollingUpdate` block if it has one.
+    pub(crate) fn of(kind: &str, partition: Option<i32>) -> Self {
+        match kind {
+            "" | "RollingUpdate" => partition.map_or(Self::Rolling, Self::Partitioned),
+            "OnDelete" => Self::OnDelete,
+            unknown => Self::Unknown(unknown.into()),
+        }
+    }
 }
 
 /// A StatefulSet's status. An absent counter is 0.
@@ -123,7 +136,7 @@ impl Child {
     pub fn partition(&self) -> i32 {
         match self.strategy {
             Strategy::Partitioned(partition) => partition,
-            Strategy::Rolling | Strategy::OnDelete => 0,
+            Strategy::Rolling | Strategy::OnDelete | Strategy::Unknown(_) => 0,
         }
     }
 
@@ -214,11 +227,10 @@ impl From<Wire> for Child {
             selector: Selector::try_from(spec.selector).map(|selector| selector.to_string()).unwrap_or_default(),
             replicas: spec.replicas,
             first_ordinal: spec.ordinals.get("start").copied().unwrap_or_default(),
-            strategy: match spec.update_strategy {
-                WireStrategy { r#type, .. } if r#type == "OnDelete" => Strategy::OnDelete,
-                WireStrategy { rolling_update: Some(rolling), .. } => Strategy::Partitioned(rolling.partition),
-                WireStrategy { rolling_update: None, .. } => Strategy::Rolling,
-            },
+            strategy: Strategy::of(
+                &spec.update_strategy.r#type,
+                spec.update_strategy.rolling_update.map(|rolling| rolling.partition),
+            ),
             status,
         }
     }

@@ -35,6 +35,8 @@ pub(crate) enum Hindrance {
         "it has a partition of {0}, and the chain would roll the pods below that; finish that rollout, and remove the partition"
     )]
     HasPartition(i64),
+    #[error("its updateStrategy is {0}, and the operator knows only RollingUpdate and OnDelete; use one of those")]
+    UnknownStrategy(Box<str>),
 }
 
 impl Inspection {

@@ -28,6 +28,7 @@ pub(crate) fn would_get_template(child: &Child, pod: &Pod) -> bool {
     match child.strategy {
         _ if !child.ordinals().contains(&pod.ordinal) || status.current_revision == status.update_revision => true,
         Strategy::OnDelete => true,
+        Strategy::Unknown(_) => false,
         Strategy::Partitioned(_) => child.updates(pod.ordinal),
         Strategy::Rolling => {
             let others_on_current = status.current_replicas.saturating_sub(1);
@@ -85,7 +86,7 @@ mod tests {
             (Strategy::OnDelete, pod(0, "old"), true),
         ] {
             let pods = [pod];
-            assert_eq!(!blocking(&child(strategy), &pods).is_empty(), blocks, "{strategy:?} {pods:?}");
+            assert_eq!(!blocking(&child(strategy.clone()), &pods).is_empty(), blocks, "{strategy:?} {pods:?}");
         }
     }
 

@@ -48,6 +48,10 @@ pub enum Mistake {
     Quantity { field: String, value: String },
     #[error("{field} cannot be read: {cause}")]
     Unreadable { field: String, cause: String },
+    #[error(
+        "its updateStrategy is {0}, and the operator knows only RollingUpdate and OnDelete; set one of those in the template"
+    )]
+    UnknownStrategy(Box<str>),
     #[error("it has checks, but the operator has no Prometheus; start it with --prometheus-url, or remove the checks")]
     NoPrometheus,
 }

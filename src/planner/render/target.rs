@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::planner::objects::{
-    foreign,
+    Strategy, foreign,
     volume_claim::{resize, sizes_of},
 };
 use crate::resource::{Digest, RolloutChain, Settings, Sizes, Step, Template, TemplateMetadata, WorkloadRef};
@@ -79,8 +79,13 @@ impl Target {
         self.pace().update_strategy.and_then(|strategy| strategy.rolling_update?.partition).unwrap_or(0)
     }
 
+    /// The type of its `updateStrategy`, if it names one.
+    pub(crate) fn strategy(&self) -> Option<Strategy> {
+        Some(Strategy::of(&self.pace().update_strategy?.type_?, None))
+    }
+
     pub(crate) fn is_on_delete(&self) -> bool {
-        self.pace().update_strategy.and_then(|strategy| strategy.type_).is_some_and(|kind| kind == "OnDelete")
+        self.strategy() == Some(Strategy::OnDelete)
     }
 
     pub(crate) fn settings(&self) -> Settings {

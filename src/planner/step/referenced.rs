@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     planner::{
-        objects::{Child, HOLD, Pod, Roster},
+        objects::{Child, HOLD, Hindrance, Pod, Roster, Strategy},
         protocol::{Action, Asking, Fight, Stall, Turn, Wait},
         render::{Hold, Purpose, Target},
     },
@@ -21,12 +21,14 @@ impl<'a> StepState<'a> {
     /// Reads the whole object when it is new to us or its template has changed, and never at rest.
     pub(super) fn inspect(&mut self, child: &Child) -> Asking<()> {
         let known = self.memory.reference.clone().unwrap_or_default();
-        if known.revision == child.status.update_revision && child.chain.is_some() && self.restart_due().is_none() {
-            return Ok(());
+        if known.revision != child.status.update_revision || child.chain.is_none() || self.restart_due().is_some() {
+            let inspection = self.cx.observed.inspection(child)?;
+            self.memory.note_inspection(child, inspection.settings.clone());
+            self.hindrance = inspection.hindrance.clone().filter(|_| child.chain.is_none() && !known.is_held);
         }
-        let inspection = self.cx.observed.inspection(child)?;
-        self.memory.note_inspection(child, inspection.settings.clone());
-        self.hindrance = inspection.hindrance.clone().filter(|_| child.chain.is_none() && !known.is_held);
+        if let Strategy::Unknown(strategy) = &child.strategy {
+            self.hindrance = Some(Hindrance::UnknownStrategy(strategy.clone()));
+        }
         Ok(())
     }
 
@@ -104,7 +106,7 @@ impl<'a> StepState<'a> {
     pub fn due_hold(&self) -> Option<Turn> {
         let child =
             self.child.filter(|child| self.spec.is_referenced() && !child.is_on_delete() && child.chain.is_some())?;
-        (child.partition() != HOLD && self.readiness.is_ok() && self.backoff().is_none())
+        (child.partition() != HOLD && self.readiness.is_ok() && self.hindrance.is_none() && self.backoff().is_none())
             .then(|| self.holding(child, Purpose::HoldAgain))
     }
 
