@@ -42,6 +42,7 @@ mod pod_gates;
 mod pruning;
 mod public_charts;
 mod quiet;
+mod recipes;
 mod recovery;
 mod references;
 mod rollback;
