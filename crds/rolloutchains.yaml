@@ -2,6 +2,10 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: rolloutchains.rolloutchain.dev
 spec:
   group: rolloutchain.dev
@@ -71,8 +75,8 @@ spec:
                 description: Let a larger request in volumeClaimTemplates grow the claims, and create the StatefulSet anew around its running pods. Needs the chart's value rbac.growVolumes.
                 type: boolean
               holdWhileDegraded:
-                default: false
-                description: Do not disturb a ready step while another is unready, as for the zones of one quorum.
+                description: Unset, a ready step is not disturbed while another is down, and the order never changes. With true it waits for any unready step, and one that is down may go first. With false it does not wait.
+                nullable: true
                 type: boolean
               maxParallel:
                 description: How many steps of a group may be in flight at once. By default all of them.
@@ -546,7 +550,7 @@ spec:
                 x-kubernetes-list-type: map
               stuckPods:
                 default: Replace
-                description: What to do with an unready pod of a superseded template that never worked, which blocks its StatefulSet. Replace deletes it. Keep names it in the status.
+                description: What to do with a pod that blocks a new template, because it cannot start or is unready on a template that never worked. Replace deletes it. Keep names it in the status.
                 enum:
                 - Replace
                 - Keep
@@ -835,6 +839,12 @@ spec:
                   - statefulSet
                   - updatedReplicas
                   type: object
+                type: array
+              unusedRevisions:
+                description: Numbers that no revision gets, because an approval or a skip named them before their templates existed.
+                items:
+                  format: int64
+                  type: integer
                 type: array
             type: object
         required:
