@@ -136,7 +136,7 @@ fn a_server_that_hangs_holds_up_no_other_chain() {
     // With one slot, these would take turns at keeping it for five seconds each, and for ever.
     let names: Vec<_> = (0..20).map(|number| format!("checked{number}")).collect();
     let waiting =
-        chain([step("a", "v1").with_spec("replicas", 0).with("checks", json!([{"name": "up", "query": "vector(1)"}]))]);
+        chain([step("a", "v1").with_spec("replicas", 1).with("checks", json!([{"name": "up", "query": "vector(1)"}]))]);
     for name in &names {
         scene.apply(&renamed(waiting.clone(), name));
     }

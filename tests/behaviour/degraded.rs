@@ -34,7 +34,7 @@ fn a_skip_goes_past_the_zone_for_one_revision_and_false_for_good() {
     scene.apply(&abc(&["v3", "v3"]));
     scene.await_reason("HeldWhileDegraded", &["b: "]);
     assert_eq!(scene.image("db-a"), "v2");
-    scene.apply(&abc(&["v3", "v3"]).with(FIELD, false));
+    scene.apply(&abc(&["v3", "v3"]).with(FIELD, false).with("spec/steps/1/progressDeadline", "1s"));
     scene.await_pod("db-a-0", "v3", true);
 }
 
@@ -72,6 +72,17 @@ fn a_step_that_a_superseded_release_broke_holds_nothing_and_keeps_its_place() {
     scene.await_pod("db-b-1", "crash", false);
     scene.roll_out(&abc(&["v3", "v3"]));
     scene.assert_order(&AB, "v3");
+}
+
+#[test]
+fn nor_does_one_that_goes_into_a_crash_loop_on_that_release_later() {
+    let gated = |image| abc(&[image; 2]).with("spec/steps/1/soak", if image == "v1" { "1ms" } else { "1h" });
+    let scene = Scene::with(&gated("v1"));
+    scene.apply(&gated("v2").with("spec/steps/0/template/spec/template/spec/containers/0/image", "bad"));
+    scene.await_reason("Soaking", &[]);
+    scene.crash("bad");
+    scene.await_pod("db-a-0", "bad", false);
+    scene.roll_out(&gated("v1"));
 }
 
 #[test]

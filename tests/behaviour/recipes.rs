@@ -6,7 +6,6 @@ use testbed::{documents, programs::Program, repository};
 
 use crate::{
     integrations::{helm, wrapping},
-    leaving::assert_released,
     owners::{SETS, beside_the_release, manifests},
     prelude::*,
     references::follow,
@@ -67,10 +66,9 @@ fn a_release_that_helm_3_installed_goes_back_and_is_given_back_by_helm_4_without
 
     scene.kubectl("delete chain db --ignore-not-found", "").succeeds();
     helm(&format!("{} --set=image=v2", printed("--take-ownership"))).succeeds();
-    for set in SETS {
-        assert_released(&scene, set);
-    }
     assert_eq!(scene.uids("pod"), pods);
+    helm("upgrade db CHART --set=image=v3 --wait").succeeds();
+    scene.await_pod("db-replicas-0", "v3", true);
 }
 
 #[test]

@@ -167,12 +167,17 @@ fn an_unchanged_step_that_the_revision_takes_down_gets_it_rolled_back() {
     scene.await_image("db-a", "v2");
     scene.take_down("db-b-0");
     scene.steer(|rules| rules.held.clear());
-    scene.await_reason("RolledBack", &["b: rolled back to revision 1"]);
+    // It could as well be a zone whose node has died.
+    scene.await_reason("ProgressDeadlineExceeded", &["cannot roll back to revision 1", "skip db b"]);
+    assert_eq!(scene.image("db-a"), "v2");
+    scene.plugin("skip db b", "").succeeds();
+    scene.await_reason("RolledBack", &["went back to revision 1, on which b is not ready"]);
     assert_eq!(scene.image("db-a"), "v1");
 }
 
 #[test]
 fn a_rollback_names_a_step_that_has_not_come_back() {
+    let careful = |images| careful(images).with("spec/holdWhileDegraded", false);
     let scene = Scene::with(&careful(&["v1", "v1"]));
     scene.hold("db-b");
     scene.apply(&careful(&["v2", "v2"]));

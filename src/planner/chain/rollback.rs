@@ -101,11 +101,13 @@ fn has_other_cause(cx: Context, step: &StepState, cause: &Stall, completed: &Sna
     }
 }
 
-fn ending(Rollback { to, cause, .. }: Rollback, steps: &[StepState], completed: Option<&Snapshot>) -> Stall {
-    let was_written = |step: &&StepState| step.role == Role::LeftAlone && step.memory.written.is_some();
-    if let Some(left) =
-        steps.iter().filter(was_written).min_by_key(|step| step.readiness.is_ok()).filter(|_| completed.is_some())
-    {
+fn ending(Rollback { to, cause, step: failed }: Rollback, steps: &[StepState], completed: Option<&Snapshot>) -> Stall {
+    let is_left_broken = |step: &&StepState| {
+        step.role == Role::LeftAlone
+            && step.memory.written.is_some()
+            && (step.readiness.is_err() || step.spec.name == failed)
+    };
+    if let Some(left) = steps.iter().find(is_left_broken).filter(|_| completed.is_some()) {
         let (step, unready) = (left.spec.name.clone(), left.readiness.clone().err().map(Box::new));
         return Stall::LeftOnFailedTemplate { cause, to, step, unready };
     }

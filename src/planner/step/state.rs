@@ -169,7 +169,7 @@ impl<'a> StepState<'a> {
         };
         let began_on_trial = |outage: Outage| outage.template.is_some() && outage.template != self.memory.done_with;
         self.live_stamp().is_some_and(is_superseded)
-            && self.memory.outage.is_none_or(began_on_trial)
+            && (self.has_broken_pod || self.memory.outage.is_none_or(began_on_trial))
             && !self.has_only_come_back()
     }
 

@@ -5,7 +5,7 @@ pub mod storage;
 
 use std::collections::BTreeMap;
 
-use self::storage::{allow_growth, class, provide, provide_until, report, requests};
+use self::storage::{allow_growth, class, provide, provide_until, requests};
 use crate::prelude::*;
 
 const TEMPLATE: &str = "/spec/volumeClaimTemplates/0/spec/resources/requests/storage";
