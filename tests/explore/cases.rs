@@ -31,7 +31,7 @@ fn under_a_hold_a_step_does_not_go_first_for_a_controller_that_is_down() {
         Move::Edit(Edit::All(Change::Image("v2"))),
         Move::Operate(7, Fault::None),
     ];
-    replay(Setup { starts_rolled_out: true, hold_while_degraded: true, ..Setup::default() }, &moves);
+    replay(Setup { starts_rolled_out: true, hold_while_degraded: Some(true), ..Setup::default() }, &moves);
 }
 
 fn rolled_out() -> Setup {
@@ -303,4 +303,78 @@ fn a_skipped_step_whose_pod_recovers_unseen_gets_its_status() {
         Move::Run(2, Lag::Controller),
     ];
     replay(rolled_out(), &moves);
+}
+
+#[test]
+fn an_evicted_pod_has_its_after_hook_before_another_goes() {
+    let moves = [change(0, Change::Image("v2")), Move::Run(1, Lag::None), Move::DeletePod(0, 0), Move::Rest];
+    let paced = Paced { on_delete: true, hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
+}
+
+#[test]
+fn no_soak_passes_a_new_image_on_zero_pods() {
+    let moves = [change(0, Change::Image("v2")), change(0, Change::Replicas(0)), Move::LongRest];
+    replay(Setup { gates_at: [None, None, None, Some(0), None], ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_pod_that_crashes_on_an_image_that_once_worked_is_replaced() {
+    replay(rolled_out(), &[Move::FirstImageBreaks(0), change(0, Change::Image("v2")), Move::Rest]);
+}
+
+#[test]
+fn a_step_that_is_stuck_names_the_later_one_that_a_release_broke() {
+    let moves = [
+        change(1, Change::Image("crash")),
+        Move::Rest,
+        Move::PodFails(0, 0),
+        Move::Edit(Edit::All(Change::Image("v3"))),
+        Move::Rest,
+    ];
+    replay(rolled_out(), &moves);
+}
+
+#[test]
+fn a_rollback_does_not_hide_a_step_that_the_failed_revision_added() {
+    let moves = [Move::Edit(Edit::AddOrDrop(3)), change(3, Change::Image("crash")), Move::LongRest, Move::Rest];
+    replay(Setup { rollback: true, ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_revert_takes_back_the_request_of_a_claim_that_has_not_grown() {
+    let moves =
+        [Move::Hooks(Hooks::Hang), change(0, Change::Image("v3")), Move::Rest, Move::Edit(Edit::Revert), Move::Rest];
+    replay(Setup { grows_volumes: true, ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_file_system_grows_before_a_write_that_restarts_only_some_pods() {
+    let moves = [change(0, Change::Partition(Some(1))), change(0, Change::Image("v3")), Move::Crawl(6)];
+    replay(Setup { grows_volumes: true, ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_retry_waits_for_the_pod_of_the_job_that_failed() {
+    let moves = [
+        Move::Hooks(Hooks::Fail),
+        change(0, Change::Image("v2")),
+        Move::Run(2, Lag::None),
+        change(0, Change::Image("v3")),
+        Move::Run(1, Lag::Kubelet),
+    ];
+    replay(Setup { gates_at: [None, Some(0), None, None, None], ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_step_that_is_let_go_at_a_stop_keeps_no_hold_and_waits_while_suspended() {
+    let moves = [
+        change(0, Change::Image("v2")),
+        Move::Rest,
+        Move::Edit(Edit::Suspend(true)),
+        Move::Edit(Edit::DeleteCrd),
+        Move::Rest,
+    ];
+    let paced = Paced { stop: Some((1, StopGate::Approval)), most_down: 1, ..Paced::default() };
+    replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
 }

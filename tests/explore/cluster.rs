@@ -1,7 +1,7 @@
 //! The model of the API server: versions, watches, and what it refuses for good.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
 
@@ -33,6 +33,9 @@ pub struct Cluster {
     /// The copies of StatefulSets that are being created anew.
     pub copies: BTreeMap<String, Set>,
     pub jobs: BTreeMap<String, Arc<Job>>,
+    /// The Jobs that are Failed while their pod still runs, as on Kubernetes 1.30.
+    pub stopping: BTreeSet<String>,
+    pub is_crd_terminating: bool,
     pub snapshots: BTreeMap<String, Snapshot>,
     pub hooks: Hooks,
     pub prometheus: Answer,
@@ -109,12 +112,14 @@ impl Cluster {
         self.run_storage();
         let version = self.next_version();
         self.sets.values_mut().for_each(|set| set.run_kubelet(self.now, version));
+        self.stopping.clear();
         for job in self.jobs.values_mut().filter(|job| job.state == JobState::Running) {
             Arc::make_mut(job).state = match self.hooks {
                 Hooks::Succeed => JobState::Succeeded,
                 Hooks::Fail => JobState::Failed("failed".into()),
                 Hooks::Hang => continue,
             };
+            self.stopping.extend((self.hooks == Hooks::Fail).then(|| job.id.name.clone()));
             self.jobs_changed = true;
         }
     }

@@ -14,7 +14,9 @@ pub const STEPS: [&str; 4] = ["a", "b", "c", "d"];
 #[expect(clippy::struct_excessive_bools, reason = "independent switches")]
 pub struct Setup {
     pub starts_rolled_out: bool,
-    pub hold_while_degraded: bool,
+    pub hold_while_degraded: Option<bool>,
+    /// `deletionPolicy: Orphan`.
+    pub orphans: bool,
     pub rollback: bool,
     pub prune: bool,
     pub parallel: bool,
@@ -76,6 +78,8 @@ pub enum Move {
     /// The step, and the ordinal.
     PodFails(usize, i32),
     DeletePod(usize, i32),
+    /// In this step, the first image goes into a crash loop although it has worked.
+    FirstImageBreaks(usize),
     PodsRecover,
     /// In the step that goes pod by pod, the pod with this ordinal becomes the leader.
     Elect(i32),
@@ -104,9 +108,12 @@ pub enum Edit {
     MoveToFront(usize),
     Suspend(bool),
     Approve,
+    /// For the next revision, as an annotation from a backup is.
+    ApproveAhead,
     Skip(usize),
     Retry,
     Delete,
+    DeleteCrd,
 }
 
 /// What every check gets.
@@ -164,19 +171,21 @@ pub enum Fault {
 pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
     let sometimes = || prop::bool::weighted(0.25);
     let gates = prop::array::uniform(prop::option::weighted(0.15, 0..STEPS.len()));
-    let switches = (prop::bool::weighted(0.8), sometimes(), prop::bool::weighted(0.35), sometimes(), sometimes());
+    let hold = select(&[None, None, Some(true), Some(false)][..]);
+    let switches = (prop::bool::weighted(0.8), hold, prop::bool::weighted(0.35), sometimes(), sometimes());
     let features = prop::array::uniform(prop::bool::weighted(0.15));
     let group = prop::option::weighted(0.2, (0..2_usize, 1..4_u32));
     let stop = prop::option::weighted(0.6, (select(&[1, 1, 2, 3][..]), select(StopGate::VARIANTS)));
     let paced = (0..2_usize, any::<bool>(), stop, any::<bool>(), select(&[1, 1, 2][..]))
         .prop_map(|(step, on_delete, stop, hooks, most_down)| Paced { step, on_delete, stop, hooks, most_down });
     let setup = (switches, features, group, gates, prop::option::weighted(0.3, paced)).prop_map(
-        |(switches, [creates_together, scales_at_once, grows_volumes, referenced], group, gates_at, paced)| {
+        |(switches, [creates_together, scales_at_once, grows_volumes, referenced, orphans], group, gates_at, paced)| {
             let (starts_rolled_out, hold_while_degraded, rollback, prune, parallel) = switches;
             Setup {
                 // Creation has to be part of the history for `creation` to matter.
                 starts_rolled_out: starts_rolled_out && (prune || !creates_together),
                 hold_while_degraded,
+                orphans,
                 rollback,
                 prune,
                 parallel,
@@ -232,7 +241,8 @@ fn any_move() -> impl Strategy<Value = Move> {
         4 => Just(Edit::Approve),
         3 => step().prop_map(Edit::Skip),
         2 => Just(Edit::Retry),
-        1 => Just(Edit::Delete),
+        1 => Just(Edit::ApproveAhead),
+        1 => select(&[Edit::Delete, Edit::Delete, Edit::DeleteCrd][..]),
     ];
     prop_oneof![
         32 => (1..9_u8, lag).prop_map(|(turns, lag)| Move::Run(turns, lag)),
@@ -243,6 +253,7 @@ fn any_move() -> impl Strategy<Value = Move> {
         2 => Just(Move::LongRest),
         2 => (4..12_u8).prop_map(Move::Crawl),
         4 => (step(), 0..3).prop_map(|(step, ordinal)| Move::PodFails(step, ordinal)),
+        1 => step().prop_map(Move::FirstImageBreaks),
         2 => Just(Move::PodsRecover),
         2 => (0..3).prop_map(Move::Elect),
         2 => (step(), 0..3).prop_map(|(step, ordinal)| Move::DeletePod(step, ordinal)),

@@ -17,7 +17,7 @@ pub enum Rule {
     Untouched,
     /// No step is written while another is in flight.
     OneAtATime,
-    /// A pod is deleted only if it is stuck on a template that never worked, or is left on an abandoned one.
+    /// A pod is deleted only if it cannot start, is stuck on a template that never worked, or is left on an abandoned one.
     PodDeletion,
     /// Going back restores the last completed revision, last to first.
     Unwinding,
@@ -79,7 +79,7 @@ pub enum Rule {
     Settled,
     /// A referenced StatefulSet is held whenever it is not its turn.
     HeldAtRest,
-    /// References leave their chain one after another, and none stays held.
+    /// No hold is lifted while another step is down or the chain is suspended, and none stays.
     Leaving,
     /// A group never has more than `maxParallel` members in flight, and leaves no place free while one waits.
     Places,
@@ -87,6 +87,24 @@ pub enum Rule {
     ScalesAtOnce,
     /// A StatefulSet is deleted for `growVolumes` only once its claims have grown, and comes back. Nothing shrinks.
     Volumes,
+    /// A chain that goes with its CRD deletes no StatefulSet.
+    Uninstall,
+    /// With `holdWhileDegraded` unset, no pod of a step that is up goes while a step that had rolled out is down.
+    DefaultHold,
+    /// No revision gets a number that an approval or a skip named before its templates existed.
+    SeenRevision,
+    /// Every pod on a new template has had its `after` hook before another goes, however it got there.
+    NewPods,
+    /// A step with gates is not done with a new template that no pod has run.
+    NoPods,
+    /// A pod in a crash loop does not keep its step's template waiting.
+    Unstuck,
+    /// A step that is stuck names a later one that is down and waits for its fix.
+    NamesLaterStep,
+    /// The status says "rolled back" only if no step is left on a template of the failed revision.
+    HonestRollback,
+    /// No claim goes on asking for a size that was taken back.
+    ClaimRequests,
 }
 
 static APPLIED: [AtomicU64; Rule::VARIANTS.len()] = [const { AtomicU64::new(0) }; Rule::VARIANTS.len()];

@@ -58,8 +58,15 @@ pub fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
         }
         Question::DryRunJob(hook) => Fact::HookVerdict(hook.spec.digest(), Ok(())),
         Question::Snapshot(name) => Fact::Snapshot(name.clone(), cluster.snapshots.get(name).cloned()),
-        Question::HookPods(job) => Fact::HookPods(job.name.clone(), Vec::new()),
-        Question::ReplacesPods(manifest) => Fact::ReplacesPods(manifest.target.name.clone(), true),
+        Question::HookPods(job) => {
+            Fact::HookPods(job.name.clone(), Vec::from_iter(cluster.stopping.get(&job.name).map(|_| Pod::default())))
+        }
+        Question::Crd => Fact::CrdTerminating(cluster.is_crd_terminating),
+        Question::ReplacesPods(manifest) => {
+            let set = cluster.sets.get(&manifest.target.name);
+            let replaces = set.is_some_and(|set| set.loses_pods_to(Template::of(&manifest.target.template.spec)));
+            Fact::ReplacesPods(manifest.target.name.clone(), replaces)
+        }
         Question::Archives => Fact::Archives(cluster.snapshots.keys().cloned().collect()),
         Question::Checks(queries) => {
             let result = match cluster.prometheus {
@@ -134,7 +141,7 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
         }
         Action::GrowClaim(claim, size) => {
             let claim = cluster.claims.get_mut(&claim.id.name)?;
-            claim.request.clone_from(size);
+            (claim.request, claim.is_our_request) = (size.clone(), true);
             Fact::Claim(claim.clone())
         }
         Action::Orphan(child, ..) => {
@@ -177,6 +184,7 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             )
         }
         Action::DeleteJob(job) => {
+            cluster.stopping.remove(&job.id.name);
             cluster.jobs_changed |= cluster.jobs.remove(&job.id.name).is_some();
             Fact::Job(job.id.name.clone(), None)
         }

@@ -7,7 +7,7 @@ use rolloutchain::internals::{
     Child, Controller, Counters, Hold, Identity, Marks, Pod, Purpose, Strategy, Trouble, Version,
 };
 
-use crate::template::{Template, works};
+use crate::template::{Image, Template, works};
 
 #[derive(Clone)]
 pub struct Set {
@@ -25,6 +25,8 @@ pub struct Set {
     pub pods: BTreeMap<i32, Pod>,
     /// Its pod with this ordinal is down, whatever it runs.
     pub failing: Option<i32>,
+    /// Its pods on this image are in a crash loop, even if it has worked.
+    pub broken_image: Option<Image>,
 }
 
 pub fn identity(name: &str, version: u64) -> Identity {
@@ -50,6 +52,7 @@ impl Set {
             is_orphaning: false,
             pods: BTreeMap::new(),
             failing: None,
+            broken_image: None,
         };
         set.set_spec(spec);
         set.child.generation = 1;
@@ -64,6 +67,9 @@ impl Set {
 
     pub fn hold(&mut self, hold: &Hold) {
         self.set_spec(Template { partition: hold.partition, ..self.spec });
+        if hold.purpose == Purpose::Lift {
+            return;
+        }
         (self.child.chain, self.child.step, self.is_referenced) =
             (Some(hold.chain.clone()), Some(hold.step.clone()), true);
         if let Purpose::Start(stamp) = &hold.purpose {
@@ -123,6 +129,18 @@ impl Set {
     /// The pods that an update has yet to reach.
     pub fn outdated(&self) -> impl Iterator<Item = &Pod> {
         self.pods.values().filter(|pod| self.wanted().updates(pod.ordinal) && pod.revision != self.spec.image)
+    }
+
+    /// Whether a lower partition would restart a ready pod.
+    pub fn has_pods_waiting(&self) -> bool {
+        self.spec.partition.is_some() && self.outdated().any(|pod| pod.ready && !self.spec.updates(pod.ordinal))
+    }
+
+    /// Whether this template would replace or remove a pod.
+    pub fn loses_pods_to(&self, new: Template) -> bool {
+        let goes =
+            |pod: &Pod| !new.ordinals().contains(&pod.ordinal) || new.updates(pod.ordinal) && pod.revision != new.image;
+        self.pods.values().any(goes)
     }
 
     pub fn delete_pod(&mut self, ordinal: i32) {
@@ -197,12 +215,13 @@ impl Set {
     pub fn run_kubelet(&mut self, now: Timestamp, version: u64) {
         self.pods.retain(|_, pod| !pod.terminating);
         for pod in self.pods.values_mut() {
-            let ready = works(&pod.revision) && self.failing != Some(pod.ordinal);
+            let crashes = pod.revision == "crash" || self.broken_image == Some(&pod.revision);
+            let ready = works(&pod.revision) && !crashes && self.failing != Some(pod.ordinal);
             if ready != pod.ready {
                 (pod.ready, pod.since, pod.id.version) = (ready, Some(now), Version(version.to_string()));
             }
-            if pod.revision == "crash" && pod.trouble.is_none() {
-                pod.trouble = Some(Trouble { reason: "CrashLoopBackOff".into(), message: String::new() });
+            if crashes != pod.trouble.is_some() {
+                pod.trouble = crashes.then(|| Trouble { reason: "CrashLoopBackOff".into(), message: String::new() });
             }
         }
     }

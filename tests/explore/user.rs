@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
 use rolloutchain::internals::{
-    Approval, Check, ConditionType, Creation, Duration, Gate, OnFailure, PodCount, Pods, RolloutChain,
+    Approval, Check, ConditionType, Creation, DeletionPolicy, Duration, Gate, OnFailure, PodCount, Pods, RolloutChain,
     RolloutChainStatus, ScaleUp, Step, StepPhase, Stop, keys,
 };
 use serde_json::{from_value, json};
@@ -70,6 +70,7 @@ pub fn first_chain(setup: Setup) -> RolloutChain {
         from_value(json!({"metadata": {"name": "db", "uid": "chain", "generation": 1}, "spec": spec})).unwrap();
     chain.spec.steps = (0..3).map(|index| step(setup, index, "v1")).collect();
     (chain.spec.hold_while_degraded, chain.spec.prune) = (setup.hold_while_degraded, setup.prune);
+    chain.spec.deletion_policy = if setup.orphans { DeletionPolicy::Orphan } else { DeletionPolicy::DeleteCreated };
     chain.spec.creation = setup.creates_together.then_some(Creation::Together);
     chain.spec.scale_up = setup.scales_at_once.then_some(ScaleUp::Immediate);
     (chain.spec.grow_volumes, chain.spec.max_parallel) = (setup.grows_volumes, setup.group.map(|(_, most)| most));
@@ -107,19 +108,24 @@ impl World {
                     (keys::APPROVE.into(), format!("{}{number}@{}", step.name, status.revision))
                 }));
             }
+            Edit::ApproveAhead => drop(annotations.insert(keys::APPROVE.into(), format!("a@{}", status.revision + 1))),
             Edit::Skip(index) => {
                 drop(annotations.insert(keys::SKIP.into(), format!("{}@{}", STEPS[index], status.revision)));
             }
             Edit::Retry => drop(annotations.insert(keys::RETRY.into(), self.cluster.next_version().to_string())),
-            Edit::Delete => chain.metadata.deletion_timestamp = Some(Time(self.cluster.now)),
+            Edit::Delete | Edit::DeleteCrd => {
+                self.cluster.is_crd_terminating |= matches!(edit, Edit::DeleteCrd) && !old.is_deleting();
+                chain.metadata.deletion_timestamp =
+                    old.metadata.deletion_timestamp.clone().or(Some(Time(self.cluster.now)));
+            }
         }
         let annotations = annotations.clone();
         let mut chain = self.owner.take_templates(chain);
-        if old.is_deleting() {
+        if old.is_deleting() && !matches!(edit, Edit::Suspend(_)) {
             return;
         }
         self.judge.overrides.extend(annotations.clone());
-        let is_new_generation = chain.spec != old.spec || chain.metadata.deletion_timestamp.is_some();
+        let is_new_generation = chain.spec != old.spec || chain.is_deleting() != old.is_deleting();
         if is_new_generation || annotations.iter().any(|(key, value)| old.annotation(key) != Some(value)) {
             chain.metadata.generation = Some(old.generation() + i64::from(is_new_generation));
             self.cluster.store_chain(chain);
@@ -160,7 +166,9 @@ impl World {
             let Some(set) = self.cluster.sets.get_mut(&step.stateful_set) else { continue };
             let is_not_restored =
                 status.holding(ConditionType::Stalled).is_some_and(|stalled| stalled.reason == "NotRestored");
-            if step.phase == StepPhase::Stalled && (is_not_restored || step.message.contains("without gates")) {
+            if step.phase == StepPhase::Stalled
+                && (is_not_restored || step.message.contains(&format!("skip db {}", step.name)))
+            {
                 return self.edit(Edit::Skip(STEPS.iter().position(|name| *name == step.name).unwrap()));
             }
             let is_paced = self.setup.paced.is_some_and(|paced| STEPS[paced.step] == step.name);

@@ -39,7 +39,11 @@ impl Cluster {
         for claim in
             self.claims.values_mut().filter(|claim| claim.capacity != claim.request && self.hooks != Hooks::Hang)
         {
-            (claim.capacity, claim.id.version) = (claim.request.clone(), Version(version.to_string()));
+            // The volume grows first, and then its file system.
+            if claim.awaits_file_system {
+                claim.capacity.clone_from(&claim.request);
+            }
+            (claim.awaits_file_system, claim.id.version) = (!claim.awaits_file_system, Version(version.to_string()));
         }
     }
 

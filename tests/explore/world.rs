@@ -139,7 +139,10 @@ impl World {
                 .sets
                 .values_mut()
                 .chain(self.cluster.orphans.values_mut())
-                .for_each(|set| set.failing = None),
+                .for_each(|set| (set.failing, set.broken_image) = (None, None)),
+            Move::FirstImageBreaks(index) => {
+                _ = self.cluster.sets.entry(name(index)).and_modify(|set| set.broken_image = Some("v1"));
+            }
             Move::Elect(ordinal) => {
                 let version = self.cluster.next_version();
                 let paced = self.setup.paced.and_then(|paced| self.cluster.sets.get_mut(&name(paced.step)));

@@ -112,16 +112,20 @@ impl Judge {
             .writes
             .get(&name(step))
             .is_some_and(|last| last.flight < Flight::SeenLanded || last.tampered || step.is_paced());
-        let is_exempt =
-            has_begun || chain.spec.hold_while_degraded || chain.spec.creation.is_some() && self.is_new(step);
+        let is_exempt = has_begun
+            || chain.spec.hold_while_degraded == Some(true)
+            || chain.spec.creation.is_some() && self.is_new(step);
         if step.group.is_some() && !is_exempt {
             require!(Rule::Places, flying < chain.spec.places(), "{} is written with {flying} in flight", step.name);
         }
         Ok(())
     }
 
-    fn hold(&self, rule: Rule, Case { cluster, chain, step, status, .. }: Case) -> Verdict {
-        let is_up = self.in_plain_sight(&name(step), cluster).is_some_and(|set| set.is_up() && !set.pods.is_empty());
+    fn hold(&self, rule: Rule, Case { cluster, chain, step, status, new, .. }: Case) -> Verdict {
+        let is_disturbed = |set: &Set| chain.spec.hold_while_degraded.is_some() || set.loses_pods_to(new);
+        let is_up = self
+            .in_plain_sight(&name(step), cluster)
+            .is_some_and(|set| set.is_up() && !set.pods.is_empty() && is_disturbed(set));
         if is_up { self.others_are_up(rule, step, chain, status, cluster) } else { Ok(()) }
     }
 
@@ -135,10 +139,20 @@ impl Judge {
         cluster: &Cluster,
     ) -> Verdict {
         let counts = |other: &&Step| !are_peers(chain, &other.name, &step.name) && !self.is_skipped_in(other, status);
-        for other in chain.spec.steps.iter().filter(|_| chain.spec.hold_while_degraded).filter(counts) {
+        for other in chain.spec.steps.iter().filter(counts) {
             let is_up = self
                 .in_plain_sight(&name(other), cluster)
                 .is_none_or(|set| set.child.status.ready_replicas >= set.spec.replicas);
+            let had_rolled_out = self.writes.get(&name(other)).is_some_and(|write| {
+                write.flight == Flight::SeenLanded
+                    && !write.tampered
+                    && self.completed.template_of(other) == Some(write.template)
+            });
+            let rule = match chain.spec.hold_while_degraded {
+                Some(true) => rule,
+                None if had_rolled_out && !self.forgotten.contains(&name(other)) => Rule::DefaultHold,
+                _ => continue,
+            };
             require!(rule, is_up, "{} is disturbed while {} is down", step.name, other.name);
         }
         Ok(())
@@ -151,7 +165,9 @@ impl Judge {
             "{new:?} is not from the last completed revision"
         );
         // Under a hold, a step that is down goes before those that it keeps back.
-        if chain.spec.hold_while_degraded && !self.in_plain_sight(&name(step), case.cluster).is_some_and(Set::is_up) {
+        if chain.spec.hold_while_degraded == Some(true)
+            && !self.in_plain_sight(&name(step), case.cluster).is_some_and(Set::is_up)
+        {
             return Ok(());
         }
         for later in chain.spec.steps[position + 1..]
@@ -193,7 +209,7 @@ impl Judge {
         // Under a hold, a step that is down may go before those that it holds.
         let may_be_down = self.writes.contains_key(&name(step))
             && !self.in_plain_sight(&name(step), cluster).is_some_and(Set::has_rolled_out);
-        if chain.spec.hold_while_degraded && may_be_down {
+        if chain.spec.hold_while_degraded == Some(true) && may_be_down {
             return Ok(());
         }
         let is_fix = self.writes.get(&name(step)).is_some_and(|last| last.flight < Flight::SeenLanded);
@@ -252,9 +268,11 @@ impl Judge {
 
     /// Whether its template crashes, or leaves it to a person to delete the pods.
     fn cannot_finish(&self, step: &Step) -> bool {
-        self.writes
-            .get(&name(step))
-            .is_some_and(|write| write.template.image == "crash" || write.template.partition.is_none())
+        self.writes.get(&name(step)).is_some_and(|write| {
+            write.template.image == "crash"
+                || self.has_crashed.iter().any(|pod| pod.starts_with(&name(step)))
+                || write.template.partition.is_none()
+        })
     }
 
     /// Whether a step's last write is still working through its pods, and has time left.

@@ -3,7 +3,9 @@
 //! This file keeps that history. The others apply the rules to a write of a template, to a pod that is let go, to a status, and to a chain at rest.
 
 mod apply;
+mod leaving;
 mod pace;
+mod recovery;
 mod references;
 mod rest;
 mod size;
@@ -16,7 +18,7 @@ use std::{
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Child, Gate, Hook, Identity, Job, JobState, Question, RolloutChain, Scope, Step, Version, keys,
+    Action, Child, Gate, Hook, Identity, Job, JobState, Purpose, Question, RolloutChain, Scope, Step, Version, keys,
 };
 
 use self::{pace::Pace, references::References};
@@ -108,6 +110,10 @@ pub struct Judge {
     checked: BTreeSet<Release>,
     /// Those of a completed revision. Going back to it needs no gates, even if they were skipped.
     excused: BTreeSet<Release>,
+    /// The revisions that annotations named ahead of the last status.
+    named_ahead: BTreeSet<i64>,
+    /// The UIDs of the pods that have been in a crash loop on a template that works.
+    has_crashed: BTreeSet<String>,
     pace: Option<Pace>,
     references: Option<References>,
 }
@@ -155,6 +161,8 @@ impl Judge {
     pub fn watch(&mut self, cluster: &Cluster) {
         self.pace.iter_mut().for_each(|pace| pace.watch(cluster));
         self.references.iter_mut().for_each(|references| references.watch(cluster));
+        let pods = cluster.sets.values().filter(|set| set.broken_image.is_some()).flat_map(|set| set.pods.values());
+        self.has_crashed.extend(pods.filter(|pod| pod.trouble.is_some()).map(|pod| pod.id.uid.clone()));
         for job in cluster.jobs.values().filter(|job| job.state == JobState::Succeeded) {
             if let Some(release) = self.after_hooks.remove(&job.id.name) {
                 self.unfinished.remove(&release.0);
@@ -246,6 +254,12 @@ impl Judge {
         }
         if let Action::WriteStatus(status, _) = action {
             self.note_unpaced(status, chain);
+            self.seen_revision(status, chain, cluster)?;
+        }
+        if let Action::Hold(hold) = action
+            && hold.purpose == Purpose::Lift
+        {
+            return self.lifting(&cluster.sets[&hold.child.name], chain, cluster);
         }
         if self.references.is_some() {
             return self.by_reference(action, chain, cluster);
@@ -256,7 +270,7 @@ impl Judge {
             Action::Apply(manifest) => self.apply(manifest, chain, cluster),
             Action::DeletePod { child, pod } => self.pod_deletion(&cluster.sets[child], pod, chain),
             Action::CreateJob(hook) => self.hook(hook, chain, cluster),
-            Action::Delete(child) => deletion(child, chain, cluster),
+            Action::Delete(child) => leaving::deletion(child, chain, cluster),
             _ => self.resizing(action, chain, cluster),
         }
     }
@@ -292,10 +306,11 @@ impl Judge {
 
     fn hook(&mut self, hook: &Hook, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         let is_beside = |job: &Job| job.step != hook.step && are_peers(chain, &job.step, &hook.step);
-        let running = cluster
-            .jobs
-            .values()
-            .find(|job| job.state == JobState::Running && job.id.name != hook.name && !is_beside(job));
+        let running = cluster.jobs.values().find(|job| {
+            (job.state == JobState::Running || cluster.stopping.contains(&job.id.name))
+                && job.id.name != hook.name
+                && !is_beside(job)
+        });
         require!(Rule::HooksApart, running.is_none() || cluster.jobs.contains_key(&hook.name), "two hooks overlap");
         let step = chain.spec.steps.iter().find(|step| step.name == hook.step).unwrap();
         if hook.scope != Scope::Step {
@@ -360,23 +375,11 @@ impl Judge {
         let is_superseded = pod.revision != set.spec.image || set.child.fields != untouched_fields();
         require!(
             Rule::PodDeletion,
-            !pod.ready && is_superseded && !was_done,
+            !pod.ready && is_superseded && (!was_done || self.has_crashed.contains(&pod.id.uid)),
             "pod {} on {} is deleted",
             pod.id.name,
             pod.revision
         );
         Ok(())
     }
-}
-
-fn deletion(child: &Identity, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
-    let position = chain.spec.steps.iter().position(|step| name(step) == child.name);
-    let is_asked_for = if position.is_some() { chain.is_deleting() } else { chain.spec.prune };
-    require!(Rule::NothingLost, is_asked_for, "{} is deleted", child.name);
-    for later in position.map_or(&[][..], |position| &chain.spec.steps[position + 1..]) {
-        let is_gone = cluster.sets.get(&name(later)).is_none_or(|set| set.child.chain.is_none())
-            || are_peers(chain, &later.name, child.name.trim_start_matches("db-"));
-        require!(Rule::Teardown, is_gone, "{} goes before {}", child.name, later.name);
-    }
-    Ok(())
 }

@@ -38,6 +38,8 @@ pub(super) struct Pace {
     /// The pods whose `before` has succeeded, and those that have been replaced, until their `after` has.
     prepared: BTreeSet<i32>,
     replaced: BTreeSet<i32>,
+    /// Each ordinal with the images on which its `after` has succeeded.
+    hooked: BTreeSet<(i32, Image)>,
     /// Each pod's last hook, and the attempt that it belonged to.
     last_hooks: BTreeMap<i32, (Gate, Attempt)>,
 }
@@ -67,7 +69,8 @@ impl Pace {
         for job in cluster.jobs.values().filter(|job| job.state == JobState::Succeeded) {
             match self.running.remove(&job.id.name) {
                 Some((Scope::Pod { ordinal, .. }, Gate::Before, _)) => _ = self.prepared.insert(ordinal),
-                Some((Scope::Pod { ordinal, .. }, ..)) => {
+                Some((Scope::Pod { ordinal, .. }, _, image)) => {
+                    self.hooked.insert((ordinal, image));
                     self.prepared.remove(&ordinal);
                     self.replaced.remove(&ordinal);
                 }
@@ -214,6 +217,8 @@ impl Judge {
             && !self.done_with.get(&name(step)).is_some_and(|images| images.contains(spec.image));
         self.others_are_up(Rule::Hold, step, chain, status, cluster)?;
 
+        let has_past = self.done_with.get(&name(step)).is_some_and(|images| !images.is_empty())
+            && !self.forgotten.contains(&name(step));
         let pace = self.pace.as_mut().unwrap();
         let down: BTreeSet<_> =
             pace.going.keys().chain(&pace.plainly_down).filter(|down| **down != pod.ordinal).collect();
@@ -227,6 +232,13 @@ impl Judge {
             let waiting = pace.replaced.iter().filter(|ordinal| **ordinal != pod.ordinal).count();
             require!(Rule::PodHooks, waiting < most, "{pod_name} goes before the after hook of {:?}", pace.replaced);
             pace.replaced.insert(pod.ordinal);
+            let is_new = |other: &&Pod| {
+                other.revision == spec.image && is_healthy(other) && !pace.once_down.contains(&other.ordinal)
+            };
+            for new in set.pods.values().filter(is_new).filter(|_| is_on_trial && has_past && most == 1) {
+                let is_through = pace.hooked.contains(&(new.ordinal, spec.image));
+                require!(Rule::NewPods, is_through, "{pod_name} goes before the after hook of {}", new.id.name);
+            }
         }
         pace.on_trial = is_on_trial.then_some(spec.image);
         let updated = |other: &&Pod| {

@@ -29,11 +29,6 @@ fn key(set: &Set) -> (String, Image) {
     (set.child.id.name.clone(), set.spec.image)
 }
 
-/// Whether a lower partition would restart a ready pod.
-fn has_pods_waiting(set: &Set) -> bool {
-    set.spec.partition.is_some() && set.outdated().any(|pod| pod.ready && !set.spec.updates(pod.ordinal))
-}
-
 impl References {
     pub fn watch(&mut self, cluster: &Cluster) {
         for set in cluster.sets.values() {
@@ -126,26 +121,9 @@ impl Judge {
     fn lowering(&mut self, hold: &Hold, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         let set = &cluster.sets[&hold.child.name];
         let position = chain.spec.steps.iter().position(|step| name(step) == hold.child.name);
-        match (&hold.purpose, position) {
-            (Purpose::Lift, _) if has_pods_waiting(set) && set.child.status == set.counters() => {
-                for other in cluster.sets.keys().filter_map(|other| self.in_plain_sight(other, cluster)) {
-                    let is_leaving_too =
-                        chain.is_deleting() || chain.spec.steps.iter().all(|step| name(step) != other.child.id.name);
-                    let is_rolling = other.is_referenced && other.spec.partition == Some(0) && !other.has_rolled_out();
-                    require!(
-                        Rule::Leaving,
-                        !is_leaving_too || !is_rolling,
-                        "{} leaves while {} rolls",
-                        hold.child.name,
-                        other.child.id.name
-                    );
-                }
-            }
-            (Purpose::Start(_), Some(position)) => {
-                self.references.as_mut().unwrap().begun.insert(hold.child.name.clone(), set.spec.image);
-                self.turn_of_reference(set, position, chain, cluster)?;
-            }
-            _ => {}
+        if let (Purpose::Start(_), Some(position)) = (&hold.purpose, position) {
+            self.references.as_mut().unwrap().begun.insert(hold.child.name.clone(), set.spec.image);
+            self.turn_of_reference(set, position, chain, cluster)?;
         }
         Ok(())
     }
@@ -159,7 +137,7 @@ impl Judge {
             require!(Rule::Settled, age >= SETTLE, "{ours} starts just after {} has changed", written.child.id.name);
         }
         // A step that is down may go first, under a hold or with a quorum.
-        if !has_pods_waiting(set) || !set.is_up() {
+        if !set.has_pods_waiting() || !set.is_up() {
             return Ok(());
         }
         let (earlier, later) = chain.spec.steps.split_at(position);
@@ -167,9 +145,12 @@ impl Judge {
             !self.is_overridden(keys::SKIP, step, status.revision)
                 && !are_peers(chain, &step.name, &chain.spec.steps[position].name)
         };
-        if status.reverting && !chain.spec.hold_while_degraded {
-            for later in
-                later.iter().filter(unskipped).filter_map(seen).filter(|later| has_pods_waiting(later) && later.is_up())
+        if status.reverting && chain.spec.hold_while_degraded != Some(true) {
+            for later in later
+                .iter()
+                .filter(unskipped)
+                .filter_map(seen)
+                .filter(|later| later.has_pods_waiting() && later.is_up())
             {
                 require!(Rule::Unwinding, known.has_begun(later), "{ours} goes back before {}", later.child.id.name);
             }

@@ -33,8 +33,9 @@ impl Judge {
         if let Some(references) = &self.references {
             return references.require_holds(chain, cluster);
         }
-        Self::require_sizes(chain, status, cluster)?;
+        self.require_sizes(chain, status, cluster)?;
         Self::require_places_taken(chain, status)?;
+        self.require_recovery(chain, status, cluster)?;
         if chain.spec.creation.is_some()
             && self.completed.steps.is_none()
             && self.forgotten.is_empty()
@@ -90,7 +91,8 @@ impl Judge {
     }
 
     fn require_places_taken(chain: &RolloutChain, status: &RolloutChainStatus) -> Verdict {
-        let is_plain = reason(status) == "WaitingForPods" && !status.reverting && !chain.spec.hold_while_degraded;
+        let is_plain =
+            reason(status) == "WaitingForPods" && !status.reverting && chain.spec.hold_while_degraded != Some(true);
         let Some(current) =
             status.current().filter(|_| is_plain && status.steps.iter().all(|step| step.gate != Some(Gate::Approval)))
         else {
@@ -191,18 +193,6 @@ impl Judge {
                 job.id.name,
                 status.revision
             );
-        }
-        Ok(())
-    }
-
-    pub fn after_deletion(&self, cluster: &Cluster) -> Verdict {
-        self.require_restored(cluster)?;
-        for set in cluster.sets.values().filter(|_| self.references.is_some()) {
-            require!(Rule::Leaving, !set.is_held() && !set.is_referenced, "{} stays held", set.child.id.name);
-        }
-        for set in cluster.sets.values().filter(|_| !self.writes.is_empty()) {
-            let is_released = set.child.chain.is_none() && set.child.controller.is_none();
-            require!(Rule::Teardown, is_released, "{} is neither deleted nor released", set.child.id.name);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The rules for more pods and larger volumes.
 
-use rolloutchain::internals::{Action, RolloutChain, RolloutChainStatus, bytes};
+use rolloutchain::internals::{Action, RolloutChain, RolloutChainStatus, VolumeClaim, bytes};
 
 use super::{Judge, name, template};
 use crate::{
@@ -27,12 +27,8 @@ impl Judge {
                 self.note_hand_edit(&child.name);
             }
             Action::GrowClaim(claim, size) => {
-                require!(
-                    Rule::Volumes,
-                    bytes(size).total_cmp(&bytes(&cluster.claims[&claim.id.name].request)).is_gt(),
-                    "{} shrinks",
-                    claim.id.name
-                );
+                let has = bytes(&cluster.claims[&claim.id.name].capacity);
+                require!(Rule::Volumes, bytes(size).total_cmp(&has).is_gt(), "{} shrinks", claim.id.name);
             }
             Action::Orphan(child, regrowth, _) => {
                 let (size, set) = (bytes(&regrowth.sizes["data"]), &cluster.sets[&child.name]);
@@ -46,7 +42,12 @@ impl Judge {
                 for claim in
                     cluster.claims.values().filter(|claim| claim.size_in(&child.name, &regrowth.sizes).is_some())
                 {
-                    let has_grown = bytes(&claim.capacity) >= size || !self.cached_claims.contains(&claim.id.name);
+                    let step = chain.spec.steps.iter().find(|step| name(step) == child.name).unwrap();
+                    let has_pod = set.spec.ordinals().any(|ordinal| claim.id.name.ends_with(&format!("-{ordinal}")));
+                    let is_mounted_anew = !has_pod || template(step).partition.is_none_or(|partition| partition == 0);
+                    let has_grown = bytes(&claim.capacity) >= size
+                        || claim.awaits_file_system && is_mounted_anew
+                        || !self.cached_claims.contains(&claim.id.name);
                     require!(Rule::Volumes, has_grown, "{} is deleted before {} has grown", child.name, claim.id.name);
                 }
                 let is_stored = chain.status.as_ref().is_some_and(|status| status.regrowing.as_ref() == Some(regrowth));
@@ -57,7 +58,29 @@ impl Judge {
         Ok(())
     }
 
-    pub(super) fn require_sizes(chain: &RolloutChain, status: &RolloutChainStatus, cluster: &Cluster) -> Verdict {
+    pub(super) fn require_sizes(
+        &self,
+        chain: &RolloutChain,
+        status: &RolloutChainStatus,
+        cluster: &Cluster,
+    ) -> Verdict {
+        for step in
+            chain.spec.steps.iter().filter(|step| chain.spec.grow_volumes && !self.forgotten.contains(&name(step)))
+        {
+            let Some(size) = cluster.sets.get(&name(step)).and_then(|set| set.size.as_deref()) else { continue };
+            let is_its = |claim: &&VolumeClaim| claim.id.name.contains(&name(step)) && !claim.awaits_file_system;
+            for claim in cluster.claims.values().filter(is_its).filter(|_| bytes(template(step).size()) <= bytes(size))
+            {
+                let most = bytes(size).max(bytes(&claim.capacity) + bytes("1Mi"));
+                require!(
+                    Rule::ClaimRequests,
+                    bytes(&claim.request).total_cmp(&most).is_le(),
+                    "{} asks for {}",
+                    claim.id.name,
+                    claim.request
+                );
+            }
+        }
         for step in chain.spec.steps.iter().filter(|_| chain.spec.scale_up.is_some() && status.rollback.is_none()) {
             if let Some(set) = cluster.sets.get(&name(step)).filter(|set| set.child.stamp.is_some()) {
                 require!(

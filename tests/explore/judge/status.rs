@@ -2,7 +2,7 @@
 
 use rolloutchain::internals::{ConditionType, Outcome, RolloutChain, RolloutChainStatus, StepPhase, keys};
 
-use super::{Flight, Judge, name, release, template};
+use super::{Flight, Judge, Release, name, release, template};
 use crate::{
     cluster::Cluster,
     operator::REFUSAL,
@@ -40,8 +40,35 @@ impl Judge {
                 || new.condition(ConditionType::Ready).is_some_and(|ready| ready.message == REFUSAL));
         if !chain.is_deleting() && !is_repeat {
             self.fair_deadline(old, new, cluster)?;
+            self.judged_by_pods(new, chain)?;
             self.note_status(old, new, chain, cluster);
         }
+        Ok(())
+    }
+
+    pub(super) fn seen_revision(
+        &mut self,
+        new: &RolloutChainStatus,
+        chain: &RolloutChain,
+        cluster: &Cluster,
+    ) -> Verdict {
+        let old = cluster.chain.as_ref().and_then(|live| live.status.as_ref());
+        if old.is_some_and(|old| old.revision != new.revision) && !self.named_ahead.is_empty() {
+            require!(
+                Rule::SeenRevision,
+                !self.named_ahead.contains(&new.revision),
+                "revision {} was approved unseen",
+                new.revision
+            );
+        }
+        // A status that only tells of a failing request has not looked at the annotations.
+        let has_looked = new.condition(ConditionType::Ready).is_some_and(|ready| ready.message != REFUSAL)
+            && new.regrowing == old.and_then(|old| old.regrowing.clone());
+        let named = chain.annotation(keys::APPROVE).and_then(|value| value.split_once('@')?.1.parse().ok());
+        self.named_ahead = named
+            .filter(|named| *named > new.revision && has_looked && new.settling_until().is_none())
+            .into_iter()
+            .collect();
         Ok(())
     }
 
@@ -90,6 +117,22 @@ impl Judge {
             .filter(|_| new.rollback.is_none() || old.is_some_and(|old| old.rollback.is_none()))
         {
             require!(Rule::FairDeadline, has_had_time(since), "{} has just made progress", step.name);
+        }
+        Ok(())
+    }
+
+    fn judged_by_pods(&self, new: &RolloutChainStatus, chain: &RolloutChain) -> Verdict {
+        for (step, reported) in
+            chain.spec.steps.iter().zip(&new.steps).filter(|_| !new.reverting && new.rollback.is_none())
+        {
+            let has_gates = step.after.is_some() || step.soak.is_some() || !step.checks.is_empty();
+            let is_excused = self.forgotten.contains(&name(step)) || self.excused.contains(&release(step));
+            if reported.phase == StepPhase::Done && template(step).replicas == 0 && has_gates && !is_excused {
+                let is_same =
+                    |(set, ran): &Release| *set == name(step) && ran.image == template(step).image && ran.replicas > 0;
+                let has_run = self.first_ready.keys().any(is_same) || self.writes[&name(step)].tampered;
+                require!(Rule::NoPods, has_run, "{} passes its gates with no pods", step.name);
+            }
         }
         Ok(())
     }

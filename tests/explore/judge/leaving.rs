@@ -1,0 +1,56 @@
+//! The rules for StatefulSets that are deleted, or that leave their chain.
+
+use rolloutchain::internals::{Identity, RolloutChain};
+
+use super::{Judge, are_peers, name};
+use crate::{
+    cluster::Cluster,
+    rule::{Rule, Verdict, require},
+    stateful_set::Set,
+};
+
+impl Judge {
+    pub(super) fn lifting(&mut self, set: &Set, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
+        let ours = &set.child.id.name;
+        self.note_hand_edit(ours);
+        if !set.has_pods_waiting() || set.child.status != set.counters() {
+            return Ok(());
+        }
+        require!(Rule::Leaving, !chain.spec.suspend, "{ours} starts an update while its chain is suspended");
+        let others =
+            cluster.sets.keys().filter(|other| *other != ours).filter_map(|other| self.in_plain_sight(other, cluster));
+        for other in others.filter(|other| !other.child.deleting) {
+            let is_rolling = other.spec.partition == Some(0) && other.outdated().next().is_some();
+            let is_second = set.is_up() && !other.is_up();
+            require!(Rule::Leaving, !is_rolling && !is_second, "{ours} leaves while {} is down", other.child.id.name);
+        }
+        Ok(())
+    }
+
+    pub fn after_deletion(&self, cluster: &Cluster) -> Verdict {
+        self.require_restored(cluster)?;
+        for set in cluster.sets.values() {
+            require!(Rule::Leaving, !set.is_held() && !set.is_referenced, "{} stays held", set.child.id.name);
+        }
+        for set in cluster.sets.values().filter(|_| !self.writes.is_empty()) {
+            let is_released = set.child.chain.is_none() && set.child.controller.is_none();
+            require!(Rule::Teardown, is_released, "{} is neither deleted nor released", set.child.id.name);
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn deletion(child: &Identity, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
+    if chain.is_deleting() {
+        require!(Rule::Uninstall, !cluster.is_crd_terminating, "{} goes with the CRD", child.name);
+    }
+    let position = chain.spec.steps.iter().position(|step| name(step) == child.name);
+    let is_asked_for = if position.is_some() { chain.is_deleting() } else { chain.spec.prune };
+    require!(Rule::NothingLost, is_asked_for, "{} is deleted", child.name);
+    for later in position.map_or(&[][..], |position| &chain.spec.steps[position + 1..]) {
+        let is_gone = cluster.sets.get(&name(later)).is_none_or(|set| set.child.chain.is_none())
+            || are_peers(chain, &later.name, child.name.trim_start_matches("db-"));
+        require!(Rule::Teardown, is_gone, "{} goes before {}", child.name, later.name);
+    }
+    Ok(())
+}
