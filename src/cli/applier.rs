@@ -125,7 +125,7 @@ pub(super) async fn protect(session: &Session, names: &[String]) -> Result<(), E
     // All are looked up first, so that a typo changes nothing.
     let mut found = Vec::new();
     for name in names.iter().map(|name| name.rsplit('/').next().unwrap_or(name)) {
-        let Some(Object { metadata }) = session.cluster.get(Kind::STATEFUL_SET, name).await? else {
+        let Some(Object { metadata }) = session.cluster.get(Kind::StatefulSet, name).await? else {
             return Err(Error::Refused(format!(
                 "there is no StatefulSet {name} in namespace {}; pass -n",
                 session.namespace
@@ -134,7 +134,7 @@ pub(super) async fn protect(session: &Session, names: &[String]) -> Result<(), E
         found.push((name, metadata));
     }
     for (name, metadata) in found {
-        session.cluster.patch::<IgnoredAny>(Kind::STATEFUL_SET, name, Patch::Merge(&protecting(&metadata))).await?;
+        session.cluster.patch::<IgnoredAny>(Kind::StatefulSet, name, Patch::Merge(&protecting(&metadata))).await?;
         say(format_args!("StatefulSet {name} protected"))?;
     }
     Ok(())

@@ -8,6 +8,7 @@ use std::{
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use clap_complete::{ArgValueCompleter, CompletionCandidate, Shell};
+use kube::api::ListParams;
 use serde_json::Value;
 use strum::{Display, EnumString};
 
@@ -99,12 +100,16 @@ async fn look_up(wanted: Wanted, typed: &[String]) -> Option<Vec<String>> {
         objects.iter().filter_map(|object| text(object, "/metadata/name")).map(String::from).collect()
     };
     Some(match wanted {
-        Wanted::Chain => names(session.cluster.list_metadata(Kind::CHAIN, &[]).await.ok()?),
+        Wanted::Chain => names(session.cluster.list_metadata(Kind::Chain, &ListParams::default()).await.ok()?),
         Wanted::Step => chain().await?.spec.steps.into_iter().map(|step| step.name).collect(),
         Wanted::Approval => chain().await?.spec.steps.iter().flat_map(Step::approvals).collect(),
         Wanted::Revision => chain().await?.status?.history.iter().map(|kept| kept.revision.to_string()).collect(),
-        Wanted::StatefulSet => names(session.cluster.list_metadata(Kind::STATEFUL_SET, &[]).await.ok()?),
-        Wanted::Namespace => names(session.cluster.within(None).list_metadata(Kind::NAMESPACE, &[]).await.ok()?),
+        Wanted::StatefulSet => {
+            names(session.cluster.list_metadata(Kind::StatefulSet, &ListParams::default()).await.ok()?)
+        }
+        Wanted::Namespace => {
+            names(session.cluster.within(None).list_metadata(Kind::Namespace, &ListParams::default()).await.ok()?)
+        }
         Wanted::File => Vec::new(),
     })
 }

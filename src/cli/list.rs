@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::ListParams;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
@@ -112,7 +113,7 @@ fn say_as_json(object: &impl Serialize) -> Result<(), Error> {
 
 async fn chains(session: &Session, namespaces: Namespaces) -> Result<Vec<Listed>, Error> {
     let cluster = session.cluster.within((namespaces == Namespaces::Current).then_some(&session.namespace));
-    match cluster.list(Kind::CHAIN, &[]).await {
+    match cluster.list(Kind::Chain, &ListParams::default()).await {
         Err(error) if error.is_not_found() => Err(Error::NoCrd),
         listed => Ok(listed?),
     }

@@ -48,13 +48,13 @@ pub(super) async fn run(session: &Session, file: &Path) -> Result<(), Error> {
 async fn as_stored(cluster: &Cluster, object: &Value) -> Result<Arc<RolloutChain>, Error> {
     let name =
         yaml::text(object, "/metadata/name").ok_or_else(|| Error::Refused("the chain has no metadata.name".into()))?;
-    let chain: WholeChain = if let Some(live) = cluster.get::<Value>(Kind::CHAIN, name).await? {
+    let chain: WholeChain = if let Some(live) = cluster.get::<Value>(Kind::Chain, name).await? {
         let mut spec = set_by_hand(&live);
         spec.extend(object.get("spec").and_then(Value::as_object).cloned().unwrap_or_default());
         let replace = json!([{"op": "replace", "path": "/spec", "value": spec}]);
-        cluster.dry_run().patch(Kind::CHAIN, name, Patch::Json(&replace)).await?
+        cluster.dry_run().patch(Kind::Chain, name, Patch::Json(&replace)).await?
     } else {
-        cluster.dry_run().create(Kind::CHAIN, object).await?
+        cluster.dry_run().create(Kind::Chain, object).await?
     };
     Ok(Arc::new(chain.into()))
 }
@@ -72,7 +72,7 @@ fn set_by_hand(live: &Value) -> Map<String, Value> {
 }
 
 async fn preview(cluster: &Cluster, chain: &Arc<RolloutChain>) -> Result<Preview, Error> {
-    let children = cluster.labelled_for(Kind::STATEFUL_SET, chain.name()).await?;
+    let children = cluster.labelled_for(Kind::StatefulSet, chain.name()).await?;
     let mut pass = Pass::new(Cached { chain: chain.clone(), children, jobs: Vec::new() }, Receipts::default(), true);
     loop {
         match pass.preview(Timestamp::now()) {

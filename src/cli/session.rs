@@ -1,8 +1,9 @@
 //! The connection to the user's cluster.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::api::ListParams;
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Error, arguments::ConnectionFlags};
 use crate::{
-    client::{Cluster, Kind, Patch, connect::Connection, without_unreadable_status},
+    client::{Cluster, Kind, Patch, connect::connect, without_unreadable_status},
     resource::{RolloutChain, RolloutChainSpec, RolloutChainStatus},
 };
 
@@ -41,12 +42,11 @@ impl From<WholeChain> for RolloutChain {
 
 impl Session {
     pub async fn open(flags: &ConnectionFlags) -> Result<Self, Error> {
-        let connection = Connection::open(&flags.kubeconfig).await?;
-        let namespace = flags.namespace.clone().unwrap_or_else(|| connection.namespace.clone());
-        let service = tower::service_fn(move |request| Arc::clone(&connection).send(request));
-        let cluster = Cluster::new(kube::Client::new(service, &namespace), Some(namespace.clone()));
-        let deadline = Some(flags.request_timeout.0).filter(|timeout| !timeout.is_zero());
-        Ok(Self { namespace, cluster: cluster.managed_by(FIELD_MANAGER).interactive(deadline) })
+        let (client, _) = connect(&flags.kubeconfig).await?;
+        let namespace = flags.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
+        let deadline = Some(flags.request_timeout.0).filter(|timeout| !timeout.is_zero()).unwrap_or(Duration::MAX);
+        let cluster = Cluster::new(client, Some(namespace.clone()), deadline);
+        Ok(Self { namespace, cluster: cluster.managed_by(FIELD_MANAGER).interactive() })
     }
 
     pub async fn chain(&self, name: &str) -> Result<RolloutChain, Error> {
@@ -54,7 +54,7 @@ impl Session {
     }
 
     pub async fn read_chain<T: DeserializeOwned>(&self, name: &str) -> Result<T, Error> {
-        if let Some(chain) = self.cluster.get(Kind::CHAIN, name).await? {
+        if let Some(chain) = self.cluster.get(Kind::Chain, name).await? {
             return Ok(chain);
         }
         self.require_crd().await?;
@@ -65,7 +65,7 @@ impl Session {
     }
 
     pub async fn require_crd(&self) -> Result<(), Error> {
-        match self.cluster.list::<IgnoredAny>(Kind::CHAIN, &[("limit", "1")]).await {
+        match self.cluster.list::<IgnoredAny>(Kind::Chain, &ListParams::default().limit(1)).await {
             Err(error) if error.is_not_found() => Err(Error::NoCrd),
             _ => Ok(()),
         }
@@ -74,7 +74,7 @@ impl Session {
     /// A merge patch for this very chain, and not a later one of the same name.
     pub async fn patch(&self, chain: &RolloutChain, annotations: Value, spec: Value) -> Result<(), Error> {
         let patch = json!({"metadata": {"uid": chain.uid(), "annotations": annotations}, "spec": spec});
-        self.cluster.patch::<IgnoredAny>(Kind::CHAIN, chain.name(), Patch::Merge(&patch)).await?;
+        self.cluster.patch::<IgnoredAny>(Kind::Chain, chain.name(), Patch::Merge(&patch)).await?;
         Ok(())
     }
 }

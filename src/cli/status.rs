@@ -5,7 +5,7 @@ use std::{pin::pin, time::Duration};
 use console::Term;
 use futures::{StreamExt, future::join_all};
 use jiff::Timestamp;
-use kube::runtime::watcher::Event;
+use kube::runtime::watcher::{Config, Event};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{MissedTickBehavior, interval, timeout};
@@ -43,8 +43,8 @@ pub(super) async fn follow(session: &Session, name: &str, limit: Option<resource
 
 async fn follow_to_the_end(session: &Session, name: &str) -> Result<(), Error> {
     let mut chain = session.chain(name).await?;
-    let only_this = ("fieldSelector", format!("metadata.name={}", chain.name()));
-    let mut events = pin!(session.cluster.clone().watch::<LeanChain>(Kind::CHAIN, Some(only_this)));
+    let only_this = Config::default().fields(&format!("metadata.name={}", chain.name()));
+    let mut events = pin!(session.cluster.clone().watch::<LeanChain>(Kind::Chain, only_this));
     let mut ticks = interval(REDRAW_EVERY);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut screen, mut listed, mut denials) = (Screen::new(), false, 0);
@@ -92,7 +92,7 @@ async fn describes_references(session: &Session, chain: &RolloutChain) -> Result
     let Some(status) = &chain.status else { return Ok(false) };
     let stall = status.holding(ConditionType::Stalled).map(|stalled| stalled.reason.as_str());
     for (step, reference) in chain.spec.steps.iter().filter_map(|step| Some((step, step.workload_ref.as_ref()?))) {
-        let Some(live) = session.cluster.get::<Value>(Kind::STATEFUL_SET, &reference.name).await? else { continue };
+        let Some(live) = session.cluster.get::<Value>(Kind::StatefulSet, &reference.name).await? else { continue };
         let (child, seen) = (Child::deserialize(&live).unwrap_or_default(), chain.referenced_revision(&reference.name));
         // The operator does not watch one without its label, and may take a minute to see that it can now be held.
         let is_mended = status.current_step.as_ref() == Some(&step.name)
@@ -119,7 +119,7 @@ async fn details(session: &Session, chain: &RolloutChain) -> Vec<Detail> {
     let wanted =
         status.steps.iter().filter(|step| status.current_step.as_ref() == Some(&step.name) || is_unclear(step));
     let read = wanted.map(async |step| {
-        let child = session.cluster.get(Kind::STATEFUL_SET, &step.stateful_set).await.ok()??;
+        let child = session.cluster.get(Kind::StatefulSet, &step.stateful_set).await.ok()??;
         let pods = session.cluster.pods_of(&child).await.ok()?;
         Some((child, pods))
     });

@@ -31,7 +31,7 @@ pub(super) async fn run(session: &Session, name: &str, to: Option<i64>, dry_run:
         {"op": "add", "path": "/spec/restartAt", "value": snapshot.restart_at},
     ]);
     let cluster = if dry_run { session.cluster.dry_run() } else { session.cluster.clone() };
-    cluster.patch::<IgnoredAny>(Kind::CHAIN, name, Patch::Json(&patch)).await?;
+    cluster.patch::<IgnoredAny>(Kind::Chain, name, Patch::Json(&patch)).await?;
 
     show(&chain, &steps, &stored)?;
     for (applier, advice) in
@@ -93,7 +93,7 @@ async fn refuse_for_references(session: &Session, chain: &RolloutChain, old: &Sn
     else {
         return Ok(());
     };
-    let set: Option<Object> = session.cluster.get(Kind::STATEFUL_SET, name).await?;
+    let set: Option<Object> = session.cluster.get(Kind::StatefulSet, name).await?;
     let advice = set.and_then(|set| Applier::whom_to_ask(&set.metadata));
     Err(Error::Refused(format!(
         "the chain does not write StatefulSet {name}; {}. The chain then takes the pods back in order",

@@ -46,7 +46,7 @@ pub(super) async fn run(connection: &ConnectionFlags, options: &Wrap) -> Result<
     let output = objects.into_iter().enumerate().filter_map(|(position, object)| {
         if positions.contains(&position) { chain.take_if(|_| Some(position) == last) } else { Some(object) }
     });
-    Ok(std::io::stdout().write_all(&yaml::write(output)?)?)
+    Ok(std::io::stdout().write_all(yaml::write(output)?.as_bytes())?)
 }
 
 fn is_stateful_set(object: &Value) -> bool {

@@ -1,6 +1,7 @@
 //! The reads behind a plan's questions.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::api::ListParams;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -15,22 +16,22 @@ impl Cluster {
     pub(crate) async fn ask(&self, chain: &RolloutChain, question: &Question) -> Result<Option<Fact>, Error> {
         Ok(Some(match question {
             Question::Chain => {
-                let reply: Option<LeanChain> = self.get(Kind::CHAIN, chain.name()).await?;
+                let reply: Option<LeanChain> = self.get(Kind::Chain, chain.name()).await?;
                 return Ok(reply.and_then(|reply| reply.into_fact(chain)));
             }
-            Question::Child(name) => Fact::Child(name.clone(), self.get(Kind::STATEFUL_SET, name).await?),
+            Question::Child(name) => Fact::Child(name.clone(), self.get(Kind::StatefulSet, name).await?),
             Question::Inspect(name) => {
-                let live: Option<Value> = self.get(Kind::STATEFUL_SET, name).await?;
+                let live: Option<Value> = self.get(Kind::StatefulSet, name).await?;
                 Fact::Inspection(name.clone(), live.as_ref().map(Inspection::of).unwrap_or_default())
             }
             Question::Pods(child) => Fact::Pods(child.id.name.clone(), self.pods_of(child).await?),
             Question::PodMetadata(child) => {
-                let pods = self.list_metadata(Kind::POD, &[("labelSelector", &child.selector)]).await?;
+                let pods = self.list_metadata(Kind::Pod, &ListParams::default().labels(&child.selector)).await?;
                 Fact::PodMetadata(child.id.name.clone(), pods)
             }
-            Question::Claims => Fact::Claims(self.list(Kind::CLAIM, &[]).await?),
+            Question::Claims => Fact::Claims(self.list(Kind::Claim, &ListParams::default()).await?),
             Question::DryRunGrowth(sets) => Fact::GrowthVerdict(self.try_growth(sets).await?),
-            Question::Jobs => Fact::Jobs(self.labelled_for(Kind::JOB, chain.name()).await?),
+            Question::Jobs => Fact::Jobs(self.labelled_for(Kind::Job, chain.name()).await?),
             Question::PodFailure(child) => Fact::PodFailure(child.name.clone(), self.pod_failure(child).await?),
             Question::DryRun(manifest) => {
                 let verdict = self.try_manifest(manifest).await?.map(|trial| trial.fields);
@@ -40,7 +41,7 @@ impl Cluster {
             Question::Snapshot(name) => Fact::Snapshot(name.clone(), self.read_archive(name).await?),
             Question::HookPods(job) => {
                 let selector = format!("batch.kubernetes.io/controller-uid={}", job.uid);
-                Fact::HookPods(job.name.clone(), self.list(Kind::POD, &[("labelSelector", &selector)]).await?)
+                Fact::HookPods(job.name.clone(), self.list(Kind::Pod, &ListParams::default().labels(&selector)).await?)
             }
             Question::ReplacesPods(manifest) => {
                 let effect =
@@ -58,12 +59,12 @@ impl Cluster {
 
     /// The objects that have a chain's label.
     pub(crate) async fn labelled_for<T: DeserializeOwned>(&self, kind: Kind, chain: &str) -> Result<Vec<T>, Error> {
-        self.list(kind, &[("labelSelector", &format!("{}={chain}", keys::CHAIN))]).await
+        self.list(kind, &ListParams::default().labels(&format!("{}={chain}", keys::CHAIN))).await
     }
 
     /// The pods that a StatefulSet's selector matches.
     pub(crate) async fn pods_of(&self, child: &Child) -> Result<Vec<Pod>, Error> {
-        self.list(Kind::POD, &[("labelSelector", &child.selector)]).await
+        self.list(Kind::Pod, &ListParams::default().labels(&child.selector)).await
     }
 
     /// Why a StatefulSet has failed to create, update or delete a pod. Only an Event says so.
@@ -75,22 +76,24 @@ impl Cluster {
             last_timestamp: Option<String>,
         }
         let selector = format!("involvedObject.uid={},type=Warning", child.uid);
-        let events: Vec<Event> = self.list(Kind::EVENT, &[("fieldSelector", &selector)]).await?;
+        let events: Vec<Event> = self.list(Kind::Event, &ListParams::default().fields(&selector)).await?;
         let last = events.iter().max_by_key(|event| &event.last_timestamp).map(|event| event.message.as_str());
         Ok(last.map(|message| message.split_once("failed error: ").map_or(message, |(_, cause)| cause).into()))
     }
 
     /// The templates in a ControllerRevision. One that holds something else is as good as gone.
     pub(crate) async fn read_archive(&self, name: &str) -> Result<Option<Snapshot>, Error> {
-        let revision: Option<Value> = self.get(Kind::CONTROLLER_REVISION, name).await?;
+        let revision: Option<Value> = self.get(Kind::ControllerRevision, name).await?;
         Ok(revision.and_then(|revision| Snapshot::deserialize(revision.get("data")?).ok()))
     }
 
     /// Discovery then stops offering `create`. Reading the CRD itself would need a cluster-wide right.
     async fn is_crd_terminating(&self) -> Result<bool, Error> {
-        let served: APIResourceList = self.get_path(Kind::CHAIN.0).await?;
+        let chains = Kind::Chain.resource();
+        let served = self.client.list_api_group_resources(&chains.api_version).await;
+        let served = served.map_err(|error| Error::new(format!("discover {}", chains.api_version), error))?;
         let mut verbs =
-            served.resources.iter().filter(|resource| resource.name == Kind::CHAIN.1).flat_map(|chains| &chains.verbs);
+            served.resources.iter().filter(|served| served.name == chains.plural).flat_map(|served| &served.verbs);
         Ok(!verbs.any(|verb| verb == "create"))
     }
 
@@ -100,7 +103,7 @@ impl Cluster {
         struct Archive {
             metadata: ObjectMeta,
         }
-        let listed: Vec<Archive> = self.labelled_for(Kind::CONTROLLER_REVISION, chain.name()).await?;
+        let listed: Vec<Archive> = self.labelled_for(Kind::ControllerRevision, chain.name()).await?;
         let is_ours =
             |archive: &ObjectMeta| archive.owner_references.iter().flatten().any(|owner| owner.uid == chain.uid());
         Ok(listed

@@ -1,5 +1,6 @@
 //! How a call can fail.
 
+use kube::client::AuthError;
 use thiserror::Error;
 
 use crate::planner::Refusal;
@@ -13,6 +14,8 @@ pub enum Error {
     Unreachable { what: String, why: String },
     #[error("cannot read the API server's reply: {0}")]
     Unreadable(serde_json::Error),
+    #[error("cannot {0}: this operator no longer leads")]
+    NotLeading(String),
     #[error("{0} has changed since it was read")]
     Outdated(String),
 }
@@ -22,10 +25,16 @@ impl Error {
         match error {
             kube::Error::Api(status) => {
                 // An unknown field in a patch is reported after a copy of the whole object.
-                let cause = status.message.rsplit_once("strict decoding error: ").map(|(_, cause)| cause.to_owned());
-                Self::Answered { what, code: status.code, message: cause.unwrap_or(status.message) }
+                let cause = status.message.rsplit("strict decoding error: ").next().unwrap_or_default();
+                let message = match status.code {
+                    401 => format!("{cause}; log in again, or refresh the token by running any kubectl command"),
+                    // A gateway's error is no Status.
+                    code if status.reason == "Failed to parse error data" => format!("HTTP {code} {cause}"),
+                    _ => cause.into(),
+                };
+                Self::Answered { what, code: status.code, message }
             }
-            error => Self::Unreachable { what, why: root_cause(&error) },
+            error => Self::Unreachable { what, why: cause(&error) },
         }
     }
 
@@ -60,6 +69,19 @@ impl Error {
             Self::Answered { code, message, .. } => Refusal::read(*code, message).ok_or(self),
             _ => Err(self),
         }
+    }
+}
+
+/// What a credential plugin has printed is a secret, and kube's own words would quote it.
+pub(super) fn cause(error: &kube::Error) -> String {
+    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    match causes.find_map(|error| error.downcast_ref()) {
+        Some(AuthError::AuthExecStart(why)) => format!("the credential plugin cannot be started: {why}"),
+        Some(AuthError::AuthExecRun { cmd, out }) => format!("the credential plugin {cmd} failed with {}", out.status),
+        Some(AuthError::AuthExecParse(_)) => "the credential plugin printed no ExecCredential".into(),
+        Some(AuthError::InvalidBearerToken(_)) => "the token has a line break in or after it; remove that".into(),
+        Some(other) => other.to_string(),
+        None => root_cause(error),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kube::api::ListParams;
 use serde_json::json;
 
 use super::{Cluster, Error, Kind, Patch};
@@ -15,12 +16,12 @@ impl Cluster {
     pub(crate) async fn grow(&self, claim: &VolumeClaim, size: &str) -> Result<VolumeClaim, Error> {
         let spec = json!({"resources": {"requests": {"storage": size}}});
         let patch = json!({"metadata": {"resourceVersion": claim.id.version.0}, "spec": spec});
-        self.patch(Kind::CLAIM, &claim.id.name, Patch::Merge(&patch)).await
+        self.patch(Kind::Claim, &claim.id.name, Patch::Merge(&patch)).await
     }
 
     /// The first StatefulSet with a claim that cannot grow, if any.
     pub(super) async fn try_growth(&self, sets: &[(String, Sizes)]) -> Result<Result<(), (String, CannotGrow)>, Error> {
-        let claims: Vec<VolumeClaim> = match (self.list(Kind::CLAIM, &[]).await, sets.first()) {
+        let claims: Vec<VolumeClaim> = match (self.list(Kind::Claim, &ListParams::default()).await, sets.first()) {
             (Err(error), Some((set, _))) if error.code() == Some(403) => {
                 return Ok(Err((set.clone(), CannotGrow::NoRights)));
             }

@@ -1,7 +1,12 @@
 //! Keeping only what we read of an object.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
+use kube::{
+    Resource,
+    api::{ApiResource, DynamicObject, ObjectMeta},
+    core::DynamicResourceScope,
+};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tracing::error;
@@ -12,11 +17,13 @@ use crate::resource::keys;
 pub(crate) type Key = (String, String);
 
 /// An object, read as the smaller `T`. One that cannot be read does not fail the list that it is in.
+#[derive(Clone, Debug)]
 pub(crate) struct Lean<T> {
     pub key: Key,
     pub chain: Option<String>,
     pub item: Option<T>,
-    pub(super) version: String,
+    /// Only the resource version, which is all that kube's watcher reads.
+    metadata: Box<ObjectMeta>,
 }
 
 #[derive(Deserialize)]
@@ -29,23 +36,47 @@ struct Head {
 struct Metadata {
     name: String,
     namespace: String,
-    resource_version: String,
+    resource_version: Option<String>,
     labels: BTreeMap<String, String>,
-}
-
-impl<T: DeserializeOwned> Lean<T> {
-    pub(super) fn read(text: &str) -> serde_json::Result<Self> {
-        let Metadata { name, namespace, resource_version, mut labels } = serde_json::from_str::<Head>(text)?.metadata;
-        // A bookmark has no name, and nothing to read.
-        let item = (!name.is_empty()).then(|| serde_json::from_str(text)).and_then(|item| {
-            item.inspect_err(|error| error!(namespace, name, %error, "ignoring an unreadable object")).ok()
-        });
-        Ok(Self { key: (namespace, name), chain: labels.remove(keys::CHAIN), item, version: resource_version })
-    }
 }
 
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Lean<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::read(Box::<RawValue>::deserialize(deserializer)?.get()).map_err(serde::de::Error::custom)
+        let text = <&RawValue>::deserialize(deserializer)?.get();
+        let head: Head = serde_json::from_str(text).map_err(serde::de::Error::custom)?;
+        let Metadata { name, namespace, resource_version, mut labels } = head.metadata;
+        let item = serde_json::from_str(text)
+            .inspect_err(|error| error!(namespace, name, %error, "ignoring an unreadable object"));
+        let metadata = Box::new(ObjectMeta { resource_version, ..ObjectMeta::default() });
+        Ok(Self { key: (namespace, name), chain: labels.remove(keys::CHAIN), item: item.ok(), metadata })
+    }
+}
+
+impl<T> Resource for Lean<T> {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::kind(resource)
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::group(resource)
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::version(resource)
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::plural(resource)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
     }
 }

@@ -2,81 +2,81 @@
 
 mod ask;
 mod backoff;
-mod call;
 pub(crate) mod connect;
 mod error;
 mod growth;
 mod lean;
 mod lean_chain;
-mod list;
-mod metadata;
-mod splitter;
-pub(crate) mod transport;
+mod middleware;
+mod request;
+mod tenure;
 mod trial;
 mod watch;
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
-use http::Method;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use http::{Request, StatusCode};
+use k8s_openapi::api::{apps, batch, coordination, core};
+use kube::{Client, api::ApiResource};
 use tokio::sync::OnceCell;
 
-use self::call::{APPLY, Call};
 pub(crate) use self::{
     backoff::backoff,
+    error::{Error, root_cause},
     lean::{Key, Lean},
-    lean_chain::without_unreadable_status,
+    lean_chain::{LeanChain, without_unreadable_status},
+    middleware::is_watch,
+    request::Patch,
+    tenure::{LEASE_MARGIN, Tenure},
     watch::Watched,
 };
-pub use self::{
-    error::{Error, root_cause},
-    lean_chain::LeanChain,
-};
-use crate::resource::keys;
+use crate::resource::{RolloutChain, keys};
 
-/// How long we wait for any reply.
-pub const DEADLINE: Duration = Duration::from_secs(15);
-
-/// A kind of object: its API path and plural.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Kind(&'static str, pub &'static str);
-
-impl Kind {
-    pub const CHAIN: Self = Self("/apis/rolloutchain.dev/v1alpha1", "rolloutchains");
-    pub(crate) const CLAIM: Self = Self("/api/v1", "persistentvolumeclaims");
-    pub const CONTROLLER_REVISION: Self = Self("/apis/apps/v1", "controllerrevisions");
-    pub const EVENT: Self = Self("/api/v1", "events");
-    pub const JOB: Self = Self("/apis/batch/v1", "jobs");
-    pub const LEASE: Self = Self("/apis/coordination.k8s.io/v1", "leases");
-    pub(crate) const NAMESPACE: Self = Self("/api/v1", "namespaces");
-    pub const POD: Self = Self("/api/v1", "pods");
-    pub const STATEFUL_SET: Self = Self("/apis/apps/v1", "statefulsets");
+/// The kinds that we read or write. Each prints as its plural.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    Chain,
+    Claim,
+    ControllerRevision,
+    Event,
+    Job,
+    Lease,
+    Namespace,
+    Pod,
+    StatefulSet,
 }
 
-/// A change to an object.
-#[derive(Clone, Copy)]
-pub enum Patch<'a> {
-    /// Server-side apply, forced.
-    Apply(&'a Value),
-    /// A JSON merge patch.
-    Merge(&'a Value),
-    /// A strategic merge patch.
-    Strategic(&'a Value),
-    /// A JSON patch.
-    Json(&'a Value),
-    /// A JSON patch of the status subresource.
-    Status(&'a Value),
+impl Kind {
+    fn resource(self) -> ApiResource {
+        match self {
+            Self::Chain => ApiResource::erase::<RolloutChain>(&()),
+            Self::Claim => ApiResource::erase::<core::v1::PersistentVolumeClaim>(&()),
+            Self::ControllerRevision => ApiResource::erase::<apps::v1::ControllerRevision>(&()),
+            Self::Event => ApiResource::erase::<core::v1::Event>(&()),
+            Self::Job => ApiResource::erase::<batch::v1::Job>(&()),
+            Self::Lease => ApiResource::erase::<coordination::v1::Lease>(&()),
+            Self::Namespace => ApiResource::erase::<core::v1::Namespace>(&()),
+            Self::Pod => ApiResource::erase::<core::v1::Pod>(&()),
+            Self::StatefulSet => ApiResource::erase::<apps::v1::StatefulSet>(&()),
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.resource().plural)
+    }
 }
 
 /// The API server, for one namespace or for all.
 #[derive(Clone)]
-pub struct Cluster {
-    client: kube::Client,
+pub(crate) struct Cluster {
+    client: Client,
     namespace: Option<String>,
     manager: &'static str,
     dry_run: bool,
-    deadline: Option<Duration>,
+    deadline: Duration,
+    tenure: Tenure,
     /// A write that is told to come back later is sent again. The operator plans again instead, on what it sees by then.
     repeats_writes: bool,
     /// The server's minor version, once asked for.
@@ -84,93 +84,43 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Calls as the operator's field manager.
-    pub fn new(client: kube::Client, namespace: Option<String>) -> Self {
+    /// Calls as the operator's field manager, each of which fails after `deadline`.
+    pub fn new(client: Client, namespace: Option<String>, deadline: Duration) -> Self {
         Self {
-            client,
+            client: middleware::with_deadline(client, deadline),
             namespace,
             manager: keys::FIELD_MANAGER,
             dry_run: false,
-            deadline: Some(DEADLINE),
+            deadline,
+            tenure: Tenure::default(),
             repeats_writes: false,
             version: Arc::default(),
         }
     }
 
-    /// The same calls, in another namespace or in all.
-    pub(crate) fn within(&self, namespace: Option<&str>) -> Self {
+    pub fn within(&self, namespace: Option<&str>) -> Self {
         Self { namespace: namespace.map(Into::into), ..self.clone() }
     }
 
-    /// The same calls, for a person who has said how long to wait for each.
-    pub(crate) fn interactive(self, deadline: Option<Duration>) -> Self {
-        Self { deadline, repeats_writes: true, ..self }
+    /// For a person, who would only run the command again.
+    pub fn interactive(self) -> Self {
+        Self { repeats_writes: true, ..self }
     }
 
-    /// The same calls, under another field manager.
-    #[must_use]
     pub fn managed_by(self, manager: &'static str) -> Self {
         Self { manager, ..self }
     }
 
-    /// The same calls, judged but not stored.
-    #[must_use]
     pub fn dry_run(&self) -> Self {
         Self { dry_run: true, ..self.clone() }
     }
 
-    /// One object, if it exists.
-    pub async fn get<T: DeserializeOwned>(&self, kind: Kind, name: &str) -> Result<Option<T>, Error> {
-        match self.call(Call { name: Some(name), ..Call::new(Method::GET, "get", kind) }).await {
-            Err(error) if error.is_not_found() => Ok(None),
-            reply => decode(&reply?).map(Some),
-        }
+    /// Every write lands within this tenure, or not at all.
+    pub fn during(&self, tenure: Tenure) -> Self {
+        Self { tenure, ..self.clone() }
     }
 
-    /// What the server says of itself at this path.
-    async fn get_path<T: DeserializeOwned>(&self, path: &'static str) -> Result<T, Error> {
-        let call = Call::new(Method::GET, "get", Kind("", path));
-        let request =
-            http::Request::get(path).body(Vec::new()).map_err(|error| call.failed(kube::Error::HttpError(error)))?;
-        self.in_time(&call, Box::pin(self.client.request(request))).await
+    pub fn observed(self, observe: impl Fn(&Request<()>, Option<StatusCode>) + Clone + Send + 'static) -> Self {
+        Self { client: middleware::observed(self.client, observe), ..self }
     }
-
-    /// Creates an object.
-    pub async fn create<T: DeserializeOwned>(&self, kind: Kind, object: &Value) -> Result<T, Error> {
-        decode(&self.call(Call { body: Some(object), ..Call::new(Method::POST, "create", kind) }).await?)
-    }
-
-    /// Creates an object with embedded JSON that must never change. Sent as YAML, that is stored as the server itself
-    /// encodes it, so a later patch does not look like a change of it (kubernetes/kubernetes#73655).
-    pub(crate) async fn create_canonical<T: DeserializeOwned>(&self, kind: Kind, object: &Value) -> Result<T, Error> {
-        let call =
-            Call { body: Some(object), content_type: "application/yaml", ..Call::new(Method::POST, "create", kind) };
-        decode(&self.call(call).await?)
-    }
-
-    /// Changes an object.
-    pub async fn patch<T: DeserializeOwned>(&self, kind: Kind, name: &str, patch: Patch<'_>) -> Result<T, Error> {
-        let call = Call { name: Some(name), ..Call::new(Method::PATCH, "patch", kind) };
-        let (content_type, body, call) = match patch {
-            Patch::Apply(body) => (APPLY, body, Call { query: &[("force", "true")], ..call }),
-            Patch::Merge(body) => ("application/merge-patch+json", body, call),
-            Patch::Strategic(body) => ("application/strategic-merge-patch+json", body, call),
-            Patch::Json(body) => ("application/json-patch+json", body, call),
-            Patch::Status(body) => ("application/json-patch+json", body, Call { subresource: "/status", ..call }),
-        };
-        decode(&self.call(Call { content_type, body: Some(body), ..call }).await?)
-    }
-
-    /// Deletes an object, unless it is gone already.
-    pub async fn delete(&self, kind: Kind, name: &str, options: &Value) -> Result<(), Error> {
-        let call = Call { name: Some(name), body: Some(options), ..Call::new(Method::DELETE, "delete", kind) };
-        match self.call(call).await {
-            Err(error) if !error.is_not_found() => Err(error),
-            _ => Ok(()),
-        }
-    }
-}
-
-fn decode<T: DeserializeOwned>(reply: &[u8]) -> Result<T, Error> {
-    serde_json::from_slice(reply).map_err(Error::Unreadable)
 }

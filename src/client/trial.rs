@@ -42,7 +42,7 @@ impl Cluster {
 
     /// The StatefulSet before this write, if there is one, and after it.
     pub(crate) async fn effect(&self, manifest: &Manifest) -> Result<Result<(Option<Value>, Value), Refusal>, Error> {
-        let live: Option<Value> = self.get(Kind::STATEFUL_SET, &manifest.target.name).await?;
+        let live: Option<Value> = self.get(Kind::StatefulSet, &manifest.target.name).await?;
         Ok(self.try_manifest(manifest).await?.map(|Trial { object, .. }| match live {
             Some(live) => (Some(live.clone()), after_handover(manifest, &live, object)),
             None => (None, object),
@@ -65,13 +65,13 @@ impl Cluster {
     }
 
     async fn try_patch(&self, name: &str, patch: Patch<'_>) -> Result<Value, Error> {
-        let object = self.dry_run().patch(Kind::STATEFUL_SET, name, patch).await?;
+        let object = self.dry_run().patch(Kind::StatefulSet, name, patch).await?;
         if self.minor_version().await? >= VALIDATES_POD_SPECS {
             return Ok(object);
         }
         let Some(flaw) = self.pod_flaw(&object).await? else { return Ok(object) };
         // A webhook may complete the pods, by adding a volume say. Then what runs now has the same flaw.
-        match self.get(Kind::STATEFUL_SET, name).await? {
+        match self.get(Kind::StatefulSet, name).await? {
             Some(live) if runs_its_template(&live) && self.pod_flaw(&live).await?.as_ref() == Some(&flaw) => Ok(object),
             _ => Err(Error::Answered { what: format!("patch statefulsets {name}"), code: 422, message: flaw }),
         }
@@ -79,7 +79,7 @@ impl Cluster {
 
     /// What is wrong with a StatefulSet's pod spec. An older server says so only of a Job's.
     async fn pod_flaw(&self, set: &Value) -> Result<Option<String>, Error> {
-        match self.dry_run().create::<Value>(Kind::JOB, &pod_probe(set)).await {
+        match self.dry_run().create::<Value>(Kind::Job, &pod_probe(set)).await {
             Err(Error::Answered { code: 422, message, .. }) => {
                 let flaw = message.split_once(" is invalid: ").map(|(_, flaw)| flaw);
                 Ok(flaw.filter(|flaw| flaw.trim_start_matches('[').starts_with("spec.template.spec")).map(Into::into))
@@ -91,12 +91,9 @@ impl Cluster {
     }
 
     async fn minor_version(&self) -> Result<u32, Error> {
-        #[derive(Deserialize)]
-        struct Version {
-            minor: String,
-        }
         let ask = async || {
-            let Version { minor } = self.get_path("/version").await?;
+            let version = self.client.apiserver_version().await;
+            let minor = version.map_err(|error| Error::new("get the server's version".into(), error))?.minor;
             Ok(minor.trim_end_matches('+').parse().unwrap_or(0))
         };
         self.version.get_or_try_init(ask).await.copied()
@@ -104,7 +101,7 @@ impl Cluster {
 
     /// Whether the server would take a hook's Job.
     pub(super) async fn try_hook(&self, hook: &Hook) -> Result<Result<(), Refusal>, Error> {
-        match self.dry_run().create::<Value>(Kind::JOB, &without_blocking_owner(hook.object())).await {
+        match self.dry_run().create::<Value>(Kind::Job, &without_blocking_owner(hook.object())).await {
             // A name is looked up only once the object has passed validation.
             Err(error) if !error.is_conflict() => error.into_refusal().map(Err),
             _ => Ok(Ok(())),
@@ -117,7 +114,7 @@ impl Cluster {
         if !refusal.is_about_immutable_fields() {
             return Ok(refusal);
         }
-        let live = self.get(Kind::STATEFUL_SET, &manifest.target.name).await?;
+        let live = self.get(Kind::StatefulSet, &manifest.target.name).await?;
         Ok(live.map_or(refusal, |live| Refusal::immutable(&manifest.object(), &live)))
     }
 }

@@ -1,24 +1,22 @@
-//! Watching one kind of object for ever.
-//!
-//! kube's watcher holds each page of a list three times over, and does not tell whether a watch is open.
+//! kube's watcher, for ever, and with word of when its watch is open.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
-use async_stream::{stream, try_stream};
-use futures::{Stream, StreamExt};
-use http::Method;
-use http_body_util::BodyExt;
-use kube::{core::Status, runtime::watcher::Event};
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use async_stream::stream;
+use futures::{Stream, StreamExt, channel::mpsc};
+use kube::{
+    Api,
+    runtime::watcher::{self, Event, watcher},
+};
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep};
 
-use super::{Cluster, Error, Kind, Lean, backoff, call::Call, decode, list::Listed, splitter::Splitter};
+use super::{Cluster, Error, Kind, Lean, backoff, is_watch};
 
-/// A dead connection looks like a quiet cluster, which sends no bookmarks. Opening the watch again tells them apart.
-const LONGEST_SILENCE: Duration = Duration::from_secs(90);
-/// A server that ends each watch at once must not make us spin.
-const SHORTEST_WATCH: Duration = Duration::from_millis(100);
+/// A dead connection looks like a quiet cluster, so each watch is opened again after this many seconds.
+const WATCH_SECONDS: u32 = 85;
+/// kube holds a page in memory three times over, and a chain can take over a megabyte.
+const PAGE_SIZE: u32 = 25;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
@@ -30,107 +28,58 @@ pub(crate) enum Watched<T> {
     Failed(Error),
 }
 
-#[derive(Deserialize)]
-struct WireEvent<'a> {
-    r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
-}
-
 impl Cluster {
-    /// Lists and then watches what `selector` picks: a `labelSelector` or `fieldSelector`, with its value.
-    pub(crate) fn watch<T: DeserializeOwned>(
-        self,
-        kind: Kind,
-        selector: Option<(&'static str, String)>,
-    ) -> impl Stream<Item = Watched<T>> {
-        stream! {
-            let selector = Vec::from_iter(selector.as_ref().map(|(key, value)| (*key, value.as_str())));
-            let (mut version, mut failures) = (None, 0);
+    pub(crate) fn watch<T>(self, kind: Kind, selection: watcher::Config) -> impl Stream<Item = Watched<T>>
+    where
+        T: DeserializeOwned + Clone + std::fmt::Debug + Send + 'static,
+    {
+        let (opened, openings) = mpsc::unbounded();
+        let Self { client, namespace, .. } = self.observed(move |request, code| {
+            if is_watch(request.uri()) && code.is_some_and(|code| code.is_success()) {
+                opened.unbounded_send(Watched::Open).ok();
+            }
+        });
+        let api = match &namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, &kind.resource()),
+            None => Api::all_with(client, &kind.resource()),
+        };
+        let config = selection.timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
+        // kube's own backoff never grows while a list keeps failing.
+        let (mut failures, mut last_failure) = (0, Instant::now());
+        let events = stream! {
             loop {
-                let started = Instant::now();
-                let mut failure = None;
-                for await item in self.attempt(kind, &selector, &mut version) {
-                    match item {
-                        Ok(item) => {
-                            if matches!(item, Watched::Event(Event::Apply(_) | Event::Delete(_))) {
-                                failures = 0;
-                            }
-                            yield item;
+                for await event in watcher(api.clone(), config.clone()) {
+                    let error = match event {
+                        Ok(event) => {
+                            yield Watched::Event(event);
+                            continue;
                         }
-                        Err(error) => failure = Some(error),
+                        Err(error) => failure(kind, error),
+                    };
+                    let code = error.code();
+                    if code != Some(410) {
+                        yield Watched::Failed(error);
                     }
-                }
-                let Some(error) = failure else {
-                    failures = 0;
-                    sleep_until(started + SHORTEST_WATCH).await;
-                    continue;
-                };
-                // Our version is too old for the server, or too new.
-                if matches!(error.code(), Some(410 | 504)) {
-                    version = None;
-                }
-                if error.code() != Some(410) {
-                    yield Watched::Failed(error);
-                }
-                sleep(backoff(FIRST_BACKOFF, LONGEST_BACKOFF, failures)).await;
-                failures = failures.saturating_add(1);
-            }
-        }
-    }
-
-    /// One watch from `version`, which it keeps up to date. Without a version, a list comes first.
-    fn attempt<T: DeserializeOwned>(
-        &self,
-        kind: Kind,
-        selector: &[(&str, &str)],
-        version: &mut Option<String>,
-    ) -> impl Stream<Item = Result<Watched<T>, Error>> {
-        try_stream! {
-            if version.is_none() {
-                yield Watched::Event(Event::Init);
-                let mut pages = pin!(self.pages(Call { query: selector, ..Call::new(Method::GET, "list", kind) }));
-                while let Some(listed) = pages.next().await {
-                    match listed? {
-                        Listed::Item(object) => yield Watched::Event(Event::InitApply(object)),
-                        Listed::End(listed) => *version = Some(listed),
-                    }
-                }
-                yield Watched::Event(Event::InitDone);
-            }
-
-            let from = version.clone().unwrap_or_default();
-            let options = [("watch", "true"), ("allowWatchBookmarks", "true"), ("resourceVersion", &from)];
-            let call = Call { query: &[selector, &options].concat(), ..Call::new(Method::GET, "watch", kind) };
-            let (mut body, mut splitter) = (self.open(&call).await?, Splitter::stream());
-            yield Watched::Open;
-            while let Ok(Some(frame)) = timeout(LONGEST_SILENCE, body.frame()).await {
-                let chunk = frame.map_err(|error| call.failed(error))?.into_data().unwrap_or_default();
-                for text in splitter.feed(&chunk) {
-                    if let Some(event) = read(&call, &text, version)? {
-                        yield Watched::Event(event);
+                    failures = if last_failure.elapsed() > 2 * LONGEST_BACKOFF { 0 } else { failures + 1 };
+                    last_failure = Instant::now();
+                    sleep(backoff(FIRST_BACKOFF, LONGEST_BACKOFF, failures)).await;
+                    // Our version is too old for the server, or too new. kube would go on asking for the latter.
+                    if matches!(code, Some(410 | 504)) {
+                        break;
                     }
                 }
             }
-        }
+        };
+        futures::stream::select(events.boxed(), openings)
     }
 }
 
-/// What a watch event says, unless it is a bookmark. `version` moves on to it.
-fn read<T: DeserializeOwned>(
-    call: &Call,
-    text: &[u8],
-    version: &mut Option<String>,
-) -> Result<Option<Event<Lean<T>>>, Error> {
-    let WireEvent { r#type, object } = serde_json::from_slice(text).map_err(Error::Unreadable)?;
-    if r#type == "ERROR" {
-        return Err(call.failed(kube::Error::Api(decode::<Status>(object.get().as_bytes())?.boxed())));
+fn failure(kind: Kind, error: watcher::Error) -> Error {
+    let what = format!("watch {kind}");
+    match error {
+        watcher::Error::InitialListFailed(error) => Error::new(format!("list {kind}"), error),
+        watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => Error::new(what, error),
+        watcher::Error::WatchError(status) => Error::new(what, kube::Error::Api(status)),
+        watcher::Error::NoResourceVersion => Error::Unreachable { what, why: error.to_string() },
     }
-    let object = Lean::read(object.get()).map_err(Error::Unreadable)?;
-    *version = Some(object.version.clone());
-    Ok(match r#type {
-        "BOOKMARK" => None,
-        "DELETED" => Some(Event::Delete(object)),
-        _ => Some(Event::Apply(object)),
-    })
 }

@@ -4,6 +4,7 @@ mod apply;
 mod recreate;
 mod regrow;
 
+use kube::api::{DeleteParams, Preconditions};
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -57,34 +58,36 @@ impl Actor<'_> {
                 self.patch_child(child, Patch::Merge(&patch)).await?
             }
             Action::Delete(child) => {
-                cluster.delete(Kind::STATEFUL_SET, &child.name, &only_if_unchanged(child, "Foreground")).await?;
+                cluster
+                    .delete(Kind::StatefulSet, &child.name, &only_if_unchanged(child, DeleteParams::foreground()))
+                    .await?;
                 Fact::Changed(child.name.clone())
             }
             Action::DeletePod { child, pod } | Action::ReplacePod { child, pod, .. } => {
-                cluster.delete(Kind::POD, &pod.name, &only_if_unchanged(pod, "Background")).await?;
+                cluster.delete(Kind::Pod, &pod.name, &only_if_unchanged(pod, DeleteParams::background())).await?;
                 Fact::PodDeleted(child.clone(), pod.uid.clone())
             }
             Action::CreateJob(hook) => self.create_job(hook).await?,
             Action::DeleteJob(job) => {
                 let name = &job.id.name;
-                cluster.delete(Kind::JOB, name, &only_if_unchanged(&job.id, "Foreground")).await?;
-                Fact::Job(name.clone(), cluster.get(Kind::JOB, name).await?)
+                cluster.delete(Kind::Job, name, &only_if_unchanged(&job.id, DeleteParams::foreground())).await?;
+                Fact::Job(name.clone(), cluster.get(Kind::Job, name).await?)
             }
             Action::CreateArchive(archive) => {
-                match cluster.create_canonical::<IgnoredAny>(Kind::CONTROLLER_REVISION, &archive.object()).await {
+                match cluster.create_canonical::<IgnoredAny>(Kind::ControllerRevision, &archive.object()).await {
                     Err(error) if !error.is_conflict() => return Err(error),
                     _ => Fact::Snapshot(archive.name.clone(), Some(archive.snapshot.clone())),
                 }
             }
             Action::DeleteArchive(name) => {
-                cluster.delete(Kind::CONTROLLER_REVISION, name, &json!({})).await?;
+                cluster.delete(Kind::ControllerRevision, name, &DeleteParams::default()).await?;
                 Fact::Snapshot(name.clone(), None)
             }
         }))
     }
 
     async fn patch_chain(&self, patch: Patch<'_>) -> Result<Option<Fact>, Error> {
-        match self.cluster.patch(Kind::CHAIN, self.chain.name(), patch).await {
+        match self.cluster.patch(Kind::Chain, self.chain.name(), patch).await {
             Err(error) if error.is_not_found() => Ok(None),
             // The pass goes on, so that a chain that is touched often does not lose its dry runs each time.
             Err(error) if error.is_conflict() => Ok(Some(Fact::ChainChanged)),
@@ -125,7 +128,7 @@ impl Actor<'_> {
 
     /// The whole of the copy that a decision was made on.
     async fn whole(&self, child: &Identity) -> Result<Value, Error> {
-        let live: Option<Value> = self.cluster.get(Kind::STATEFUL_SET, &child.name).await?;
+        let live: Option<Value> = self.cluster.get(Kind::StatefulSet, &child.name).await?;
         let is_same = |live: &Value| {
             live.get("metadata").is_some_and(|id| Identity::deserialize(id).is_ok_and(|id| id == *child))
         };
@@ -133,17 +136,20 @@ impl Actor<'_> {
     }
 
     async fn create_job(&self, hook: &Hook) -> Result<Fact, Error> {
-        let job = match self.cluster.create(Kind::JOB, &hook.object()).await {
+        let job = match self.cluster.create(Kind::Job, &hook.object()).await {
             Ok(job) => Some(job),
-            Err(error) if error.is_conflict() => self.cluster.get(Kind::JOB, &hook.name).await?,
+            Err(error) if error.is_conflict() => self.cluster.get(Kind::Job, &hook.name).await?,
             Err(error) => return Ok(Fact::HookVerdict(hook.spec.digest(), Err(error.into_refusal()?))),
         };
         Ok(Fact::Job(hook.name.clone(), job))
     }
 }
 
-fn only_if_unchanged(object: &Identity, propagation: &str) -> Value {
-    json!({"preconditions": {"uid": object.uid, "resourceVersion": object.version.0}, "propagationPolicy": propagation})
+fn only_if_unchanged(object: &Identity, params: DeleteParams) -> DeleteParams {
+    params.preconditions(Preconditions {
+        uid: Some(object.uid.clone()),
+        resource_version: Some(object.version.0.clone()),
+    })
 }
 
 fn outdated(child: &Identity) -> Error {

@@ -83,7 +83,7 @@ async fn create(cluster: Cluster, notice: Notice) {
         "lastTimestamp": at,
         "count": 1,
     });
-    match cluster.within(namespace.as_deref()).create::<IgnoredAny>(Kind::EVENT, &event).await {
+    match cluster.within(namespace.as_deref()).create::<IgnoredAny>(Kind::Event, &event).await {
         Err(error) if !error.to_string().contains("being terminated") => warn!(chain, %error, "an Event was lost"),
         _ => {}
     }

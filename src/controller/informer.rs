@@ -1,11 +1,11 @@
 //! The caches: one watch each for chains, StatefulSets and Jobs, shared by all chains. Pods are not watched.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fmt::Debug, sync::Arc};
 
 use futures::{Stream, StreamExt, future::ready, stream};
 use kube::runtime::{
     reflector::{ObjectRef, Store, store::Writer},
-    watcher::Event,
+    watcher::{Config, Event},
 };
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -23,7 +23,7 @@ pub(super) type ChainRef = ObjectRef<RolloutChain>;
 pub(super) struct Watches {
     cluster: Cluster,
     /// By kind, whether its watch was last accepted or denied.
-    allowed: watch::Sender<BTreeMap<&'static str, bool>>,
+    allowed: watch::Sender<BTreeMap<Kind, bool>>,
 }
 
 impl Watches {
@@ -47,13 +47,13 @@ impl Watches {
         }
     }
 
-    fn open<T: DeserializeOwned>(
+    fn open<T: DeserializeOwned + Clone + Debug + Send + 'static>(
         &self,
         kind: Kind,
-        label: Option<&str>,
+        selection: Config,
     ) -> impl Stream<Item = Event<Lean<T>>> + use<'_, T> {
-        let note = move |allowed| self.allowed.send_if_modified(|kinds| kinds.insert(kind.1, allowed) != Some(allowed));
-        self.cluster.clone().watch(kind, label.map(|label| ("labelSelector", label.into()))).filter_map(move |watched| {
+        let note = move |allowed| self.allowed.send_if_modified(|kinds| kinds.insert(kind, allowed) != Some(allowed));
+        self.cluster.clone().watch(kind, selection).filter_map(move |watched| {
             match watched {
                 Watched::Event(event) => return ready(Some(event)),
                 Watched::Open => _ = note(true),
@@ -71,7 +71,7 @@ impl Watches {
 /// Fills the chain store, and yields each chain that has changed or gone.
 pub(super) fn chains(watches: &Watches, mut writer: Writer<RolloutChain>) -> impl Stream<Item = ChainRef> {
     let store = writer.as_reader();
-    watches.open::<LeanChain>(Kind::CHAIN, None).flat_map(move |event| {
+    watches.open::<LeanChain>(Kind::Chain, Config::default()).flat_map(move |event| {
         let mut changed = Vec::new();
         match event {
             Event::Init => writer.apply_watcher_event(&Event::Init),
@@ -152,7 +152,7 @@ impl<T> Index<T> {
     }
 }
 
-impl<T: DeserializeOwned> ByChain<T> {
+impl<T: DeserializeOwned + Clone + Debug + Send + 'static> ByChain<T> {
     pub fn new() -> Self {
         Self { index: Mutex::new(Index::new()), synced: SetOnce::new() }
     }
@@ -170,7 +170,7 @@ impl<T: DeserializeOwned> ByChain<T> {
     /// Fills this cache, and yields the chain of each object that changes.
     pub fn watch(&self, watches: &Watches, kind: Kind) -> impl Stream<Item = ChainRef> {
         let mut listing = Index::new();
-        watches.open(kind, Some(keys::CHAIN)).flat_map(move |event| {
+        watches.open(kind, Config::default().labels(keys::CHAIN)).flat_map(move |event| {
             let mut index = self.index.lock();
             let changed = match event {
                 Event::Init => {

@@ -12,14 +12,13 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
-use super::{StartError, tenure::Tenure};
+use super::StartError;
 use crate::{
-    client::{Cluster, Error, Kind, Patch},
+    client::{Cluster, Error, Kind, LEASE_MARGIN, Patch, Tenure},
     planner::Identity,
 };
 
 const DURATION: Duration = Duration::from_secs(15);
-const WRITE_FOR: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_secs(1);
 /// Short enough that a connection that hangs leaves time to try others.
@@ -46,7 +45,7 @@ pub(super) struct Election {
     identity: String,
     /// The Lease as last seen, and since when it has been so.
     seen: Option<(Lease, Instant)>,
-    write_until: Instant,
+    held_until: Instant,
 }
 
 impl Election {
@@ -58,12 +57,12 @@ impl Election {
             name: watched.map_or_else(|| "rolloutchain".into(), |watched| format!("rolloutchain-{watched}")),
             identity: format!("{host}_{}-{:x}", std::process::id(), Timestamp::now().as_nanosecond()),
             seen: None,
-            write_until: Instant::now(),
+            held_until: Instant::now(),
         }
     }
 
     pub async fn check_permission(&self) -> Result<(), StartError> {
-        match self.cluster.get::<Lease>(Kind::LEASE, &self.name).await {
+        match self.cluster.get::<Lease>(Kind::Lease, &self.name).await {
             Err(Error::Answered { code: 403, message, .. }) => Err(StartError::Forbidden(message)),
             _ => Ok(()),
         }
@@ -76,14 +75,14 @@ impl Election {
             sleep(POLL_EVERY).await;
         }
         info!(lease = self.name, identity = self.identity, "leading");
-        Tenure::until(self.write_until)
+        Tenure::until(self.held_until)
     }
 
     /// Renews the Lease, and returns once this process must stop writing.
     pub async fn keep(&mut self, tenure: &Tenure) {
         let mut pause = RENEW_EVERY;
         loop {
-            let expiry = sleep_until(self.write_until);
+            let expiry = sleep_until(self.held_until - LEASE_MARGIN);
             let renewal = async {
                 sleep(pause).await;
                 self.attempt().await
@@ -95,7 +94,7 @@ impl Election {
             };
             match renewed {
                 Some(false) => return tenure.end(),
-                Some(true) => tenure.extend(self.write_until),
+                Some(true) => tenure.extend(self.held_until),
                 None => {}
             }
             pause = if renewed.is_some() { RENEW_EVERY } else { RENEW_EVERY / 8 };
@@ -105,7 +104,7 @@ impl Election {
     /// Hands over at once, in place of after the Lease's duration.
     pub async fn release(&self) {
         let release = async {
-            let lease = self.cluster.get::<Lease>(Kind::LEASE, &self.name).await?;
+            let lease = self.cluster.get::<Lease>(Kind::Lease, &self.name).await?;
             let Some(lease) = lease.filter(|lease| lease.spec.holder_identity == self.identity) else { return Ok(()) };
             self.write(&lease, json!({"holderIdentity": null})).await.map(drop)
         };
@@ -126,7 +125,7 @@ impl Election {
     }
 
     async fn claim(&mut self) -> Result<bool, Error> {
-        let current = self.cluster.get::<Lease>(Kind::LEASE, &self.name).await?;
+        let current = self.cluster.get::<Lease>(Kind::Lease, &self.name).await?;
         let now = Instant::now();
         // A Lease that was deleted under its holder has to run out like any other.
         if let Some(current) =
@@ -154,19 +153,19 @@ impl Election {
         };
         let written = match current {
             None => {
-                self.cluster.create(Kind::LEASE, &json!({"metadata": {"name": self.name}, "spec": spec(0)})).await?
+                self.cluster.create(Kind::Lease, &json!({"metadata": {"name": self.name}, "spec": spec(0)})).await?
             }
             Some(lease) if lease.spec.holder_identity == self.identity => {
                 self.write(&lease, json!({"renewTime": time})).await?
             }
             Some(lease) => self.write(&lease, spec(lease.spec.lease_transitions.saturating_add(1))).await?,
         };
-        (self.seen, self.write_until) = (Some((written, now)), now + WRITE_FOR);
+        (self.seen, self.held_until) = (Some((written, now)), now + DURATION);
         Ok(true)
     }
 
     async fn write(&self, over: &Lease, spec: Value) -> Result<Lease, Error> {
         let patch = json!({"metadata": {"resourceVersion": over.metadata.version.0}, "spec": spec});
-        self.cluster.patch(Kind::LEASE, &self.name, Patch::Merge(&patch)).await
+        self.cluster.patch(Kind::Lease, &self.name, Patch::Merge(&patch)).await
     }
 }

@@ -10,14 +10,11 @@ mod http;
 mod informer;
 mod lease;
 mod logging;
-mod metered;
 mod metrics;
 mod options;
 mod prometheus;
-mod queue;
 mod reconcile;
 mod slots;
-mod tenure;
 mod term;
 mod throttle;
 
@@ -33,9 +30,10 @@ use tokio::{
 };
 use tracing::{error, info, warn};
 
-use self::{lease::Election, metrics::Metrics, prometheus::Prometheus, tenure::Tenure, term::Term};
+use self::{connect::Connection, lease::Election, metrics::Metrics, prometheus::Prometheus, term::Term};
+use crate::client::Tenure;
 
-/// Why the operator cannot start.
+/// Why the operator cannot start, or go on.
 #[derive(Debug, Error)]
 pub enum StartError {
     #[error(
@@ -79,18 +77,26 @@ pub async fn run(options: Options) -> Result<(), StartError> {
     info!(address = %listener.local_addr().unwrap_or(address), version = env!("CARGO_PKG_VERSION"), "listening");
     tokio::spawn(http::serve(listener, metrics.clone()));
 
-    let (cluster, home) = tokio::select! {
-        connected = connect::connect(&options, metrics.clone()) => connected?,
+    let connection = tokio::select! {
+        connection = Connection::open(&options, metrics.clone()) => connection?,
         () = stop.clone() => return Ok(()),
     };
-    let term =
-        Term { cluster: cluster.clone(), options: &options, metrics: &metrics, prometheus, clock: Arc::default() };
+    let cluster = connection.cluster.clone();
+    let term = Term { cluster, options: &options, metrics: &metrics, prometheus, clock: Arc::default() };
+    tokio::select! {
+        result = lead(&term, &connection.home, stop) => result,
+        error = connection.expiry() => Err(error),
+    }
+}
+
+/// Runs a term whenever this process holds the Lease, or one long term if there is no election.
+async fn lead(term: &Term<'_>, home: &str, stop: impl Future<Output = ()> + Clone) -> Result<(), StartError> {
+    let Term { cluster, options, metrics, .. } = term;
     if !options.leader_elect {
-        term.run(Tenure::unlimited(), stop).await;
+        term.run(Tenure::default(), stop).await;
         return Ok(());
     }
-
-    let mut election = Election::new(cluster.within(Some(&home)), options.namespace.as_deref());
+    let mut election = Election::new(cluster.within(Some(home)), options.namespace.as_deref());
     election.check_permission().await?;
     loop {
         let tenure = tokio::select! {

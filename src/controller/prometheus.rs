@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod reply;
+mod trust;
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,13 +13,7 @@ use tower::BoxError;
 
 use self::endpoint::Endpoint;
 use super::PrometheusOptions;
-use crate::{
-    client::{
-        root_cause,
-        transport::{Tls, Transport, Trust},
-    },
-    planner::CheckResult,
-};
+use crate::{client::root_cause, planner::CheckResult};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const LARGEST_REPLY: usize = 1 << 20;
@@ -29,7 +24,6 @@ const MOST_REPLIES_READ: usize = 8;
 
 pub(super) struct Prometheus {
     endpoint: Endpoint,
-    transport: Transport,
     places: Semaphore,
     readers: Semaphore,
 }
@@ -38,10 +32,8 @@ impl Prometheus {
     pub fn new(options: &PrometheusOptions) -> Result<Option<Arc<Self>>, BoxError> {
         let Some(url) = &options.url else { return Ok(None) };
         let endpoint = Endpoint::new(url, options)?;
-        let trust = options.ca_file.clone().map_or(Trust::System, Trust::File);
-        let transport = Transport::new(&endpoint.url, Tls::trusting(trust), None)?;
         let (places, readers) = (Semaphore::new(MOST_CHAINS_WAITING.into()), Semaphore::new(MOST_REPLIES_READ));
-        Ok(Some(Arc::new(Self { endpoint, transport, places, readers })))
+        Ok(Some(Arc::new(Self { endpoint, places, readers })))
     }
 
     /// Each of one chain's queries, with its result.
@@ -69,7 +61,8 @@ impl Prometheus {
     }
 
     async fn query(&self, query: &str) -> Result<CheckResult, BoxError> {
-        let (head, body) = self.transport.send(self.endpoint.request(query)?).await?.into_parts();
+        let (head, body) =
+            http::Response::from(self.endpoint.request()?.form(&[("query", query)]).send().await?).into_parts();
         let _reading = self.readers.acquire().await?;
         Ok(reply::read(head.status, &Limited::new(body, LARGEST_REPLY).collect().await?.to_bytes()))
     }

@@ -21,11 +21,10 @@ use super::{
     metrics::Metrics,
     prometheus::Prometheus,
     slots::{Slot, Slots},
-    tenure::Tenure,
     throttle::Throttle,
 };
 use crate::{
-    client::{self, Cluster, backoff},
+    client::{self, Cluster, Tenure, backoff},
     planner::{Action, Cached, Child, Event, Fact, Job, Pass, Plan, Question, Receipts},
     resource::{ConditionType, RolloutChain},
 };
@@ -190,7 +189,7 @@ impl Reconciler {
         for _ in 0..MOST_ACTIONS {
             let (now, end) = (self.clock.now(), move |wake| Ok(Ending { wake, is_set_back }));
             let action = match pass.next(now) {
-                Plan::Act(action) if self.tenure.holds() => action,
+                Plan::Act(action) if self.tenure.time_left().is_some() => action,
                 Plan::Act(_) => return end(Some(LONGEST_BACKOFF)),
                 Plan::Defer(delay) => return end(Some(delay)),
                 Plan::Wait(wake) => return end(wake),

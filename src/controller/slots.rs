@@ -1,4 +1,4 @@
-//! The limit on concurrent reconciles. It is ours and not the queue's, so that one that waits can step aside.
+//! The limit on concurrent reconciles. It is ours and not the applier's, so that one that waits can step aside.
 
 use std::{collections::HashMap, num::NonZeroU16, pin::pin, time::Duration};
 
@@ -7,7 +7,7 @@ use tokio::sync::{RwLock, RwLockReadGuard, Semaphore, SemaphorePermit};
 
 /// A request that takes longer is taken to wait for a webhook.
 const PATIENCE: Duration = Duration::from_millis(200);
-/// Past this many slow reconciles a namespace gets no more started, so that it leaves the queue's places to others.
+/// Past this many slow reconciles a namespace gets no more started, so that it leaves the applier's places to others.
 pub(super) const MOST_SLOW_IN_A_NAMESPACE: u16 = 64;
 
 pub(super) struct Slots {

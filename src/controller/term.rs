@@ -1,24 +1,22 @@
-//! One term as the leader: the informers, feeding a queue of chains to reconcile.
+//! One term as the leader: the informers, feeding kube's applier with chains to reconcile.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use futures::{StreamExt, future, stream};
-use kube::runtime::reflector;
+use futures::{FutureExt, StreamExt, future, stream};
+use kube::runtime::{Config, applier, controller::Action, reflector};
 use tracing::info;
 
 use super::{
     Options,
     clock::Clock,
     events,
-    informer::{self, ByChain, Watches},
+    informer::{self, ByChain, ChainRef, Watches},
     metrics::Metrics,
     prometheus::{MOST_CHAINS_WAITING, Prometheus},
-    queue,
     reconcile::Reconciler,
     slots::{MOST_SLOW_IN_A_NAMESPACE, Slots},
-    tenure::Tenure,
 };
-use crate::client::{Cluster, Kind};
+use crate::client::{Cluster, Kind, Tenure};
 
 /// How long a stop waits for the requests under way.
 const DRAIN: Duration = Duration::from_secs(2);
@@ -40,7 +38,7 @@ impl Term<'_> {
         let (chains, writer) = reflector::store();
         let (events, publishing) = events::queue(self.cluster.clone());
         let reconciler = Reconciler {
-            cluster: self.cluster.clone(),
+            cluster: self.cluster.during(tenure.clone()),
             clock: self.clock.clone(),
             chains: chains.clone(),
             children: ByChain::new(),
@@ -57,13 +55,21 @@ impl Term<'_> {
         let watches = Watches::new(self.cluster.clone());
         let changed = stream::select_all([
             informer::chains(&watches, writer).inspect(|chain| reconciler.forget_if_gone(chain)).boxed(),
-            reconciler.children.watch(&watches, Kind::STATEFUL_SET).boxed(),
-            reconciler.jobs.watch(&watches, Kind::JOB).boxed(),
+            reconciler.children.watch(&watches, Kind::StatefulSet).boxed(),
+            reconciler.jobs.watch(&watches, Kind::Job).boxed(),
         ]);
         // More than there are slots, since a reconcile that waits steps aside.
         let most_started =
             self.options.concurrency.get().saturating_add(MOST_CHAINS_WAITING + 2 * MOST_SLOW_IN_A_NAMESPACE);
-        let reconciling = queue::run(changed, most_started.into(), |chain| reconciler.reconcile(chain));
+        let reconciling = applier(
+            |chain, _| reconciler.reconcile(ChainRef::from_obj(&*chain)).map(next_look).never_error().boxed(),
+            |_, never, _| match *never {},
+            Arc::new(()),
+            chains.clone(),
+            changed.map(Ok::<_, Infallible>),
+            Config::default().concurrency(most_started),
+        )
+        .for_each(|_| future::ready(()));
         let announcing = async {
             chains.wait_until_ready().await.ok();
             reconciler.synced().await;
@@ -80,4 +86,8 @@ impl Term<'_> {
             _ = future::join4(reconciling, publishing, announcing, reporting) => false,
         }
     }
+}
+
+fn next_look(wake: Option<Duration>) -> Action {
+    wake.map_or_else(Action::await_change, Action::requeue)
 }

@@ -1,7 +1,8 @@
 //! Leader election. How long a takeover takes is in the benchmark.
 
-use std::time::Duration;
+use std::{sync::mpsc, time::Duration};
 
+use jiff::{SignedDuration, Timestamp};
 use testbed::Proxy;
 
 use crate::prelude::*;
@@ -84,4 +85,35 @@ fn a_leader_frozen_past_its_lease_writes_nothing_when_it_resumes() {
     eventually("it knows", || !leader.is_leading());
     scene.keeps_image("db-c", "v3");
     assert_eq!(proxy.faults(), 0, "it has tried to write");
+}
+
+#[test]
+fn a_write_that_begins_late_in_a_lease_is_given_up_by_the_server_before_the_lease_ends() {
+    let mut scene = Scene::unattended();
+    scene.flags.push("--leader-elect".into());
+    let proxy = Proxy::start(&scene.account);
+    let leader = Operator::start(&proxy.kubeconfig, &scene.flags);
+    scene.roll_out(&abc(&["v1"]));
+    let (tell, told) = mpsc::channel();
+    proxy.inject(move |method, uri| {
+        let is_renewal = uri.contains("/leases");
+        if method != "GET" && !is_renewal && !uri.contains("dryRun") {
+            let timeout = uri.rsplit_once("timeout=").map(|(_, timeout)| timeout.parse::<SignedDuration>().unwrap());
+            tell.send(timeout.map(|timeout| Timestamp::now() + timeout)).ok();
+        }
+        is_renewal.then_some(Fault::Refuse(500))
+    });
+    let mut edits = 1..;
+    eventually("the leader has stepped down", || {
+        scene.apply(&abc(&["v1"]).with("spec/progressDeadline", format!("{}h", edits.next().unwrap())));
+        !leader.is_leading()
+    });
+    let lease = scene.get(&format!("lease/rolloutchain-{}", scene.namespace))["spec"].take();
+    let end = lease["renewTime"].as_str().unwrap().parse::<Timestamp>().unwrap()
+        + SignedDuration::from_secs(lease["leaseDurationSeconds"].as_i64().unwrap());
+    let limits: Vec<_> = told.try_iter().collect();
+    assert!(
+        !limits.is_empty() && limits.iter().all(|limit| limit.is_some_and(|limit| limit < end)),
+        "{limits:?} {end}"
+    );
 }

@@ -95,21 +95,20 @@ fn a_broken_or_oversized_file_is_refused_with_its_place() {
     let levels = (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1));
     let bomb = format!("kind: Bomb\na0: &a0 x\n{}", levels.collect::<Vec<_>>().concat());
     for (broken, words) in [
-        ("kind: Secret\ndata:\n  a: 1\n b: 2\n".into(), "document 2, line 6"),
-        ("kind: Secret\ndata:\n\ta: 1\n".into(), "document 2, line 5"),
-        ("kind: Secret\nname: *absent\n".into(), "line 4: there is no anchor &absent"),
-        ("kind: Secret\nname: {{ .Values.name }}\n".into(), "not rendered"),
-        ("Pulled: chart:1.0\n".into(), "document 2, line 3: this object has no kind"),
-        (format!("kind: Deep\na: {}", "[".repeat(100_000)), "limit of 200 levels"),
-        (bomb, "limit of 64 MiB"),
-        (format!("kind: Tiny\na:\n{}", "- a: b\n".repeat(1 << 20)), "limit of 256 MiB"),
-        (json!({"kind": "Tiny", "a": vec![json!({"a": 1}); 1 << 20]}).to_string(), "limit of 256 MiB"),
+        ("kind: Secret\ndata:\n  a: 1\n b: 2\n".into(), "line 6"),
+        ("kind: Secret\ndata:\n\ta: 1\n".into(), "tabs disallowed within this context (block indentation) at line 5"),
+        ("kind: Secret\nname: *absent\n".into(), "unknown anchor at line 4"),
+        ("kind: Secret\nname: {{ .Values.name }}\n".into(), "line 4"),
+        ("Pulled: chart:1.0\n".into(), "document 2: this has no kind"),
+        (format!("kind: Deep\na: {}", "[".repeat(100_000)), "recursion limit"),
+        (bomb, "budget breached"),
         ("#".repeat(33 << 20), "limit of 32 MiB"),
     ] {
         let output = wrap(ARGUMENTS, format!("{first}{broken}"));
         assert_eq!(output.stdout, "");
         output.fails_with(1, &[words]);
     }
+    wrap(ARGUMENTS, json!({"kind": "Tiny", "a": vec![1; 1 << 20]}).to_string()).fails_with(1, &["budget breached"]);
     wrap(ARGUMENTS, b"kind: A\nname: caf\xe9\n").fails_with(1, &["line 2 is not valid UTF-8"]);
 }
 

@@ -2,6 +2,7 @@
 
 use std::env;
 
+use kube::api::ListParams;
 use serde_json::Value;
 
 use super::name;
@@ -57,7 +58,7 @@ async fn look(flags: &ConnectionFlags, namespace: Option<&str>, folded: &[&Value
     let mut live = Vec::new();
     for set in folded {
         let selector = format!("metadata.name={}", name(set));
-        live.extend(match scope.list(Kind::STATEFUL_SET, &[("fieldSelector", &selector)]).await {
+        live.extend(match scope.list(Kind::StatefulSet, &ListParams::default().fields(&selector)).await {
             Err(error) if error.code() == Some(403) && namespace.is_none() => {
                 return Err(Error::Refused(
                     "the manifests name no namespace, and you may not look in all; pass -n".into(),

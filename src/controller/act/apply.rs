@@ -59,9 +59,7 @@ impl Actor<'_> {
             return Ok(live);
         }
         let surveyed = match handover.survey(&live) {
-            Some(all) => {
-                Some(self.cluster.dry_run().patch(Kind::STATEFUL_SET, &target.name, Patch::Apply(&all)).await?)
-            }
+            Some(all) => Some(self.cluster.dry_run().patch(Kind::StatefulSet, &target.name, Patch::Apply(&all)).await?),
             None => None,
         };
         self.patch(&target.name, Patch::Merge(&handover.patch(&live, surveyed.as_ref()))).await
@@ -92,7 +90,7 @@ impl Actor<'_> {
     }
 
     pub(super) async fn patch<T: serde::de::DeserializeOwned>(&self, name: &str, patch: Patch<'_>) -> Result<T, Error> {
-        self.cluster.patch(Kind::STATEFUL_SET, name, patch).await
+        self.cluster.patch(Kind::StatefulSet, name, patch).await
     }
 }
 

@@ -4,6 +4,7 @@
 //! template, under a manager of its own. We then apply ours over it, and leave the rest to nobody.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::api::ListParams;
 use kube::core::Selector;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -25,7 +26,7 @@ impl Actor<'_> {
         let Some(template) = self.orphaned_template(name, &ours).await? else { return Ok(None) };
         let mut whole = ours.clone();
         whole.get_mut("spec").and_then(Value::as_object_mut).map(|spec| spec.insert("template".into(), template));
-        let created = match self.cluster.clone().managed_by(MANAGER).create(Kind::STATEFUL_SET, &whole).await {
+        let created = match self.cluster.clone().managed_by(MANAGER).create(Kind::StatefulSet, &whole).await {
             Err(error) if error.is_invalid() => return Ok(None),
             created => child(&created?)?,
         };
@@ -37,7 +38,7 @@ impl Actor<'_> {
         for _ in 0..MOST_CONFLICTS {
             match self.patch(name, Patch::Merge(&without_manager(&live, MANAGER))).await {
                 Err(error) if error.is_conflict() => {
-                    live = self.cluster.get(Kind::STATEFUL_SET, name).await?.ok_or(error)?;
+                    live = self.cluster.get(Kind::StatefulSet, name).await?.ok_or(error)?;
                 }
                 done => return done.map(Some),
             }
@@ -49,7 +50,7 @@ impl Actor<'_> {
     async fn orphaned_template(&self, name: &str, object: &Value) -> Result<Option<Value>, Error> {
         let selector = object.pointer("/spec/selector").and_then(|selector| LabelSelector::deserialize(selector).ok());
         let Some(selector) = selector.and_then(|selector| Selector::try_from(selector).ok()) else { return Ok(None) };
-        match self.cluster.list(Kind::CONTROLLER_REVISION, &[("labelSelector", &selector.to_string())]).await {
+        match self.cluster.list(Kind::ControllerRevision, &ListParams::default().labels(&selector.to_string())).await {
             // The selector may be invalid.
             Err(error) if error.code() == Some(400) => Ok(None),
             revisions => Ok(orphaned_template(name, revisions?)),

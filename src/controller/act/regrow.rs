@@ -1,7 +1,8 @@
 //! Creating a StatefulSet anew for `growVolumes`, with every field that it had and each field's owner.
 
+use kube::api::DeleteParams;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Actor, apply::child, only_if_unchanged};
 use crate::{
@@ -19,7 +20,7 @@ impl Actor<'_> {
         match self
             .cluster
             .dry_run()
-            .create::<IgnoredAny>(Kind::STATEFUL_SET, &regrowth.successor(self.chain, &live))
+            .create::<IgnoredAny>(Kind::StatefulSet, &regrowth.successor(self.chain, &live))
             .await
         {
             Err(error) if !error.is_conflict() && !error.to_string().contains("exceeded quota") => return Err(error),
@@ -28,38 +29,38 @@ impl Actor<'_> {
         // An earlier try may have left a copy, perhaps of an older version.
         let kept = self.copy(regrowth).await?.map(|kept| child(&kept)).transpose()?;
         if kept.as_ref().is_some_and(|kept| kept.id != *old) {
-            self.cluster.delete(Kind::CONTROLLER_REVISION, &regrowth.copy_name(), &json!({})).await?;
+            self.cluster.delete(Kind::ControllerRevision, &regrowth.copy_name(), &DeleteParams::default()).await?;
         }
         if kept.is_none_or(|kept| kept.id != *old) {
             self.cluster
-                .create_canonical::<IgnoredAny>(Kind::CONTROLLER_REVISION, &regrowth.copy(self.chain, &live))
+                .create_canonical::<IgnoredAny>(Kind::ControllerRevision, &regrowth.copy(self.chain, &live))
                 .await?;
         }
-        self.cluster.delete(Kind::STATEFUL_SET, &old.name, &only_if_unchanged(old, "Orphan")).await?;
+        self.cluster.delete(Kind::StatefulSet, &old.name, &only_if_unchanged(old, DeleteParams::orphan())).await?;
         Ok(Fact::Changed(old.name.clone()))
     }
 
     async fn copy(&self, regrowth: &Regrowth) -> Result<Option<Value>, Error> {
-        let revision: Option<Value> = self.cluster.get(Kind::CONTROLLER_REVISION, &regrowth.copy_name()).await?;
+        let revision: Option<Value> = self.cluster.get(Kind::ControllerRevision, &regrowth.copy_name()).await?;
         Ok(revision.and_then(|mut revision| Some(revision.get_mut("data")?.take())))
     }
 
     pub(super) async fn restore(&self, regrowth: &Regrowth) -> Result<Fact, Error> {
         let name = &regrowth.stateful_set;
         let copy = self.copy(regrowth).await?;
-        let mut live: Option<Value> = self.cluster.get(Kind::STATEFUL_SET, name).await?;
+        let mut live: Option<Value> = self.cluster.get(Kind::StatefulSet, name).await?;
         if let Some(old) = &copy {
             if live.as_ref().map(child).transpose()?.is_some_and(|live| live.id.uid == regrowth.uid && live.deleting) {
                 return Err(Error::Outdated(format!("StatefulSet {name}")));
             }
             if live.is_none() {
                 let creator = self.cluster.clone().managed_by(MANAGER);
-                live = Some(creator.create(Kind::STATEFUL_SET, &regrowth.successor(self.chain, old)).await?);
+                live = Some(creator.create(Kind::StatefulSet, &regrowth.successor(self.chain, old)).await?);
             }
             if live.as_ref().is_some_and(is_as_created) {
                 live = Some(self.patch(name, Patch::Merge(&former_owners(old))).await?);
             }
-            self.cluster.delete(Kind::CONTROLLER_REVISION, &regrowth.copy_name(), &json!({})).await?;
+            self.cluster.delete(Kind::ControllerRevision, &regrowth.copy_name(), &DeleteParams::default()).await?;
         }
         Ok(Fact::Restored(name.clone(), live.as_ref().map(child).transpose()?))
     }

@@ -31,8 +31,8 @@ use crate::{Api, cluster::kubeconfig, serve};
 pub enum Fault {
     /// It gets this status, and never reaches the server.
     Refuse(u16),
-    /// It gets a 429 that says to come back after this many seconds.
-    Busy(u64),
+    /// It gets this status, and is told to come back after this many seconds.
+    Busy(u16, u64),
     /// It gets no answer, and never reaches the server.
     Hang,
     /// It goes through, and the connection then breaks.
@@ -144,8 +144,9 @@ async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Respons
         Some(Fault::Refuse(code)) => {
             return (StatusCode::from_u16(code).expect("a status"), status(code).to_string()).into_response();
         }
-        Some(Fault::Busy(seconds)) => {
-            return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", seconds.to_string())], "busy").into_response();
+        Some(Fault::Busy(code, seconds)) => {
+            return (StatusCode::from_u16(code).expect("a status"), [("retry-after", seconds.to_string())], "busy")
+                .into_response();
         }
         Some(Fault::Gone) => return format!("{{\"type\":\"ERROR\",\"object\":{}}}\n", status(410)).into_response(),
         Some(Fault::Hang) => future::pending().await,
