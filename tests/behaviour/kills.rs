@@ -3,14 +3,16 @@
 
 use std::time::{Duration, Instant};
 
-use testbed::Proxy;
+use testbed::{
+    Proxy,
+    storage::{allow_growth, class, provide, requests},
+};
 
 use crate::{
     checks::Prometheus,
     faults::{dice, kill_after_a_write, setting},
     prelude::*,
     references::write,
-    volumes::storage::{allow_growth, class, provide, requests},
 };
 
 const CHAINS: [&str; 3] = ["shards", "quorum", "db"];

@@ -1,11 +1,11 @@
 //! `growVolumes`.
 
 mod resizing;
-pub mod storage;
 
 use std::collections::BTreeMap;
 
-use self::storage::{allow_growth, class, provide, provide_until, requests};
+use testbed::storage::{self, allow_growth, class, provide, provide_until, requests};
+
 use crate::prelude::*;
 
 const TEMPLATE: &str = "/spec/volumeClaimTemplates/0/spec/resources/requests/storage";

@@ -1,7 +1,6 @@
 //! Starting etcd, the API server and the controller manager.
 
 use std::{
-    collections::HashSet,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -10,13 +9,14 @@ use std::{
 
 use anyhow::{Result, bail};
 use http::Method;
-use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    Api, History, Kubelet, eventually, load,
+    Api, History, Kubelet, Request,
+    audit::AuditLog,
+    eventually, load,
     process::{Janitor, Process, free_port},
     programs::Program,
 };
@@ -31,29 +31,11 @@ pub struct Cluster {
     pub history: History,
     pub controller_manager: Process,
     api_server: Mutex<(Command, Option<Process>)>,
+    audit: Mutex<AuditLog>,
     etcd: Process,
     server: String,
     directory: PathBuf,
     _janitor: Janitor,
-}
-
-/// A request of a service account, from the audit log.
-#[derive(Clone, Debug)]
-pub struct Request {
-    pub verb: String,
-    pub resource: String,
-    pub name: String,
-    pub uri: String,
-    pub code: u64,
-    /// From its arrival to the end of the reply.
-    pub took: Duration,
-}
-
-impl Request {
-    /// Dry runs count too: they cost the API server as much.
-    pub fn is_write(&self) -> bool {
-        !matches!(self.verb.as_str(), "get" | "list" | "watch")
-    }
 }
 
 impl Cluster {
@@ -124,7 +106,19 @@ impl Cluster {
         let history = History::record(&api);
         let kubelet = Kubelet::start(&api);
         let api_server = Mutex::new((command, Some(api_server)));
-        Ok(Self { api, kubelet, history, controller_manager, api_server, etcd, server, directory, _janitor: janitor })
+        let audit = Mutex::new(AuditLog::open(&directory.join("audit.log"))?);
+        Ok(Self {
+            api,
+            kubelet,
+            history,
+            controller_manager,
+            api_server,
+            audit,
+            etcd,
+            server,
+            directory,
+            _janitor: janitor,
+        })
     }
 
     /// A place for files that goes with the cluster.
@@ -159,28 +153,7 @@ impl Cluster {
 
     /// What the service accounts of a namespace have asked for. A watch appears when it starts.
     pub fn requests(&self, namespace: &str) -> Vec<Request> {
-        let user = format!("\"system:serviceaccount:{namespace}:");
-        let log = fs::read_to_string(self.file("audit.log")).expect("the audit log");
-        let entries =
-            log.lines().filter(|line| line.contains(&user)).filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let time = |value: &Value| text(value).parse::<Timestamp>().expect("a time");
-        let mut seen = HashSet::new();
-        entries
-            .filter(|entry| (entry["verb"] == "watch") == (entry["stage"] == "ResponseStarted"))
-            // 1.30 logs the start of a watch twice.
-            .filter(|entry| seen.insert(text(&entry["auditID"])))
-            .map(|entry| Request {
-                verb: text(&entry["verb"]),
-                resource: text(&entry["objectRef"]["resource"]),
-                name: text(&entry["objectRef"]["name"]),
-                uri: text(&entry["requestURI"]),
-                code: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),
-                took: time(&entry["stageTimestamp"])
-                    .duration_since(time(&entry["requestReceivedTimestamp"]))
-                    .unsigned_abs(),
-            })
-            .collect()
+        self.audit.lock().of(namespace)
     }
 
     /// The control plane's programs, each with its process id.

@@ -6,6 +6,7 @@
 #![expect(clippy::missing_panics_doc, reason = "panicking is how a test fails")]
 
 mod api;
+mod audit;
 pub mod chains;
 mod cluster;
 mod command;
@@ -16,6 +17,7 @@ mod process;
 pub mod programs;
 mod proxy;
 mod scene;
+pub mod storage;
 mod terminal;
 mod tls;
 mod wait;
@@ -23,7 +25,8 @@ mod wait;
 use std::{path::PathBuf, sync::LazyLock};
 
 pub use api::{Api, Refused};
-pub use cluster::{Cluster, Request};
+pub use audit::Request;
+pub use cluster::Cluster;
 pub use command::{Output, outside_cargo, run};
 pub use history::{Change, History, Subject};
 pub use kubelet::{Kubelet, Rules};

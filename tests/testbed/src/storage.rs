@@ -1,19 +1,16 @@
 //! A stand-in for a storage driver, which the test works by hand.
 
-use testbed::{programs::Program, repository};
+use serde_json::{Value, json};
 
-use crate::{integrations::helm, prelude::*};
+use crate::{Scene, eventually, programs::Program, repository, run};
 
 /// Gives the scene's operator the right that the chart's `rbac.growVolumes` adds.
 pub fn allow_growth(scene: &Scene) {
     let chart = repository("charts/rolloutchain");
-    let rbac = helm(
-        scene,
-        Program::Helm,
-        &format!("template ours {} --set=rbac.growVolumes=true -s templates/rbac.yaml", chart.display()),
-    );
+    let arguments = ["--set=rbac.growVolumes=true", "--show-only=templates/rbac.yaml"];
+    let rbac = run(scene.aim(&mut Program::Helm.command()).args(["template", "ours"]).arg(chart).args(arguments), "");
     let rules =
-        testbed::documents(&rbac.ok()).into_iter().find(|object| object["kind"] == "ClusterRole").unwrap()["rules"]
+        crate::documents(&rbac.ok()).into_iter().find(|object| object["kind"] == "ClusterRole").unwrap()["rules"]
             .take();
     scene.patch(&format!("role/rolloutchain-{}", scene.namespace), &json!({"rules": rules}));
     let account = format!("--as=system:serviceaccount:{}:operator", scene.namespace);
