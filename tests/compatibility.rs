@@ -1,13 +1,13 @@
 //! What a release has stored must open whole in every later one, and give the planner nothing to write.
 //!
-//! Each fixture is a list of a chain and its objects, as the API server held them. Those in `releases` are at rest, and
-//! `tests/upgrade.rs` records those in `in-flight`. Add some for each release, and never record an old one again.
+//! Each fixture is a list of a chain and its objects, as the API server held them. Those in `releases` are at rest.
+//! `tests/upgrade.rs` records them. Add some for each release, and never record an old one again.
 
 use std::{fs, sync::Arc};
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Cached, CheckResult, Fact, Pass, Plan, Question, Receipts, RolloutChain, Snapshot,
+    Action, Cached, CheckResult, Fact, Inspection, Pass, Plan, Pod, Question, Receipts, RolloutChain, Snapshot,
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -31,6 +31,15 @@ impl Fixture {
     fn of_kind<T: DeserializeOwned>(&self, kind: &str) -> Vec<T> {
         let objects = self.0["items"].as_array().unwrap().iter().filter(|object| object["kind"] == kind);
         objects.map(|object| T::deserialize(object).unwrap()).collect()
+    }
+
+    fn stateful_set(&self, name: &str) -> Option<Value> {
+        self.of_kind::<Value>("StatefulSet").into_iter().find(|set| set["metadata"]["name"] == name)
+    }
+
+    fn pods_of(&self, set: &str) -> Vec<Pod> {
+        let is_its = |pod: &&Value| pod["metadata"]["labels"]["app"] == set.trim_start_matches("db-");
+        self.of_kind("Pod").iter().filter(is_its).map(|pod| Pod::deserialize(pod).unwrap()).collect()
     }
 
     /// Plans up to the first write or wait, with the fixture for a cluster.
@@ -63,7 +72,15 @@ impl Fixture {
 
     fn answer(&self, question: Question) -> Fact {
         match question {
-            Question::Pods(child) => Fact::Pods(child.id.name.clone(), self.of_kind("Pod")),
+            Question::Child(name) => {
+                let child = self.stateful_set(&name).map(|set| Deserialize::deserialize(set).unwrap());
+                Fact::Child(name, child)
+            }
+            Question::Inspect(name) => {
+                Fact::Inspection(name.clone(), Inspection::of(&self.stateful_set(&name).unwrap()))
+            }
+            Question::Pods(child) => Fact::Pods(child.id.name.clone(), self.pods_of(&child.id.name)),
+            Question::Claims => Fact::Claims(self.of_kind("PersistentVolumeClaim")),
             Question::HookPods(job) => Fact::HookPods(job.name, Vec::new()),
             Question::Jobs => Fact::Jobs(self.of_kind("Job")),
             Question::Snapshot(name) => {
@@ -84,7 +101,7 @@ impl Fixture {
 #[test]
 fn a_chain_at_rest_stays_at_rest() {
     let fixtures = Fixture::all("releases");
-    assert!(!fixtures.is_empty());
+    assert!(fixtures.len() >= 3);
     for (name, fixture) in fixtures {
         let plan = fixture.plan(Timestamp::now());
         assert!(matches!(plan, Plan::Wait(None)), "{name}: {plan:?}");
@@ -95,9 +112,17 @@ fn a_chain_at_rest_stays_at_rest() {
 #[test]
 fn a_chain_in_flight_goes_on_waiting_for_the_same_pods_and_jobs() {
     let fixtures = Fixture::all("in-flight");
-    assert!(fixtures.len() >= 8);
+    assert!(fixtures.len() >= 21);
     for (name, fixture) in fixtures {
         let plan = fixture.plan(Timestamp::deserialize(&fixture.0["recordedAt"]).unwrap());
         assert!(matches!(plan, Plan::Wait(_) | Plan::Defer(_)), "{name}: {plan:?}");
     }
+}
+
+/// Only a ControllerRevision has it, half-way through `growVolumes`.
+#[test]
+fn a_statefulset_that_was_being_recreated_is_created() {
+    let fixture = Fixture::all("recreating").remove(0).1;
+    let plan = fixture.plan(Timestamp::deserialize(&fixture.0["recordedAt"]).unwrap());
+    assert!(matches!(plan, Plan::Act(Action::Restore(_))), "{plan:?}");
 }

@@ -1,4 +1,4 @@
-//! The operator of 0.1.0, built from its commit, is stopped in the middle of something, and today's takes over.
+//! The operator of each release, built from its commit, is stopped in the middle of something, and today's takes over.
 //!
 //! With `RECORD` set to a directory, each state is also saved there as a fixture for `tests/compatibility.rs`.
 
@@ -11,18 +11,30 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use testbed::{Operator, Scene, Subject, chains::*, repository, stays};
+use testbed::{Fault, Operator, Proxy, Scene, Subject, chains::*, eventually, repository, stays, storage};
 
-const RELEASE: (&str, &str) = ("0.1.0", "1ab2caa");
+/// A version and its commit.
+type Release = (&'static str, &'static str);
 
-static RELEASED_OPERATOR: LazyLock<PathBuf> = LazyLock::new(|| {
-    let source = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(RELEASE.1);
-    fs::create_dir_all(&source).unwrap();
-    let script = r#"git -C "$1" archive "$2" | tar -x && "$3" build --quiet --locked --target-dir target --bin rolloutchain-operator"#;
-    let mut build = Command::new("sh");
-    build.args(["-c", script, "sh"]).arg(repository("")).args([RELEASE.1, env!("CARGO")]);
-    assert!(build.current_dir(&source).status().unwrap().success(), "the commit {} does not build", RELEASE.1);
-    source.join("target/debug/rolloutchain-operator")
+const V0_2: Release = ("0.2.0", "36f47a7");
+const RELEASES: [Release; 2] = [("0.1.0", "1ab2caa"), V0_2];
+
+/// They are built one after the other in one directory, to share their dependencies.
+static OPERATORS: LazyLock<BTreeMap<Release, PathBuf>> = LazyLock::new(|| {
+    let directory = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("releases");
+    fs::create_dir_all(&directory).unwrap();
+    let script = r#"test -x "$2" || {
+        mkdir -p "$2.source" && git -C "$1" archive "$2" | tar -xmC "$2.source" &&
+        "$3" build --quiet --locked --manifest-path "$2.source/Cargo.toml" --target-dir target --bin rolloutchain-operator &&
+        cp target/debug/rolloutchain-operator "$2"
+    }"#;
+    let build = |release @ (_, commit): Release| {
+        let mut build = Command::new("sh");
+        build.args(["-c", script, "sh"]).arg(repository("")).args([commit, env!("CARGO")]);
+        assert!(build.current_dir(&directory).status().unwrap().success(), "the commit {commit} does not build");
+        (release, directory.join(commit))
+    };
+    RELEASES.map(build).into()
 });
 
 /// Two steps, of which the first has both hooks.
@@ -30,28 +42,38 @@ fn hooked(images: &[&str]) -> Value {
     abc(images).with("spec/steps/0/before", hook("v1")).with("spec/steps/0/after", hook("v1"))
 }
 
-/// A scene in which 0.1.0 has rolled out v1.
-fn released() -> Scene {
-    let program = RELEASED_OPERATOR.as_path();
+/// A scene in which this release runs, behind a proxy.
+fn running(release: Release) -> (Scene, Proxy) {
+    let program = &OPERATORS[&release];
     let mut scene = Scene::unattended();
+    let proxy = Proxy::start(&scene.account);
     // Nothing listens there, so a check waits.
     scene.flags.push("--prometheus-url=http://127.0.0.1:1".into());
-    scene.operator = Some(Operator::spawn_program(program, &scene.account, &scene.flags, &[]));
-    scene.roll_out(&abc(&["v1", "v1"]));
+    scene.operator = Some(Operator::spawn_program(program, &proxy.kubeconfig, &scene.flags, &[]));
+    (scene, proxy)
+}
+
+/// A scene in which this release has rolled this chain out.
+fn released(release: Release, chain: &Value) -> Scene {
+    let (scene, _) = running(release);
+    scene.roll_out(chain);
     scene
 }
 
-fn take_over(scene: &mut Scene, state: &str, reason: &str) {
+fn record(scene: &Scene, (version, _): Release, state: &str) {
+    if let Some(directory) = std::env::var_os("RECORD") {
+        let kinds = "chain,statefulsets,jobs,pods,controllerrevisions,persistentvolumeclaims";
+        let objects = scene.kubectl(&format!("get {kinds} --show-managed-fields -o json"), "").ok();
+        let fixture = objects.parse::<Value>().unwrap().with("recordedAt", jiff::Timestamp::now().to_string());
+        fs::write(PathBuf::from(directory).join(format!("{version}-{state}.json")), fixture.to_string()).unwrap();
+    }
+}
+
+fn take_over(scene: &mut Scene, release: Release, state: &str, reason: &str) {
     scene.await_reason(reason, &[]);
     scene.settle();
     scene.operator = None;
-    if let Some(directory) = std::env::var_os("RECORD") {
-        let objects = scene
-            .kubectl("get chain,statefulsets,jobs,pods,controllerrevisions --show-managed-fields -o json", "")
-            .ok();
-        let fixture = objects.parse::<Value>().unwrap().with("recordedAt", jiff::Timestamp::now().to_string());
-        fs::write(PathBuf::from(directory).join(format!("{}-{state}.json", RELEASE.0)), fixture.to_string()).unwrap();
-    }
+    record(scene, release, state);
     let objects = |scene: &Scene| ["pod", "job"].map(|kind| scene.uids(kind));
     let (before, revision) = (objects(scene), scene.status()["revision"].take());
     scene.restart_operator();
@@ -80,66 +102,197 @@ fn finishes(scene: &Scene) {
 
 #[test]
 fn from_a_step_in_flight_and_from_each_hook() {
-    for (state, held, reason) in [
-        ("rolling", "db-a-0", "WaitingForPods"),
-        ("before", "db-a-before", "WaitingForHook"),
-        ("after", "db-a-after", "WaitingForHook"),
-    ] {
-        let mut scene = released();
-        scene.hold(held);
-        scene.apply(&hooked(&["v2", "v2"]));
-        testbed::eventually("it is held", || {
-            scene.list("pod").iter().any(|pod| {
-                pod["metadata"]["name"].as_str().unwrap().starts_with(held) && pod["status"]["phase"] == "Pending"
-            })
-        });
-        take_over(&mut scene, state, reason);
-        finishes(&scene);
+    for release in RELEASES {
+        for (state, held, reason) in [
+            ("rolling", "db-a-0", "WaitingForPods"),
+            ("before", "db-a-before", "WaitingForHook"),
+            ("after", "db-a-after", "WaitingForHook"),
+        ] {
+            let mut scene = released(release, &abc(&["v1", "v1"]));
+            scene.hold(held);
+            scene.apply(&hooked(&["v2", "v2"]));
+            eventually("it is held", || {
+                scene.list("pod").iter().any(|pod| {
+                    pod["metadata"]["name"].as_str().unwrap().starts_with(held) && pod["status"]["phase"] == "Pending"
+                })
+            });
+            take_over(&mut scene, release, state, reason);
+            finishes(&scene);
+        }
     }
 }
 
 #[test]
 fn from_an_approval() {
-    let mut scene = released();
-    scene.apply(&hooked(&["v2", "v2"]).with("spec/steps/1/approval", "Manual"));
-    take_over(&mut scene, "approval", "WaitingForApproval");
-    scene.annotate("approve", "b@2");
-    finishes(&scene);
-}
-
-#[test]
-fn from_a_soak_and_from_checks() {
-    for (gate, value, reason) in
-        [("soak", json!("1h"), "Soaking"), ("checks", json!([{"name": "up", "query": "up"}]), "WaitingForPrometheus")]
-    {
-        let mut scene = released();
-        scene.apply(&hooked(&["v2", "v2"]).with(&format!("spec/steps/0/{gate}"), value));
-        take_over(&mut scene, gate, reason);
-        scene.apply(&hooked(&["v2", "v2"]));
+    for release in RELEASES {
+        let mut scene = released(release, &abc(&["v1", "v1"]));
+        scene.apply(&hooked(&["v2", "v2"]).with("spec/steps/1/approval", "Manual"));
+        take_over(&mut scene, release, "approval", "WaitingForApproval");
+        scene.annotate("approve", "b@2");
         finishes(&scene);
     }
 }
 
 #[test]
+fn from_a_soak_and_from_checks() {
+    for release in RELEASES {
+        for (gate, value, reason) in [
+            ("soak", json!("1h"), "Soaking"),
+            ("checks", json!([{"name": "up", "query": "up"}]), "WaitingForPrometheus"),
+        ] {
+            let mut scene = released(release, &abc(&["v1", "v1"]));
+            scene.apply(&hooked(&["v2", "v2"]).with(&format!("spec/steps/0/{gate}"), value));
+            take_over(&mut scene, release, gate, reason);
+            scene.apply(&hooked(&["v2", "v2"]));
+            finishes(&scene);
+        }
+    }
+}
+
+#[test]
 fn from_a_revert() {
-    let mut scene = released();
-    scene.apply(&hooked(&["v2", "v2"]).with("spec/steps/1/soak", "1h"));
-    scene.await_reason("Soaking", &[]);
-    scene.hold("db-b-0");
-    scene.apply(&hooked(&["v1", "v1"]));
-    scene.await_pod("db-b-0", "v1", false);
-    take_over(&mut scene, "reverting", "WaitingForPods");
-    scene.heal();
-    scene.await_ready();
-    scene.assert_order(&["db-b", "db-a"], "v1");
-    assert_ran(&scene, [2, 2], 2);
+    for release in RELEASES {
+        let mut scene = released(release, &abc(&["v1", "v1"]));
+        scene.apply(&hooked(&["v2", "v2"]).with("spec/steps/1/soak", "1h"));
+        scene.await_reason("Soaking", &[]);
+        scene.hold("db-b-0");
+        scene.apply(&hooked(&["v1", "v1"]));
+        scene.await_pod("db-b-0", "v1", false);
+        take_over(&mut scene, release, "reverting", "WaitingForPods");
+        scene.heal();
+        scene.await_ready();
+        scene.assert_order(&["db-b", "db-a"], "v1");
+        assert_ran(&scene, [2, 2], 2);
+    }
 }
 
 #[test]
 fn from_a_rollback() {
-    let mut scene = released();
-    scene.apply(&hooked(&["v2", "v2"]).with("spec/steps/1/after", hook("crash")).with("spec/onFailure", "Rollback"));
-    take_over(&mut scene, "rolled-back", "RolledBack");
-    assert_ran(&scene, [2, 2], 3);
-    scene.roll_out(&abc(&["v3", "v3"]));
+    for release in RELEASES {
+        let mut scene = released(release, &abc(&["v1", "v1"]));
+        scene
+            .apply(&hooked(&["v2", "v2"]).with("spec/steps/1/after", hook("crash")).with("spec/onFailure", "Rollback"));
+        take_over(&mut scene, release, "rolled-back", "RolledBack");
+        assert_ran(&scene, [2, 2], 3);
+        scene.roll_out(&abc(&["v3", "v3"]));
+    }
+}
+
+#[test]
+fn from_rest() {
+    let chain = hooked(&["v1", "v1"])
+        .with("spec/steps/0/pods/soak", "1s")
+        .with("spec/steps/1/canary", json!([{"pods": 1, "soak": "1s"}]));
+    let mut scene = released(V0_2, &chain);
+    take_over(&mut scene, V0_2, "templates", "RolledOut");
+    scene.roll_out(&abc(&["v2", "v2"]));
+    assert_ran(&scene, [1, 1], 0);
+}
+
+#[test]
+fn from_references_at_rest_and_held() {
+    let write = |scene: &Scene, image| ["b", "a"].map(|name| scene.apply(&stateful_set(&step(name, image))));
+    for is_held in [false, true] {
+        let (mut scene, _) = running(V0_2);
+        write(&scene, "v1");
+        scene.roll_out(&referring(&["a", "b"]));
+        scene.roll_out(&referring(&["a", "b"]).with("spec/steps/1/approval", "Manual"));
+        let since = scene.history().len();
+        if !is_held {
+            take_over(&mut scene, V0_2, "references", "RolledOut");
+        }
+        write(&scene, "v2");
+        scene.await_reason("WaitingForApproval", &[]);
+        if is_held {
+            take_over(&mut scene, V0_2, "held", "WaitingForApproval");
+        }
+        scene.plugin("approve db", "").succeeds();
+        scene.await_ready();
+        scene.assert_pods_in_order(&["db-a", "db-b"], "v2", since);
+        assert_ran(&scene, [1, 1], 0);
+    }
+}
+
+#[test]
+fn from_a_canary_stop() {
+    let shape = |image| hooked(&[image, image]).with("spec/steps/0/canary", json!([{"pods": 1, "approval": "Manual"}]));
+    let mut scene = released(V0_2, &shape("v1"));
+    scene.apply(&shape("v2"));
+    take_over(&mut scene, V0_2, "canary", "WaitingForApproval");
+    assert_eq!(scene.pod_images("db-a"), ["v1", "v2"]);
+    scene.annotate("approve", "a/1@2");
+    finishes(&scene);
+}
+
+#[test]
+fn from_between_two_pod_hooks() {
+    let shape =
+        |image| abc(&[image, image]).with("spec/steps/0/pods", json!({"before": hook("v1"), "after": hook("v1")}));
+    let mut scene = released(V0_2, &shape("v1"));
+    scene.steer(|rules| rules.lingering = ["db-a-1".into()].into());
+    scene.apply(&shape("v2"));
+    eventually("the pod goes", || !scene.uids("pod").contains_key("db-a-1"));
+    take_over(&mut scene, V0_2, "pod-hooks", "WaitingForPods");
+    assert_eq!(scene.hook_runs().len(), 1);
+    scene.heal();
+    scene.await_ready();
+    scene.assert_order(&["db-a", "db-b"], "v2");
+    assert_ran(&scene, [1, 1], 4);
+}
+
+#[test]
+fn from_a_group_in_flight() {
+    let shape =
+        |image| chain(["a", "b", "c"].map(|name| step(name, image).with("group", "all"))).with("spec/maxParallel", 2);
+    let mut scene = released(V0_2, &shape("v1"));
+    let since = scene.history().len();
+    scene.hold("db-");
+    scene.apply(&shape("v2"));
+    scene.await_pod("db-a-1", "v2", false);
+    scene.await_pod("db-b-1", "v2", false);
+    take_over(&mut scene, V0_2, "group", "WaitingForPods");
+    scene.heal();
+    scene.await_ready();
+    assert_eq!(scene.most_down(&["db-a", "db-b", "db-c"], since), 2);
+    assert_ran(&scene, [1, 1], 0);
+}
+
+#[test]
+fn from_half_way_through_growing_volumes() {
+    for is_recreating in [false, true] {
+        let (mut scene, proxy) = running(V0_2);
+        storage::allow_growth(&scene);
+        let class = storage::class(&scene, true);
+        let sized = |size| {
+            let claims = claims(size).with("0/spec/storageClassName", &*class);
+            chain(["a", "b"].map(|name| step(name, "v1").with_spec("volumeClaimTemplates", claims.clone())))
+                .with("spec/growVolumes", true)
+        };
+        scene.roll_out(&sized("1Gi"));
+        storage::provide(&scene);
+        let pods = scene.uids("pod");
+        proxy.inject(|method, uri| {
+            (method == "POST" && uri.contains("/statefulsets?") && !uri.contains("dryRun")).then_some(Fault::Hang)
+        });
+        scene.apply(&sized("2Gi"));
+        if is_recreating {
+            eventually("the StatefulSet is gone, and only a ControllerRevision has it", || {
+                storage::provide(&scene);
+                proxy.faults() > 0
+            });
+            scene.operator = None;
+            assert!(!scene.exists("statefulset/db-a"));
+            record(&scene, V0_2, "recreating");
+            scene.restart_operator();
+        } else {
+            take_over(&mut scene, V0_2, "growing", "GrowingVolumes");
+        }
+        storage::provide_until(&scene, "RolledOut");
+        assert_eq!(storage::requests(&scene), ["2Gi"; 4]);
+        assert_eq!(
+            scene.get("statefulset/db-a")["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"],
+            "2Gi"
+        );
+        assert_eq!(scene.uids("pod"), pods);
+    }
 }
