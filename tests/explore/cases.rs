@@ -378,3 +378,10 @@ fn a_step_that_is_let_go_at_a_stop_keeps_no_hold_and_waits_while_suspended() {
     let paced = Paced { stop: Some((1, StopGate::Approval)), most_down: 1, ..Paced::default() };
     replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
 }
+
+#[test]
+fn a_pod_that_a_recreated_reference_has_replaced_by_itself_owes_its_gates() {
+    let moves = [Move::Rest, Move::DeleteChild { step: 0, orphan: true }, Move::Edit(Edit::All(Change::Image("v2")))];
+    let paced = Paced { hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { referenced: true, paced: Some(paced), ..Setup::default() }, &moves);
+}

@@ -208,8 +208,11 @@ impl Memory {
         (self.0.ledger.checked, self.0.ledger.done_with) = (None, None);
         self.0.ledger.gates.passed.extend(vouched_for);
         self.doubt_counters();
+        // Created anew around old pods, it calls its new template current before any pod has run that.
+        let is_untried =
+            !self.good_revisions.is_empty() && child.status.current_revision == child.status.update_revision;
         // A reference is often as new as its chain, and its first template may never have worked.
-        if self.reference.is_none() || child.status.ready_replicas > 0 {
+        if !is_untried && (self.reference.is_none() || child.status.ready_replicas > 0) {
             self.note_good(&child.status.current_revision);
         }
         if readiness::by_counters(child).is_ok() {
