@@ -4,17 +4,16 @@
 //!
 //! - `resource` is the `RolloutChain` resource.
 //! - `planner` makes every decision, with no client, async or clock.
-//! - `yaml` reads and writes files as kubectl does.
+//! - `yaml` reads and writes manifests.
 //! - `client` has the calls to the API server that both programs make.
 //! - `controller` watches the cluster and carries the decisions out.
 //! - [`cli`] is the kubectl plugin.
 
-#![deny(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
 pub mod cli;
 mod client;
 mod controller;
-#[cfg_attr(feature = "internals", allow(missing_docs, reason = "that feature makes nothing public API"))]
 mod planner;
 mod resource;
 mod yaml;

@@ -35,7 +35,6 @@ use crate::{
     yaml,
 };
 
-/// Why a command failed.
 #[derive(Debug, Error)]
 enum Error {
     /// The command line does not fit the input. Exit status 2.

@@ -38,12 +38,10 @@ impl Error {
         }
     }
 
-    /// The HTTP status, if the server answered.
     pub fn code(&self) -> Option<u16> {
         if let Self::Answered { code, .. } = self { Some(*code) } else { None }
     }
 
-    /// Whether the object, or its kind, does not exist.
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)
     }

@@ -20,7 +20,6 @@ use crate::resource::RolloutChain;
 /// What the informers hold for one chain.
 #[derive(Clone, Debug)]
 pub struct Cached {
-    /// The chain.
     pub chain: Arc<RolloutChain>,
     /// The StatefulSets with its label.
     pub children: Vec<Arc<Child>>,
@@ -42,7 +41,6 @@ pub struct Receipts {
 }
 
 impl Receipts {
-    /// Whether there is nothing to keep.
     pub fn is_empty(&self) -> bool {
         self.chain.is_none()
             && self.children.is_empty()
@@ -120,7 +118,6 @@ impl Pass {
         Self { chain, observed, receipts, planned_at: Timestamp::default(), request: None }
     }
 
-    /// The newest copy of the chain.
     pub fn chain(&self) -> &Arc<RolloutChain> {
         &self.chain
     }

@@ -16,24 +16,19 @@ use crate::resource::{Gate, RolloutChain, StallReason, plain};
 /// What a spec would do.
 #[derive(Debug)]
 pub struct Preview {
-    /// The revision that it would be.
     pub revision: i64,
     /// The steps would be restored last to first, without gates.
     pub unwinds: bool,
-    /// Its steps, in order.
     pub steps: Vec<StepPreview>,
     /// The chain's StatefulSets that no step names any more.
     pub dropped: Vec<String>,
 }
 
-/// What a spec would do to one step.
 #[derive(Debug)]
 pub struct StepPreview {
-    /// The step's name.
     pub name: String,
     /// The write that it needs, if any, or why it would stall the chain.
     pub change: Result<Option<Box<Manifest>>, (StallReason, String)>,
-    /// The gates that it would have to pass.
     pub gates: Vec<Gate>,
     /// The stops of its canary would apply.
     pub has_stops: bool,

@@ -8,7 +8,6 @@ use super::RolloutChain;
 const ROOT: &str = "/spec/versions/0/schema/openAPIV3Schema";
 const TEMPLATE: &str = "/properties/spec/properties/steps/items/properties/template";
 
-/// The CRD, as a manifest.
 pub fn crd() -> Value {
     let mut crd = json!(RolloutChain::crd());
     let mut extend = |path: &str, more: Value| {

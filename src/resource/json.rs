@@ -75,7 +75,6 @@ impl Serialize for Json {
 }
 
 impl Default for Json {
-    /// An empty object.
     fn default() -> Self {
         Self { text: RawValue::from_string("{}".into()).unwrap_or_default().into(), digest: Digest::of(["{}"]) }
     }

@@ -8,77 +8,55 @@ use serde::{Deserialize, Serialize};
 use super::{Digest, Gate, Ordinals, Reference, Scope, StallReason, Volumes, elapsed, status::is_default};
 
 /// One step's bookkeeping. What few steps have is boxed, since every cached step pays for this struct's size.
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Ledger {
     /// The UID of the StatefulSet, while one exists.
-    #[serde(skip_serializing_if = "is_default")]
     pub uid: Option<String>,
     /// Its count of our writes. When either changes, a new flight has begun.
-    #[serde(skip_serializing_if = "is_default")]
     pub writes: i64,
     /// The template that it last carried. This outlives it, so that it can be created again.
-    #[serde(skip_serializing_if = "is_default")]
     pub written: Option<Digest>,
     /// It existed before the chain took it.
-    #[serde(skip_serializing_if = "is_default")]
     pub adopted: bool,
     /// It has not been ready since our last write.
-    #[serde(skip_serializing_if = "is_default")]
     pub in_flight: bool,
     /// The template with which the step was last done.
-    #[serde(skip_serializing_if = "is_default")]
     pub done_with: Option<Digest>,
     /// The StatefulSet's own revisions with which the step was done. Their pods are never deleted.
-    #[serde(skip_serializing_if = "is_default")]
     pub good_revisions: Vec<String>,
     /// `ordinals.start` when it was last ready, or -1 if it has moved since.
-    #[serde(skip_serializing_if = "is_default")]
     pub first_ordinal: i32,
     /// The size that it had, if it has been given more pods and no template since it was last ready.
-    #[serde(skip_serializing_if = "is_default")]
     pub grown_from: Option<i32>,
     /// The last template that the API server accepted.
-    #[serde(skip_serializing_if = "is_default")]
     pub checked: Option<Checked>,
     /// The hooks that the API server accepted.
-    #[serde(skip_serializing_if = "is_default")]
     pub checked_hooks: Vec<Digest>,
     /// The highest progress score since the step was last written or done.
-    #[serde(skip_serializing_if = "is_default")]
     pub best_score: Option<i64>,
     /// The same by its pods, which are listed only where the counters may not tell.
-    #[serde(skip_serializing_if = "is_default")]
     pub best_pods: Option<i64>,
     /// Time spent unready since the last of those highs.
-    #[serde(skip_serializing_if = "is_default")]
     pub idle: Stopwatch,
     /// It is unready through no write of the rollout under way, and has not been ready since.
-    #[serde(skip_serializing_if = "is_default")]
     pub outage: Option<Outage>,
     /// What its pods ran in the last completed revision, if that had a partition.
-    #[serde(skip_serializing_if = "is_default")]
     pub baseline: Option<Box<Baseline>>,
     /// We have set its partition against its template's.
-    #[serde(skip_serializing_if = "is_default")]
     pub partition: Option<Partition>,
     /// A `before` hook that no `after` hook has followed.
-    #[serde(skip_serializing_if = "is_default")]
     pub unfinished: Option<Box<Unfinished>>,
     /// Its StatefulSet, if someone else writes that.
-    #[serde(skip_serializing_if = "is_default")]
     pub reference: Option<Box<Reference>>,
     /// Its StatefulSet's claim templates, under `growVolumes`.
-    #[serde(skip_serializing_if = "is_default")]
     pub volumes: Option<Box<Volumes>>,
     /// Its way through its pods, while it goes one by one.
-    #[serde(skip_serializing_if = "is_default")]
     pub pace: Option<Box<Pace>>,
     /// How many times a pod has come to its gates.
-    #[serde(skip_serializing_if = "is_default")]
     pub visits: u32,
     /// What holds for the present revision only.
-    #[serde(skip_serializing_if = "is_default")]
     pub gates: GateLedger,
 }
 
@@ -92,7 +70,6 @@ impl Ledger {
 /// A template that the API server accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checked {
-    /// Its digest.
     pub template: Digest,
     /// The revision that brought it.
     pub revision: i64,
@@ -142,9 +119,7 @@ pub struct Pace {
 /// The way of one stop or pod through its gates.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Passage {
-    /// The stop or pod.
     pub scope: Scope,
-    /// How far it is.
     pub stage: Stage,
     /// The UID of the pod that `before` runs for.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -152,7 +127,6 @@ pub struct Passage {
     /// The pod owes its `after` hook for an earlier turn, whatever becomes of this one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_carried_over: bool,
-    /// The gates behind it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub passed: Vec<Gate>,
 }
@@ -176,7 +150,6 @@ pub enum Stage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Unfinished {
-    /// The revision that it ran for.
     pub revision: i64,
     /// The count of retries, which with the revision names the Job of `onAbort`.
     pub retries: i32,
@@ -201,59 +174,43 @@ pub struct Outage {
 }
 
 /// A step's way through its gates, in one revision.
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct GateLedger {
     /// The chain was told to go past this step.
-    #[serde(skip_serializing_if = "is_default")]
     pub skipped: bool,
     /// It was told so once a rollback had begun.
-    #[serde(skip_serializing_if = "is_default")]
     pub skipped_back: bool,
     /// The `skip` annotation when the rollback began, if the step had been skipped by then.
-    #[serde(skip_serializing_if = "is_default")]
     pub spent_skip: Option<String>,
     /// Under `gatesOn: PodChange`, whether its write replaces running pods.
-    #[serde(skip_serializing_if = "is_default")]
     pub replaces_pods: Option<bool>,
     /// The step's own gates that are behind it.
-    #[serde(skip_serializing_if = "is_default")]
     pub passed: Vec<Gate>,
     /// The numbers of the stops that are approved.
-    #[serde(skip_serializing_if = "is_default")]
     pub approved_stops: Vec<usize>,
     /// The count of retries that names its hooks' Jobs, if the later retries were for another member of its group.
-    #[serde(skip_serializing_if = "is_default")]
     pub retries: Option<i32>,
     /// Whose gate the fields below are about.
-    #[serde(skip_serializing_if = "is_default")]
     pub scope: Scope,
     /// The gate that failed. It stays failed until a retry.
-    #[serde(skip_serializing_if = "is_default")]
     pub failure: Option<Failure>,
     /// Time spent at a gate that has a deadline.
-    #[serde(skip_serializing_if = "is_default")]
     pub waited: Stopwatch,
     /// The hook's Job that this time was spent on.
-    #[serde(skip_serializing_if = "is_default")]
     pub job: Option<String>,
-    /// The soak under way.
-    #[serde(skip_serializing_if = "is_default")]
     pub soak: Option<Soak>,
 }
 
 /// A failed hook or check.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
-    /// Where.
     pub gate: Gate,
-    /// Why, in one word.
     pub reason: StallReason,
-    /// Why.
     pub message: String,
 }
 
-/// A soak under way.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Soak {
@@ -262,7 +219,6 @@ pub struct Soak {
     /// When the last of them turned ready, by the kubelets' clocks. A later time means that one was unready.
     #[serde(skip_serializing_if = "is_default")]
     pub ready_since: Option<Timestamp>,
-    /// Time soaked.
     pub clock: Stopwatch,
 }
 
@@ -277,13 +233,11 @@ pub struct Stopwatch {
 }
 
 impl Stopwatch {
-    /// The time counted so far.
     pub fn elapsed(&self, now: Timestamp) -> Duration {
         let running = self.running_since.map(|since| elapsed(since, now));
         Duration::from_millis(self.counted_millis).saturating_add(running.unwrap_or_default())
     }
 
-    /// Whether it is counting.
     pub fn is_running(&self) -> bool {
         self.running_since.is_some()
     }

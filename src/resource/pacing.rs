@@ -40,26 +40,22 @@ pub struct Stop {
 }
 
 /// The order of a step's pods, and the gates around each.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Pods {
     /// The pods that go at the very end, such as the leader. Their labels are read afresh for each pod. OnDelete only.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last: Option<LabelSelector>,
     /// How many pods may be unavailable at once; 1 by default. More is for OnDelete only.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100), extend("format" = "int32"))]
     pub max_unavailable: Option<u32>,
     /// A Job spec. The Job must succeed before a ready pod is replaced.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = without_ttl)]
     pub before: Option<Json>,
     /// A Job spec. The Job runs once the new pod is ready, and must succeed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = without_ttl)]
     pub after: Option<Json>,
     /// How long the new pod must stay ready.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub soak: Option<Duration>,
     /// Prometheus queries that must hold throughout the soak, or once without one. `${POD}` is the pod's name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -67,18 +63,15 @@ pub struct Pods {
     pub checks: Vec<Check>,
 }
 
-/// A number of pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "IntOrString", into = "IntOrString")]
 pub enum PodCount {
-    /// This many.
     Exactly(u32),
     /// This many in a hundred, rounded up.
     Percent(u8),
 }
 
 impl PodCount {
-    /// How many that is of so many.
     pub fn of(self, replicas: usize) -> usize {
         match self {
             Self::Exactly(count) => replicas.min(count as usize),

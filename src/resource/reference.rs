@@ -51,16 +51,12 @@ pub struct Reference {
 }
 
 /// The fields of a referenced StatefulSet that decisions need and the cache does not hold.
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Settings {
     /// Our restart annotation on its pod template.
-    #[serde(skip_serializing_if = "is_default")]
     pub restart_at: Option<String>,
-    /// Its `minReadySeconds`.
-    #[serde(skip_serializing_if = "is_default")]
     pub min_ready_seconds: i32,
-    /// Its `podManagementPolicy` is Parallel.
-    #[serde(skip_serializing_if = "is_default")]
     pub is_parallel: bool,
 }

@@ -11,7 +11,6 @@ use super::{
 /// Where in a step some gates stand.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scope {
-    /// Around the whole step.
     #[default]
     Step,
     /// At a stop of its canary.
@@ -21,9 +20,7 @@ pub enum Scope {
         /// What tells it from the stop that had this number before an edit.
         pods: PodCount,
     },
-    /// Around one pod.
     Pod {
-        /// The pod's ordinal.
         ordinal: i32,
         /// What tells this time from the others, since a pod may go twice in one revision.
         visit: u32,
@@ -34,12 +31,10 @@ impl Scope {
     /// All pods have the same gates, so this one can stand for them.
     pub(crate) const ANY_POD: Self = Self::Pod { ordinal: 0, visit: 0 };
 
-    /// The pod's ordinal, if it is about one.
     pub fn ordinal(self) -> Option<i32> {
         if let Self::Pod { ordinal, .. } = self { Some(ordinal) } else { None }
     }
 
-    /// The stop's number, if it is about one.
     pub fn stop(self) -> Option<usize> {
         if let Self::Stop { number, .. } = self { Some(number) } else { None }
     }
@@ -64,7 +59,6 @@ impl Step {
         self.canary.iter().zip(1..).map(|(stop, number)| Scope::Stop { number, pods: stop.pods })
     }
 
-    /// All its scopes.
     pub(crate) fn scopes(&self) -> impl Iterator<Item = Scope> {
         let pod = self.pods.as_ref().map(|_| Scope::ANY_POD);
         [Scope::Step].into_iter().chain(self.stops()).chain(pod)
@@ -108,7 +102,6 @@ impl Step {
         self.scopes().filter(|scope| self.gates(*scope).has(Gate::Approval)).map(|scope| self.approval_name(scope))
     }
 
-    /// The gates of all its scopes.
     pub(crate) fn all_gates(&self) -> impl Iterator<Item = Gates<'_>> {
         self.scopes().map(|scope| self.gates(scope))
     }

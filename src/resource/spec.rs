@@ -99,6 +99,7 @@ pub struct RolloutChainSpec {
 }
 
 /// One StatefulSet, and the gates around its update.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
@@ -114,50 +115,39 @@ pub struct Step {
     #[schemars(length(min = 1, max = 63), regex(pattern = DNS_LABEL))]
     pub name: String,
     /// The StatefulSet, which the chain writes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub template: Option<Template>,
     /// In place of a template: a StatefulSet that Helm, Flux, Argo CD or anyone else keeps writing. The chain holds its pods back by the partition until its turn.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub workload_ref: Option<Box<WorkloadRef>>,
     /// Neighbouring steps with the same group may roll together, up to maxParallel. The next step waits for them all.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63), regex(pattern = DNS_LABEL))]
     pub group: Option<String>,
     /// Overrides the chain's progressDeadline for this step.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = not_zero)]
     pub progress_deadline: Option<Duration>,
     /// Manual waits for the annotation `rolloutchain.dev/approve=<step>@<status.revision>` before anything else.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
     /// A Job spec. The Job must succeed before the StatefulSet is touched.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = without_ttl)]
     pub before: Option<Json>,
     /// A Job spec. The Job runs once the StatefulSet is ready, and must succeed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = without_ttl)]
     pub after: Option<Json>,
     /// How long the StatefulSet must stay ready. Starts again when a pod loses readiness.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub soak: Option<Duration>,
     /// Prometheus queries that must hold throughout the soak, or once without one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), transform = named_list)]
     pub checks: Vec<Check>,
     /// A Job spec that undoes `before`. It runs once the step is back on its old template, if `before` had started and `after` will now not run.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = without_ttl)]
     pub on_abort: Option<Json>,
     /// When the step has to pass its gates: on `AnyChange` of its template, which is the default, or only on a `PodChange` that replaces running pods.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub gates_on: Option<GatesOn>,
     /// Stops on the way through the step's pods, each with gates of its own. They apply when running pods are replaced, and not on the way back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8), transform = rising)]
     pub canary: Vec<Stop>,
     /// Lets the step's pods go one by one, each while the others are available. Under OnDelete the operator deletes them. `{}` is enough.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<Box<Pods>>,
 }
 
@@ -187,7 +177,6 @@ pub struct TemplateMetadata {
 }
 
 impl Step {
-    /// Whether someone else writes its StatefulSet.
     pub fn is_referenced(&self) -> bool {
         self.workload_ref.is_some()
     }
@@ -234,32 +223,26 @@ impl TemplateMetadata {
 }
 
 impl RolloutChain {
-    /// The chain's name.
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
     }
 
-    /// The chain's namespace.
     pub fn namespace(&self) -> &str {
         self.metadata.namespace.as_deref().unwrap_or_default()
     }
 
-    /// The chain's UID.
     pub fn uid(&self) -> &str {
         self.metadata.uid.as_deref().unwrap_or_default()
     }
 
-    /// The chain's generation.
     pub fn generation(&self) -> i64 {
         self.metadata.generation.unwrap_or_default()
     }
 
-    /// The chain's finalizers.
     pub fn finalizers(&self) -> &[String] {
         self.metadata.finalizers.as_deref().unwrap_or_default()
     }
 
-    /// Whether the chain has a deletion timestamp.
     pub fn is_deleting(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
     }
@@ -269,7 +252,6 @@ impl RolloutChain {
         step.and_then(|step| step.progress_deadline).unwrap_or(self.spec.progress_deadline).0
     }
 
-    /// The value of one annotation.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }

@@ -11,6 +11,7 @@ use super::{Digest, Gate, Ledger, Regrowth, Settle};
 pub const MOST_UPCOMING: usize = 8;
 
 /// Where the rollout stands.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutChainStatus {
@@ -21,10 +22,8 @@ pub struct RolloutChainStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub revision: i64,
     /// Progressing, Ready, Suspended, Stalled or Terminating.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
     /// The step that the chain waits for. Absent when Ready.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub current_step: Option<String>,
     /// In a group: all the steps that are at work, of which currentStep is the first, or one that has stalled.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -46,10 +45,8 @@ pub struct RolloutChainStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub reverting: bool,
     /// Set when onFailure: Rollback has given up on the present revision.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rollback: Option<Rollback>,
     /// The value of the retry annotation that was last acted on.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_retry: Option<String>,
     /// Numbers that no revision gets, because an approval or a skip named them before their templates existed.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -58,14 +55,13 @@ pub struct RolloutChainStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: i32,
     /// With a workloadRef: whether the owner has finished writing.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub settle: Option<Settle>,
     /// Set while a StatefulSet is created anew, for growVolumes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub regrowing: Option<Regrowth>,
 }
 
 /// Where one step stands.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StepStatus {
@@ -76,33 +72,26 @@ pub struct StepStatus {
     /// Waiting, Progressing, Done, Skipped, Stalled, `RolledBack` or Terminating.
     pub phase: StepPhase,
     /// How many pods the StatefulSet should have, or last had.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
     /// How many pods are ready.
     pub ready_replicas: i32,
     /// How many pods run the step's present template.
     pub updated_replicas: i32,
     /// When the step began, or was last approved or written.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Timestamp>,
     /// When it was done.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Timestamp>,
     /// The gate that it waits at.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<Gate>,
     /// The stop of its canary that it is at, from 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "int32"))]
     pub stop: Option<usize>,
     /// The pod that it is replacing, or whose gates it is passing.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,
     /// The next few pods and stops, in order, such as `db-1` and `stop 2`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upcoming: Vec<String>,
     /// With a workloadRef: since when pods have been held back from the owner's template.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub held_since: Option<Timestamp>,
     /// Why it waits, or what is worth knowing about it.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -270,7 +259,6 @@ impl StepStatus {
 }
 
 impl RolloutChainStatus {
-    /// One of the conditions.
     pub fn condition(&self, kind: ConditionType) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == kind)
     }

@@ -13,9 +13,7 @@ pub type Sizes = BTreeMap<String, String>;
 /// The claim templates of one StatefulSet, which cannot change while it exists.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Volumes {
-    /// The StatefulSet's UID.
     pub uid: String,
-    /// What they request.
     pub sizes: Sizes,
     /// The template for which the API server has said that the claims can grow.
     #[serde(skip_serializing_if = "Option::is_none")]

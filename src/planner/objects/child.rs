@@ -21,13 +21,9 @@ pub(crate) const HOLD: i32 = i32::MAX;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Wire")]
 pub struct Child {
-    /// Which copy this is.
     pub id: Identity,
-    /// `metadata.generation`.
     pub generation: i64,
-    /// It has a deletion timestamp.
     pub deleting: bool,
-    /// Its controller owner reference.
     pub controller: Option<Controller>,
     /// Our chain label.
     pub chain: Option<String>,
@@ -39,13 +35,10 @@ pub struct Child {
     pub fields: OwnedFields,
     /// Its pods' label selector, as a query.
     pub selector: String,
-    /// `spec.replicas`.
     pub replicas: i32,
     /// `spec.ordinals.start`.
     pub first_ordinal: i32,
-    /// `spec.updateStrategy`.
     pub strategy: Strategy,
-    /// `status`.
     pub status: Counters,
 }
 
@@ -54,7 +47,6 @@ pub struct Child {
 pub struct Controller {
     /// Its kind and name, for messages.
     pub title: String,
-    /// Its UID.
     pub uid: String,
 }
 
@@ -101,7 +93,6 @@ pub struct Counters {
 /// Whose a StatefulSet is, as one chain sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Claim {
-    /// This chain's.
     Ours,
     /// Nobody's, so it may be adopted.
     Nobody,

@@ -11,20 +11,15 @@ pub const KPT_INVENTORY: &str = "config.k8s.io/owning-inventory";
 /// An annotation that keeps a tool from deleting an object that leaves its manifests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Guard {
-    /// The annotation's key.
     pub key: &'static str,
-    /// Its value.
     pub value: &'static str,
 }
 
 impl Guard {
-    /// Helm's.
     pub const HELM: Self = Self { key: "helm.sh/resource-policy", value: "keep" };
-    /// Argo CD's.
     pub const ARGO: Self = Self { key: "argocd.argoproj.io/sync-options", value: "Prune=false,Delete=false" };
     /// Keeps what Argo CD has spared from counting as out of sync.
     pub const ARGO_IN_SYNC: Self = Self { key: "argocd.argoproj.io/compare-options", value: "IgnoreExtraneous" };
-    /// Flux's.
     pub const FLUX: Self = Self { key: "kustomize.toolkit.fluxcd.io/prune", value: "disabled" };
     /// What `protect` sets.
     pub const ALL: [Self; 4] = [Self::HELM, Self::ARGO, Self::ARGO_IN_SYNC, Self::FLUX];

@@ -11,7 +11,6 @@ use crate::resource::RolloutChain;
 pub struct Version(pub String);
 
 impl Version {
-    /// The version of this copy of a chain.
     pub(crate) fn of_chain(chain: &RolloutChain) -> Self {
         Self(chain.metadata.resource_version.clone().unwrap_or_default())
     }
@@ -27,11 +26,8 @@ impl PartialOrd for Version {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub struct Identity {
-    /// `metadata.name`.
     pub name: String,
-    /// `metadata.uid`.
     pub uid: String,
-    /// `metadata.resourceVersion`.
     #[serde(rename = "resourceVersion")]
     pub version: Version,
 }

@@ -15,21 +15,16 @@ use crate::resource::{RolloutChain, elapsed, keys};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Wire")]
 pub struct Job {
-    /// Which copy this is.
     pub id: Identity,
     /// The UID of its controller.
     pub owner: Option<String>,
-    /// The revision that it ran for.
     pub revision: i64,
-    /// The step that it ran for.
     pub step: String,
     /// The pod that it ran for, if it is a pod's hook.
     pub pod: Option<String>,
-    /// When it was created.
     pub created: Timestamp,
     /// It is going, with its pods.
     pub deleting: bool,
-    /// How it went.
     pub state: JobState,
 }
 
@@ -52,12 +47,9 @@ impl Job {
     }
 }
 
-/// How a Job went.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobState {
-    /// It has not ended.
     Running,
-    /// It is complete.
     Succeeded,
     /// It gave up, and why.
     Failed(String),

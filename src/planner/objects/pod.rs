@@ -15,7 +15,6 @@ use crate::resource::abridged;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Wire")]
 pub struct Pod {
-    /// Which copy this is.
     pub id: Identity,
     /// The UID of its controller.
     pub owner: Option<String>,
@@ -23,19 +22,15 @@ pub struct Pod {
     pub ordinal: i32,
     /// The StatefulSet's revision that it was made from.
     pub revision: String,
-    /// It is ready.
     pub ready: bool,
     /// When `ready` last changed.
     pub since: Option<Timestamp>,
     /// Its containers have stopped for good.
     pub has_ended: bool,
-    /// It has a deletion timestamp.
     pub terminating: bool,
     /// From when to when it may take to stop, once it is deleted.
     pub grace: Option<(Timestamp, Timestamp)>,
-    /// Its containers' images.
     pub image: String,
-    /// Its labels.
     pub labels: BTreeMap<String, String>,
     /// Its address, or nothing before it has one.
     pub ip: String,
@@ -48,7 +43,6 @@ pub struct Pod {
 pub struct Trouble {
     /// Such as `ImagePullBackOff` or `Unschedulable`.
     pub reason: String,
-    /// The details.
     pub message: String,
 }
 

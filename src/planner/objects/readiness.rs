@@ -10,7 +10,6 @@ use super::{
     pod::{Pod, Trouble},
 };
 
-/// Why a StatefulSet is not ready.
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
 pub enum Unready {
     #[error("the StatefulSet does not exist")]
@@ -37,7 +36,6 @@ pub enum Unready {
     Pod { pod: String, problem: Problem },
 }
 
-/// What is wrong with one pod.
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
 pub enum Problem {
     #[error("does not exist")]

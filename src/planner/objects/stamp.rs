@@ -10,13 +10,10 @@ use crate::resource::{DeletionPolicy, Digest, RolloutChain, keys};
 /// What was last written to a child, and for what. It goes in the same write as the template, so it cannot be lost.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stamp {
-    /// The template's digest.
     pub template: Digest,
     /// The chain's revision.
     pub revision: i64,
-    /// The chain's generation.
     pub generation: i64,
-    /// The chain's UID.
     pub chain_uid: String,
     /// How many times a template was written.
     pub writes: i64,
@@ -65,11 +62,8 @@ impl Stamp {
 /// Everything of ours on a child, its template aside.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Marks {
-    /// The chain's name.
     pub chain: String,
-    /// The step's name.
     pub step: String,
-    /// The annotations.
     pub stamp: Stamp,
     /// It has an owner reference, and so goes with the chain.
     pub owned: bool,

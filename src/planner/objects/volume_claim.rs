@@ -18,13 +18,10 @@ const STORAGE: &str = "/spec/resources/requests/storage";
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Wire")]
 pub struct VolumeClaim {
-    /// Which copy this is.
     pub id: Identity,
     /// Its storage class.
     pub class: String,
-    /// The storage that it requests.
     pub request: String,
-    /// The storage that it has.
     pub capacity: String,
     /// Nobody has changed the request since we did.
     pub is_our_request: bool,

@@ -12,7 +12,6 @@ use crate::{
     resource::{Digest, Regrowth, RolloutChain, RolloutChainStatus, Sizes},
 };
 
-/// What to do next.
 #[derive(Clone, Debug)]
 pub enum Plan {
     /// Do this, then plan again.
@@ -32,7 +31,6 @@ pub enum Action {
     WriteStatus(Box<RolloutChainStatus>, Version),
     /// Set the chain's finalizers, unless it has changed since that version.
     SetFinalizers(Vec<String>, Version),
-    /// Write a template to a StatefulSet.
     Apply(Box<Manifest>),
     /// Write the template that a StatefulSet has, with another partition. That lets the named pod go, if any.
     SetPartition(Box<Manifest>, Option<String>),
@@ -40,11 +38,8 @@ pub enum Action {
     Hold(Box<Hold>),
     /// Give a StatefulSet more pods, and change nothing else.
     Scale {
-        /// The step's name.
         step: String,
-        /// The StatefulSet.
         child: Identity,
-        /// Its new size.
         replicas: i32,
     },
     /// Set a claim's request to this.
@@ -61,18 +56,13 @@ pub enum Action {
     Delete(Identity),
     /// Delete a pod that blocks a fix.
     DeletePod {
-        /// The StatefulSet's name.
         child: String,
-        /// The pod.
         pod: Identity,
     },
     /// Delete a pod whose turn has come.
     ReplacePod {
-        /// The step's name.
         step: String,
-        /// The StatefulSet's name.
         child: String,
-        /// The pod.
         pod: Identity,
     },
     /// Create a hook's Job, unless it exists.
@@ -94,7 +84,6 @@ pub enum Question {
     Child(String),
     /// What else the StatefulSet of this name says.
     Inspect(String),
-    /// A StatefulSet's pods.
     Pods(Arc<Child>),
     /// The same without their specs and statuses, which is quicker.
     PodMetadata(Arc<Child>),
@@ -102,7 +91,6 @@ pub enum Question {
     Jobs,
     /// The last Event that says why a StatefulSet could not create, update or delete a pod.
     PodFailure(Identity),
-    /// The pods of a hook's Job.
     HookPods(Identity),
     /// Whether this write would replace running pods.
     ReplacesPods(Box<Manifest>),
@@ -110,7 +98,6 @@ pub enum Question {
     DryRun(Box<Manifest>),
     /// Whether it would take this Job.
     DryRunJob(Box<Hook>),
-    /// The namespace's claims.
     Claims,
     /// Whether the claims of these StatefulSets can all grow to these sizes.
     DryRunGrowth(Vec<(String, Sizes)>),
@@ -132,7 +119,6 @@ pub(crate) type Asking<T> = Result<T, Question>;
 pub enum Fact {
     /// The request failed, with these words.
     Failed(String),
-    /// The chain as it is now.
     Chain(Arc<RolloutChain>),
     /// The chain has changed since our copy, so a write of it was turned down.
     ChainChanged,
@@ -168,7 +154,6 @@ pub enum Fact {
     Job(String, Option<Job>),
     /// All the chain's Jobs as they are now.
     Jobs(Vec<Arc<Job>>),
-    /// The namespace's claims.
     Claims(Vec<VolumeClaim>),
     /// A claim as a write left it.
     Claim(VolumeClaim),
@@ -186,10 +171,8 @@ pub enum Fact {
     Checks(Vec<(String, CheckResult)>),
 }
 
-/// Why claims cannot grow.
 #[derive(Clone, Debug, Error)]
 pub enum CannotGrow {
-    /// We may not.
     #[error("the operator may not list and patch PersistentVolumeClaims; set the chart's value rbac.growVolumes")]
     NoRights,
     /// The API server says so, of this claim.
@@ -202,7 +185,6 @@ pub enum CannotGrow {
 pub enum CheckResult {
     /// A vector with something in it.
     Holds,
-    /// An empty vector.
     Empty,
     /// The query is wrong, and why.
     Invalid(String),

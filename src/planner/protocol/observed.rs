@@ -24,7 +24,6 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is about another thing")]
 pub struct Observed {
-    /// The operator can run checks.
     pub(crate) has_prometheus: bool,
     /// Since when a routine status has been waiting to be written.
     pub(crate) unreported_since: Option<Timestamp>,

@@ -17,13 +17,11 @@ use crate::{
 pub struct Snapshot {
     /// The steps, as they were when the revision began.
     pub steps: Vec<Step>,
-    /// The chain's `restartAt`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart_at: Option<String>,
     /// The `updateRevision` of each referenced StatefulSet, by its name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub references: BTreeMap<String, String>,
-    /// The chain's `release`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
 }
@@ -61,12 +59,9 @@ impl Snapshot {
     }
 }
 
-/// A ControllerRevision to create.
 #[derive(Clone, Debug)]
 pub struct Archive {
-    /// Its name.
     pub name: String,
-    /// Its content.
     pub snapshot: Snapshot,
     revision: i64,
     chain: String,
@@ -94,7 +89,6 @@ impl Archive {
         format!("{}-r{revision}-{}", chain.name(), Digest::of([chain.uid().as_bytes(), &digest.bytes()]).suffix())
     }
 
-    /// The object.
     pub fn object(&self) -> Value {
         json!({
             "apiVersion": "apps/v1",

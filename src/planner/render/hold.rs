@@ -14,13 +14,10 @@ use crate::{
 pub struct Hold {
     /// The copy that it was decided on.
     pub child: Identity,
-    /// The chain's name.
     pub chain: String,
-    /// The step's name.
     pub step: String,
     /// None under OnDelete.
     pub partition: Option<i32>,
-    /// Why.
     pub purpose: Purpose,
 }
 

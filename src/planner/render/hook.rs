@@ -17,13 +17,9 @@ pub struct Hook {
     pub name: String,
     /// Before, After or Abort.
     pub gate: Gate,
-    /// The Job's spec.
     pub spec: Json,
-    /// The revision that it runs for.
     pub revision: i64,
-    /// The step's name.
     pub step: String,
-    /// Where in the step it runs.
     pub scope: Scope,
     /// The address of the pod that it runs for.
     pub(crate) pod_ip: String,

@@ -26,7 +26,6 @@ const INT64_FIELDS: [&str; 9] = [
 const QUANTITY_MAPS: [&str; 4] = ["capacity", "limits", "overhead", "requests"];
 const QUANTITY_FIELDS: [&str; 2] = ["divisor", "sizeLimit"];
 
-/// A mistake in a step.
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
 #[expect(missing_docs, reason = "the messages say it")]
 pub enum Mistake {

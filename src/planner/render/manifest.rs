@@ -25,7 +25,6 @@ pub struct Manifest {
     pub(crate) partition: Option<i32>,
     /// Whether others' fields may be in the way.
     pub(crate) ground: Ground,
-    /// The size of `base`.
     present_size: Option<i32>,
 }
 

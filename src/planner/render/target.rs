@@ -15,11 +15,9 @@ use crate::resource::{Digest, RolloutChain, Settings, Sizes, Step, Template, Tem
 /// One StatefulSet as it should be.
 #[derive(Clone, Debug)]
 pub struct Target {
-    /// The StatefulSet's name.
     pub name: String,
     /// Its template, without the metadata that belongs to other tools.
     pub template: Template,
-    /// The chain's `restartAt`.
     pub restart_at: Option<String>,
     /// The size that the template asks for, if it does.
     pub replicas: Option<i32>,

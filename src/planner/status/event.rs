@@ -180,7 +180,6 @@ impl Event {
         }
     }
 
-    /// Whether its type is Warning.
     pub fn is_warning(&self) -> bool {
         matches!(
             self,

@@ -12,12 +12,10 @@ use crate::{
 };
 
 impl StepState<'_> {
-    /// The stop that it is at.
     pub fn stop(&self) -> Option<usize> {
         self.stop_reached(self.roster.as_ref()?).filter(|stop| self.memory.passage(*stop).is_some())?.stop()
     }
 
-    /// The pod that it is at.
     pub fn pod(&self) -> Option<String> {
         let roster = self.roster.as_ref().filter(|_| self.stop().is_none())?;
         let visited = || self.visits().next().map(|(ordinal, _)| ordinal);

@@ -210,7 +210,6 @@ impl<'a> StepState<'a> {
         self.child?.stamp.as_ref()
     }
 
-    /// Why it is not ready.
     pub fn unready(&self) -> Unready {
         self.readiness.clone().err().unwrap_or(Unready::Missing)
     }

@@ -68,7 +68,6 @@ impl Edits {
         differs
     }
 
-    /// How to keep such an edit.
     pub fn advice(&self) -> &'static str {
         if self.fields.contains("spec.replicas") {
             "to make it last, set replicas in the chain, or leave it out of the template for an autoscaler"

@@ -28,7 +28,6 @@ pub struct Handover {
 }
 
 impl Handover {
-    /// Whether there is anything to do.
     pub fn is_needed(self) -> bool {
         self != Self::default()
     }
