@@ -7,6 +7,8 @@ use serde_json::Value;
 use serde_saphyr::options::DuplicateKeyPolicy;
 use thiserror::Error;
 
+use crate::resource::is_invisible;
+
 /// Some hundred times a large chart.
 const LARGEST_INPUT: u64 = 32 << 20;
 const MOST_VALUES: usize = 1_000_000;
@@ -112,11 +114,24 @@ fn flatten(document: Value, objects: &mut Vec<Value>) -> Result<(), &'static str
 
 /// Text that means the same in YAML 1.1 and 1.2. `serde_yaml` would leave the string `yes` unquoted.
 pub(crate) fn write(objects: impl IntoIterator<Item = Value>) -> Result<String, Error> {
-    let options = || serde_saphyr::ser_options! { min_fold_chars: usize::MAX, folded_wrap_chars: usize::MAX };
-    objects
-        .into_iter()
-        .map(|object| Ok(format!("---\n{}", serde_saphyr::to_string_with_options(&object, options())?)))
-        .collect()
+    objects.into_iter().map(|object| Ok(format!("---\n{}", document(&object)?))).collect()
+}
+
+fn document(object: &Value) -> Result<String, Error> {
+    let json = format!("{object:#}\n");
+    let needs_escape = |c| is_invisible(c) || matches!(c, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
+    // These must not reach a terminal, and only within quotes can they be escaped.
+    if json.contains(needs_escape) {
+        let escaped = |c| if needs_escape(c) { format!("\\U{:08x}", u32::from(c)) } else { c.into() };
+        return Ok(json.chars().map(escaped).collect());
+    }
+    let options = serde_saphyr::ser_options! {
+        min_fold_chars: usize::MAX,
+        folded_wrap_chars: usize::MAX,
+        // kubectl cannot read a block that begins with a tab.
+        prefer_block_scalars: !json.contains("\"\\t") && !json.contains("\"\\n"),
+    };
+    Ok(serde_saphyr::to_string_with_options(object, options)?)
 }
 
 /// YAML for people to read, not for a program to apply.
