@@ -18,8 +18,18 @@ mod planner;
 mod resource;
 mod yaml;
 
-#[doc(hidden)]
+use std::process::ExitCode;
+
 pub use controller::main as operator_main;
+
+/// Runs a program on one thread, which is plenty for one that waits on the API server.
+pub fn block_on(program: impl Future<Output = ExitCode>) -> std::io::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let code = runtime.block_on(program);
+    // A credential plugin may still be waiting for a person.
+    runtime.shutdown_background();
+    Ok(code)
+}
 
 /// The private modules, for this repository's own tests and tools. They change without notice.
 #[cfg(feature = "internals")]

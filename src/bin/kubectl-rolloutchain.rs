@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use clap::Parser;
 use rolloutchain::cli::{self, Arguments};
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    cli::run(Arguments::parse()).await
+fn main() -> std::io::Result<ExitCode> {
+    rolloutchain::block_on(cli::run(Arguments::parse()))
 }

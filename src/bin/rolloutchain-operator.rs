@@ -1,7 +1,5 @@
 //! The operator's entry point.
 
-// One thread is plenty for a program that waits on the API server, and keeps it small.
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> std::process::ExitCode {
-    rolloutchain::operator_main().await
+fn main() -> std::io::Result<std::process::ExitCode> {
+    rolloutchain::block_on(rolloutchain::operator_main())
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Error, arguments::ConnectionFlags};
 use crate::{
-    client::{Cluster, Kind, Patch, connect::connect, without_unreadable_status},
+    client::{Cluster, Kind, Patch, Retry, connect::connect, without_unreadable_status},
     resource::{RolloutChain, RolloutChainSpec, RolloutChainStatus},
 };
 
@@ -46,7 +46,7 @@ impl Session {
         let namespace = flags.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
         let deadline = Some(flags.request_timeout.0).filter(|timeout| !timeout.is_zero()).unwrap_or(Duration::MAX);
         let cluster = Cluster::new(client, Some(namespace.clone()), deadline);
-        Ok(Self { namespace, cluster: cluster.managed_by(FIELD_MANAGER).interactive() })
+        Ok(Self { namespace, cluster: cluster.managed_by(FIELD_MANAGER).retrying(Retry::All) })
     }
 
     pub async fn chain(&self, name: &str) -> Result<RolloutChain, Error> {

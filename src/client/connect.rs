@@ -8,7 +8,9 @@ use kube::{
     Client, Config,
     config::{AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
+use secrecy::ExposeSecret;
 use thiserror::Error;
+use tokio::task::spawn_blocking;
 
 /// kubectl's flags for choosing a cluster and a user.
 #[derive(Clone, Debug, Default, Args)]
@@ -42,6 +44,8 @@ impl From<KubeconfigError> for ConnectError {
     fn from(error: KubeconfigError) -> Self {
         Self::BadConfig(match error {
             KubeconfigError::ParseNoProxy(why) => format!("NO_PROXY: {why}; remove empty and invalid entries from it"),
+            KubeconfigError::LoadContext(name) if name.is_empty() => "it has no current-context".into(),
+            KubeconfigError::LoadContext(name) => format!("it has no context {name}"),
             // The lines after the first quote the file, which holds secrets.
             error => error.to_string().lines().next().unwrap_or_default().into(),
         })
@@ -68,6 +72,9 @@ pub(crate) async fn connect(flags: &KubeconfigFlags) -> Result<(Client, String),
         config.auth_info = AuthInfo::default();
     }
     let user = &mut config.auth_info;
+    // kube panics on the line break that `token: |` leaves.
+    user.token =
+        user.token.as_ref().map(|token| token.expose_secret().trim()).filter(|token| !token.is_empty()).map(Into::into);
     user.impersonate = flags.as_user.clone().or(user.impersonate.take());
     user.impersonate_uid = flags.as_uid.clone().or(user.impersonate_uid.take());
     user.impersonate_groups =
@@ -76,7 +83,9 @@ pub(crate) async fn connect(flags: &KubeconfigFlags) -> Result<(Client, String),
     // It would repeat a write for minutes, long after the plan that asked for it.
     config.default_retry = false;
     let server = config.cluster_url.to_string();
-    Ok((config.try_into()?, server))
+    // This runs the credential plugin, which must not keep timeouts and signals waiting.
+    let client = spawn_blocking(|| Client::try_from(config).map_err(ConnectError::from)).await;
+    Ok((client.map_err(|_| ConnectError::BadConfig("the token has a line break in it; remove that".into()))??, server))
 }
 
 /// Unlike kube, kubectl passes over a missing file and an empty `current-context`.

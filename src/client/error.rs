@@ -28,8 +28,6 @@ impl Error {
                 let cause = status.message.rsplit("strict decoding error: ").next().unwrap_or_default();
                 let message = match status.code {
                     401 => format!("{cause}; log in again, or refresh the token by running any kubectl command"),
-                    // A gateway's error is no Status.
-                    code if status.reason == "Failed to parse error data" => format!("HTTP {code} {cause}"),
                     _ => cause.into(),
                 };
                 Self::Answered { what, code: status.code, message }
@@ -70,10 +68,17 @@ impl Error {
     }
 }
 
-/// What a credential plugin has printed is a secret, and kube's own words would quote it.
-pub(super) fn cause(error: &kube::Error) -> String {
+pub(super) fn login_failure(error: &kube::Error) -> Option<&AuthError> {
     let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    match causes.find_map(|error| error.downcast_ref()) {
+    causes.find_map(|error| error.downcast_ref())
+}
+
+/// kube's own words would quote secrets: what a credential plugin has printed, or a proxy's password.
+pub(super) fn cause(error: &kube::Error) -> String {
+    if matches!(error, kube::Error::ProxyProtocolUnsupported { .. }) {
+        return "the proxy's URL must start with http://, https:// or socks5://".into();
+    }
+    match login_failure(error) {
         Some(AuthError::AuthExecStart(why)) => format!("the credential plugin cannot be started: {why}"),
         Some(AuthError::AuthExecRun { cmd, out }) => format!("the credential plugin {cmd} failed with {}", out.status),
         Some(AuthError::AuthExecParse(_)) => "the credential plugin printed no ExecCredential".into(),

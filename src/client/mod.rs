@@ -25,7 +25,7 @@ pub(crate) use self::{
     error::{Error, root_cause},
     lean::{Key, Lean},
     lean_chain::{LeanChain, without_unreadable_status},
-    middleware::is_watch,
+    middleware::{Retry, is_watch},
     request::Patch,
     tenure::{LEASE_MARGIN, Tenure},
     watch::Watched,
@@ -77,8 +77,6 @@ pub(crate) struct Cluster {
     dry_run: bool,
     deadline: Duration,
     tenure: Tenure,
-    /// A write that is told to come back later is sent again. The operator plans again instead, on what it sees by then.
-    repeats_writes: bool,
     /// The server's minor version, once asked for.
     version: Arc<OnceCell<u32>>,
 }
@@ -93,7 +91,6 @@ impl Cluster {
             dry_run: false,
             deadline,
             tenure: Tenure::default(),
-            repeats_writes: false,
             version: Arc::default(),
         }
     }
@@ -102,9 +99,8 @@ impl Cluster {
         Self { namespace: namespace.map(Into::into), ..self.clone() }
     }
 
-    /// For a person, who would only run the command again.
-    pub fn interactive(self) -> Self {
-        Self { repeats_writes: true, ..self }
+    pub fn retrying(self, retry: Retry) -> Self {
+        Self { client: middleware::retrying(self.client, retry), ..self }
     }
 
     pub fn managed_by(self, manager: &'static str) -> Self {

@@ -21,8 +21,6 @@ use super::{Cluster, Error, Kind};
 const APPLY: &str = "application/apply-patch+yaml";
 /// The API server waits no longer for any request.
 const LONGEST_WRITE: Duration = Duration::from_secs(75);
-/// As often as kubectl asks a busy server again.
-const MOST_RETRIES: u32 = 10;
 
 type Built = Result<http::Request<Vec<u8>>, request::Error>;
 
@@ -125,12 +123,6 @@ impl Cluster {
             uri += &format!("&timeout={}ms", (left.min(LONGEST_WRITE) / 5 * 4).as_millis());
         }
         *request.uri_mut() = uri.parse().unwrap_or_default();
-        for _ in (0..MOST_RETRIES).filter(|_| !is_write || self.repeats_writes) {
-            match self.client.request(request.clone()).await {
-                Err(kube::Error::Api(status)) if status.code == 429 => {}
-                reply => return reply.map_err(|error| Error::new(what, error)),
-            }
-        }
         self.client.request(request).await.map_err(|error| Error::new(what, error))
     }
 }

@@ -10,7 +10,7 @@ use tracing::warn;
 
 use super::{Options, StartError, metrics::Metrics};
 use crate::client::{
-    Cluster, Error, Kind,
+    Cluster, Error, Kind, Retry,
     connect::{self, KubeconfigFlags},
     is_watch,
 };
@@ -39,6 +39,7 @@ impl Connection {
                 refused.send_replace(code == StatusCode::UNAUTHORIZED);
             }
         });
+        let cluster = cluster.retrying(Retry::Reads);
         for kind in [Kind::Chain, Kind::StatefulSet, Kind::Job, Kind::Pod, Kind::Event] {
             while let Err(error) = cluster.list::<IgnoredAny>(kind, &ListParams::default().limit(1)).await {
                 match error {

@@ -176,6 +176,53 @@ fn an_operator_whose_credentials_have_expired_exits() {
     assert!(operator.process.log().contains("does not accept the credentials"));
 }
 
+#[test]
+fn an_operator_whose_credential_plugin_starts_to_fail_exits() {
+    let scene = scene();
+    let login = save(&scene, "login", &"");
+    let config = with_plugin(kubeconfig(&scene), &format!("test -e {login} || exit 1")).to_string();
+    let expiring = config.replace(r#"\"token\":"#, r#"\"expirationTimestamp\":\"2020-01-01T00:00:00Z\",\"token\":"#);
+    let mut operator =
+        Operator::start(save(&scene, "expiring", &expiring).as_ref(), &[&scene.flags[0], "--leader-elect"]);
+    fs::remove_file(login).unwrap();
+    assert_eq!(operator.process.wait().code(), Some(1));
+    assert!(operator.process.log().contains("does not accept the credentials"));
+}
+
+#[test]
+fn a_token_may_end_in_a_line_break_and_a_proxys_password_is_never_printed() {
+    let scene = scene();
+    let config = kubeconfig(&scene);
+    let token = format!("{}\n", config["users"][0]["user"]["token"].as_str().unwrap());
+    let file = save(&scene, "block", &config.with("users/0/user/token", token));
+    plugin(&scene, &[("KUBECONFIG", &file)], "status db", "").succeeds();
+    let output = plugin(&scene, &[("HTTPS_PROXY", "user:secret@127.0.0.1:1"), ("NO_PROXY", "other")], "status db", "");
+    assert!(!output.stderr.contains("secret"));
+    output.fails_with(1, &["must start with http://"]);
+}
+
+#[test]
+fn a_gateways_error_keeps_its_code_and_is_not_repeated_unasked() {
+    let (scene, (tell, told)) = (scene(), mpsc::channel());
+    let gateway = testbed::serve(Router::new().fallback(async move || {
+        tell.send(()).ok();
+        (StatusCode::TOO_MANY_REQUESTS, r#"{"error": "slow down"}"#)
+    }));
+    let file = save(&scene, "gateway", &kubeconfig(&scene).with("clusters/0/cluster", json!({"server": gateway})));
+    plugin(&scene, &[("KUBECONFIG", &file)], "status db", "").fails_with(1, &["HTTP 429", "slow down"]);
+    assert_eq!(told.try_iter().count(), 1);
+}
+
+#[test]
+fn watches_that_end_at_once_are_not_opened_in_a_tight_loop() {
+    let (_scene, proxy) = Scene::proxied();
+    proxy.inject(|_, uri| (uri.contains("/jobs?") && uri.contains("watch=true")).then_some(Fault::Empty));
+    proxy.cut_watches();
+    let start = Instant::now();
+    eventually("it has tried a few times", || proxy.faults() >= 20);
+    assert!(start.elapsed() > Duration::from_secs(1));
+}
+
 /// Gives `user` the built-in role `edit`, with the chart's addition to it.
 pub fn let_edit(scene: &Scene, user: &str) {
     let rules = testbed::load("deploy/user-roles.yaml").remove(0)["rules"].take();

@@ -43,6 +43,8 @@ pub enum Fault {
     Delay(Duration),
     /// It goes through once the proxy is healed.
     Park,
+    /// A watch is accepted, and ends at once.
+    Empty,
     /// A watch is told that its resource version is too old.
     Gone,
 }
@@ -149,6 +151,7 @@ async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Respons
                 .into_response();
         }
         Some(Fault::Gone) => return format!("{{\"type\":\"ERROR\",\"object\":{}}}\n", status(410)).into_response(),
+        Some(Fault::Empty) => return StatusCode::OK.into_response(),
         Some(Fault::Hang) => future::pending().await,
         Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
         Some(Fault::Park) => drop(healings.changed().await),
