@@ -14,7 +14,8 @@ pub fn eventually(what: &str, mut probe: impl FnMut() -> bool) {
     let start = Instant::now();
     while !probe() {
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
-        sleep(POLL);
+        // Polling is much of the API server's load.
+        sleep((start.elapsed() / 8).clamp(POLL, POLL * 5));
     }
 }
 
