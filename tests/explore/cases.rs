@@ -385,3 +385,15 @@ fn a_pod_that_a_recreated_reference_has_replaced_by_itself_owes_its_gates() {
     let paced = Paced { hooks: true, most_down: 1, ..Paced::default() };
     replay(Setup { referenced: true, paced: Some(paced), ..Setup::default() }, &moves);
 }
+
+#[test]
+fn a_deleted_statefulset_whose_template_went_with_the_status_stalls_the_chain() {
+    let moves = [
+        Move::StatusLost,
+        Move::Operate(0, Fault::ReplyLost),
+        Move::DeleteChild { step: 1, orphan: false },
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::LongRest,
+    ];
+    replay(rolled_out(), &moves);
+}

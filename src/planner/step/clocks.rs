@@ -82,8 +82,12 @@ impl StepState<'_> {
     }
 
     fn has_deadline(&self) -> bool {
-        self.is_absent()
-            || !matches!(self.readiness, Ok(()) | Err(Unready::Missing)) && !self.awaits_deletion() && !self.is_paused()
+        match self.readiness {
+            Ok(()) => false,
+            // One that is yet to be created only waits for its turn.
+            Err(Unready::Missing) => self.is_absent() || self.is_down(),
+            Err(_) => !self.awaits_deletion() && !self.is_paused(),
+        }
     }
 
     fn idle(&self) -> Duration {

@@ -38,7 +38,7 @@ impl Judge {
                 require!(Rule::Unstuck, stuck.is_none(), "{:?} is not replaced", stuck.map(|pod| &pod.id.name));
             }
             let lacks_pods = |set: &Set| set.child.status.ready_replicas < set.spec.replicas;
-            let is_waited_for = message.starts_with(&format!("{}: pod", step.name)) && !message.contains("waits");
+            let is_waited_for = message.starts_with(&format!("{}: pod", step.name)) && !message.contains("wait");
             if is_waited_for
                 && lacks_pods(set)
                 && status.current().is_some_and(|step| step.gate.is_none() && step.pod.is_none())
