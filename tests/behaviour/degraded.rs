@@ -66,6 +66,19 @@ fn a_step_that_was_down_before_the_chain_came_holds_the_others_too() {
 }
 
 #[test]
+fn so_does_one_that_was_in_a_crash_loop_by_then() {
+    let scene = Scene::new();
+    write(&scene, &["a"], "v1");
+    write(&scene, &["b"], "crash");
+    scene.await_pod("db-b-0", "crash", false);
+    scene.apply(&ab().with("spec/progressDeadline", "4s"));
+    scene.await_reason("ProgressDeadlineExceeded", &["b: pod db-b-0"]);
+    write(&scene, &["a", "b"], "v2");
+    scene.await_reason("ProgressDeadlineExceeded", &["b: ", "a waits"]);
+    assert_eq!(scene.pod_images("db-a"), ["v1"; 2]);
+}
+
+#[test]
 fn a_step_that_a_superseded_release_broke_holds_nothing_and_keeps_its_place() {
     let scene = Scene::with(&abc(&["v1", "v1"]));
     scene.apply(&abc(&["v2", "crash"]));

@@ -167,9 +167,13 @@ impl<'a> StepState<'a> {
             let is_given_up = stamp.revision < self.cx.revision || self.cx.direction != Direction::Forward;
             is_given_up && Some(stamp.revision) > self.cx.completed
         };
-        let began_on_trial = |outage: Outage| outage.template.is_some() && outage.template != self.memory.done_with;
+        // A template that has been done counts as the cause only if a pod cannot start on it.
+        let is_its_doing = |outage: Outage| match outage.template {
+            None => false,
+            template => template != self.memory.done_with || self.has_broken_pod && template == self.memory.written,
+        };
         self.live_stamp().is_some_and(is_superseded)
-            && (self.has_broken_pod || self.memory.outage.is_none_or(began_on_trial))
+            && self.memory.outage.is_none_or(is_its_doing)
             && !self.has_only_come_back()
     }
 
