@@ -43,6 +43,22 @@ fn a_held_pod_that_can_no_longer_start_is_replaced_in_its_turn_and_not_before() 
 }
 
 #[test]
+fn an_evicted_pod_that_cannot_mount_its_old_config_map_is_replaced_in_its_turn() {
+    let gated = ab().with("spec/steps/1/approval", "Manual").with("spec/steps/1/gatesOn", "PodChange");
+    let (scene, _) = holding(&gated);
+    write(&scene, &["a", "b"], "v2");
+    scene.await_reason("WaitingForApproval", &[]);
+    // It stays in ContainerCreating.
+    scene.hold("db-b-0");
+    scene.delete("pod/db-b-0");
+    scene.await_pod("db-b-0", "v1", false);
+    scene.plugin("approve db", "").succeeds();
+    scene.await_pod("db-b-0", "v2", false);
+    scene.heal();
+    follow(&scene);
+}
+
+#[test]
 fn with_keep_such_a_pod_is_only_named() {
     let keeping = |image| abc(&[image]).with("spec/stuckPods", "Keep");
     let scene = Scene::with(&keeping("v1"));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     identity::Identity,
@@ -25,6 +25,8 @@ pub struct Pod {
     pub ready: bool,
     /// When `ready` last changed.
     pub since: Option<Timestamp>,
+    /// None of its containers has ever run, as when a volume cannot be mounted.
+    pub is_unstarted: bool,
     /// Its containers have stopped for good.
     pub has_ended: bool,
     pub terminating: bool,
@@ -108,10 +110,15 @@ struct WireContainer {
 #[serde(default)]
 struct WireStates {
     waiting: Option<State>,
+    running: Option<IgnoredAny>,
     terminated: Option<State>,
 }
 
 impl WireContainer {
+    fn has_run(&self) -> bool {
+        self.state.running.is_some() || self.state.terminated.is_some() || self.last_state.terminated.is_some()
+    }
+
     /// A crash is told by its exit code and its log. The kubelet's own words are a UID and a time that keeps changing.
     fn trouble(&self, pod: &Metadata) -> Option<Trouble> {
         let waiting =
@@ -150,6 +157,7 @@ impl From<Wire> for Pod {
             ordinal: id.name.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok()).unwrap_or(-1),
             ready: ready.is_some() && status.phase == "Running",
             since: ready.and_then(|ready| ready.last_transition_time),
+            is_unstarted: status.phase == "Pending" && !containers.clone().any(WireContainer::has_run),
             has_ended: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
             terminating: metadata.deletion_timestamp.is_some(),
             // The deletion timestamp is when the grace period ends.

@@ -70,7 +70,7 @@ impl StepState<'_> {
     fn blocker(&mut self, child: &Child, blocking: &[&Pod]) -> Asking<Option<(String, Problem)>> {
         let Context { chain, observed, .. } = self.cx;
         // Below a partition it would come back on an older template, and none waits for it.
-        let has_fix = |pod: &Pod| pod.is_broken() && stuck::would_get_template(child, pod);
+        let has_fix = |pod: &Pod| (pod.is_broken() || pod.is_unstarted) && stuck::would_get_template(child, pod);
         let hopeless = blocking.iter().rfind(|pod| !self.memory.good_revisions.contains(&pod.revision) || has_fix(pod));
         let Some(pod) = hopeless.or(blocking.first()) else { return Ok(None) };
         let command = self.delete_command(pod);
