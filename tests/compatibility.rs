@@ -42,15 +42,19 @@ impl Fixture {
         self.of_kind("Pod").iter().filter(is_its).map(|pod| Pod::deserialize(pod).unwrap()).collect()
     }
 
+    fn pass(&self, chain: RolloutChain) -> Pass {
+        let cached =
+            Cached { chain: Arc::new(chain), children: self.of_kind("StatefulSet"), jobs: self.of_kind("Job") };
+        Pass::new(cached, Receipts::default(), true)
+    }
+
     /// Plans up to the first write or wait, with the fixture for a cluster.
     fn plan(&self, now: Timestamp) -> Plan {
         let stored: Value = self.of_kind("RolloutChain").remove(0);
         let chain = RolloutChain::deserialize(&stored).unwrap();
         assert_eq!((json!(chain.spec), json!(chain.status)), (stored["spec"].clone(), stored["status"].clone()));
 
-        let cached =
-            Cached { chain: Arc::new(chain), children: self.of_kind("StatefulSet"), jobs: self.of_kind("Job") };
-        let mut pass = Pass::new(cached, Receipts::default(), true);
+        let mut pass = self.pass(chain);
         loop {
             let fact = match pass.next(now) {
                 Plan::Act(Action::Ask(question)) => self.answer(question),
@@ -117,6 +121,24 @@ fn a_chain_in_flight_goes_on_waiting_for_the_same_pods_and_jobs() {
         let plan = fixture.plan(Timestamp::deserialize(&fixture.0["recordedAt"]).unwrap());
         assert!(matches!(plan, Plan::Wait(_) | Plan::Defer(_)), "{name}: {plan:?}");
     }
+}
+
+/// No API server here takes that strategy yet, so this stands on a stored chain.
+#[test]
+fn a_reference_with_a_strategy_that_we_do_not_know_stalls_its_chain() {
+    let mut fixture = Fixture::all("releases").into_iter().find(|(name, _)| name == "0.2.0-references.json").unwrap().1;
+    let set = fixture.0["items"].as_array_mut().unwrap().iter_mut().find(|object| object["kind"] == "StatefulSet");
+    set.unwrap()["spec"]["updateStrategy"] = json!({"type": "Recreate"});
+    let mut pass = fixture.pass(fixture.of_kind("RolloutChain").remove(0));
+    let status = loop {
+        match pass.next(Timestamp::now()) {
+            Plan::Act(Action::Ask(question)) => pass.learn(fixture.answer(question)),
+            Plan::Act(Action::WriteStatus(status, _)) => break json!(status),
+            plan => panic!("{plan:?}"),
+        }
+    };
+    assert_eq!((&status["phase"], &status["conditions"][0]["reason"]), (&json!("Stalled"), &json!("CannotHold")));
+    assert!(status["conditions"][0]["message"].to_string().contains("Recreate"));
 }
 
 /// Only a ControllerRevision has it, half-way through `growVolumes`.
