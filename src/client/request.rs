@@ -120,7 +120,7 @@ impl Cluster {
         if is_write {
             // The server gives up before we do, and before our Lease ends, so that no write lands after we have moved on.
             let left = self.tenure.time_left().ok_or_else(|| Error::NotLeading(what.clone()))?.min(self.deadline);
-            uri += &format!("&timeout={}ms", (left.min(LONGEST_WRITE) / 5 * 4).as_millis());
+            uri = format!("{uri}&timeout={}ms", (left.min(LONGEST_WRITE) / 5 * 4).as_millis());
         }
         *request.uri_mut() = uri.parse().unwrap_or_default();
         self.client.request(request).await.map_err(|error| Error::new(what, error))

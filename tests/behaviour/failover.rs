@@ -98,7 +98,8 @@ fn a_write_that_begins_late_in_a_lease_is_given_up_by_the_server_before_the_leas
     proxy.inject(move |method, uri| {
         let is_renewal = uri.contains("/leases");
         if method != "GET" && !is_renewal && !uri.contains("dryRun") {
-            let timeout = uri.rsplit_once("timeout=").map(|(_, timeout)| timeout.parse::<SignedDuration>().unwrap());
+            let timeout =
+                uri.split(['?', '&']).find_map(|pair| pair.strip_prefix("timeout=")?.parse::<SignedDuration>().ok());
             tell.send(timeout.map(|timeout| Timestamp::now() + timeout)).ok();
         }
         is_renewal.then_some(Fault::Refuse(500))

@@ -14,6 +14,7 @@ use crate::resource::abridged;
 /// A pod, as one listing showed it.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Wire")]
+#[expect(clippy::struct_excessive_bools, reason = "Kubernetes reports each by itself")]
 pub struct Pod {
     pub id: Identity,
     /// The UID of its controller.
