@@ -397,3 +397,17 @@ fn a_deleted_statefulset_whose_template_went_with_the_status_stalls_the_chain() 
     ];
     replay(rolled_out(), &moves);
 }
+
+#[test]
+fn a_pod_that_is_orphaned_and_taken_back_does_not_pass_its_gates_again() {
+    let moves = [
+        Move::Run(6, Lag::None),
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::Run(6, Lag::Owner),
+        Move::Run(2, Lag::ChainCache),
+        Move::DeleteChild { step: 0, orphan: true },
+        Move::Run(1, Lag::ChildCache),
+    ];
+    let paced = Paced { hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { paced: Some(paced), ..Setup::default() }, &moves);
+}

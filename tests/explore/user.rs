@@ -162,16 +162,7 @@ impl World {
         if let Some((name, _)) = message.trim_start_matches("StatefulSet ").split_once(" leaves the chain") {
             self.cluster.change_set(name, |set| set.set_spec(set.wanted()));
         }
-        // What it ran went with the status, so it cannot come back out of turn.
-        let is_lost = |name: &&str| {
-            self.judge.is_forgotten(&format!("db-{name}"))
-                && message.starts_with(&format!("{name}: the StatefulSet does not exist"))
-        };
-        if let Some(lost) = STEPS.iter().position(is_lost) {
-            return self.edit(Edit::Skip(lost));
-        }
         for step in &status.steps {
-            let Some(set) = self.cluster.sets.get_mut(&step.stateful_set) else { continue };
             let is_not_restored =
                 status.holding(ConditionType::Stalled).is_some_and(|stalled| stalled.reason == "NotRestored");
             if step.phase == StepPhase::Stalled
@@ -179,6 +170,7 @@ impl World {
             {
                 return self.edit(Edit::Skip(STEPS.iter().position(|name| *name == step.name).unwrap()));
             }
+            let Some(set) = self.cluster.sets.get_mut(&step.stateful_set) else { continue };
             let is_paced = self.setup.paced.is_some_and(|paced| STEPS[paced.step] == step.name);
             let named = step.message.split_once(&format!("delete pod {}-", step.stateful_set));
             if let Some(ordinal) = named.and_then(|(_, rest)| rest.get(..1)?.parse().ok()) {

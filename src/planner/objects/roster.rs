@@ -79,6 +79,12 @@ impl<'a> Roster<'a> {
         self.members().filter(|pod| self.is_updated(pod) && !pod.terminating).map(|pod| pod.ordinal)
     }
 
+    /// The ordinals without a pod, if the counters know of more pods than the listing.
+    pub fn unlisted(&self) -> impl Iterator<Item = i32> {
+        let is_short = usize::try_from(self.child.status.replicas).is_ok_and(|counted| counted > self.pods.len());
+        self.child.ordinals().take_while(move |_| is_short).filter(|ordinal| self.pod(*ordinal).is_none())
+    }
+
     /// Whether an outdated pod stays until we let it go.
     pub fn is_kept(&self, pod: &Pod) -> bool {
         self.is_outdated(pod) && !pod.terminating && (self.is_on_delete() || !self.child.updates(pod.ordinal))

@@ -219,10 +219,6 @@ impl Judge {
         }
     }
 
-    pub fn is_forgotten(&self, name: &str) -> bool {
-        self.forgotten.contains(name)
-    }
-
     fn forget(&mut self, name: &str) {
         self.forget_pace(name);
         self.done_with.remove(name);

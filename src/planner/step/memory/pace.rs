@@ -1,5 +1,7 @@
 //! The transitions of a step that goes pod by pod.
 
+use std::collections::BTreeSet;
+
 use super::Memory;
 use crate::{
     planner::objects::{Child, Pod, Roster},
@@ -61,7 +63,11 @@ impl Memory {
             self.visit(ordinal);
         }
         if let Some(pace) = &mut self.0.ledger.pace {
-            pace.updated = through.map(|_| roster.updated().collect());
+            let was_updated = |ordinal| pace.updated.as_ref().is_some_and(|updated| updated.contains(ordinal));
+            // A pod that is being orphaned leaves the listing for a while, and is no new pod afterwards.
+            let unlisted = roster.unlisted().filter(|ordinal| was_updated(*ordinal));
+            let updated: BTreeSet<_> = roster.updated().chain(unlisted).collect();
+            pace.updated = through.map(|_| updated.into_iter().collect());
         }
     }
 
