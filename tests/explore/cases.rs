@@ -411,3 +411,19 @@ fn a_pod_that_is_orphaned_and_taken_back_does_not_pass_its_gates_again() {
     let paced = Paced { hooks: true, most_down: 1, ..Paced::default() };
     replay(Setup { paced: Some(paced), ..Setup::default() }, &moves);
 }
+
+#[test]
+fn a_pod_that_fails_after_a_revert_holds_the_next_release() {
+    let moves = [
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::Hooks(Hooks::Hang),
+        Move::Rest,
+        Move::Edit(Edit::Revert),
+        Move::Run(2, Lag::None),
+        Move::PodFails(1, 0),
+        Move::Edit(Edit::All(Change::Image("v3"))),
+        Move::LongRest,
+    ];
+    let paced = Paced { step: 1, hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
+}

@@ -172,8 +172,12 @@ impl<'a> StepState<'a> {
             None => false,
             template => template != self.memory.done_with || self.has_broken_pod && template == self.memory.written,
         };
+        // A revert has given every pod the template that it was done with, so no release is to blame.
+        let is_restored = self.memory.written == self.memory.done_with
+            && !self.has_broken_pod
+            && self.child.is_some_and(|child| child.is_observed() && !child.may_have_outdated_pods());
         self.live_stamp().is_some_and(is_superseded)
-            && self.memory.outage.is_none_or(is_its_doing)
+            && self.memory.outage.map_or(!is_restored, is_its_doing)
             && !self.has_only_come_back()
     }
 
