@@ -114,6 +114,8 @@ pub struct Judge {
     named_ahead: BTreeSet<i64>,
     /// The UIDs of the pods that have been in a crash loop on a template that works.
     has_crashed: BTreeSet<String>,
+    /// StatefulSets whose pods may have run a template that the chain never wrote.
+    ever_edited: BTreeSet<String>,
     pace: Option<Pace>,
     references: Option<References>,
 }
@@ -194,6 +196,7 @@ impl Judge {
     }
 
     pub fn note_hand_edit(&mut self, name: &str) {
+        self.ever_edited.insert(name.into());
         self.writes.entry(name.into()).and_modify(|write| write.tampered = true);
     }
 

@@ -130,7 +130,7 @@ impl Judge {
             if reported.phase == StepPhase::Done && template(step).replicas == 0 && has_gates && !is_excused {
                 let is_same =
                     |(set, ran): &Release| *set == name(step) && ran.image == template(step).image && ran.replicas > 0;
-                let has_run = self.first_ready.keys().any(is_same) || self.writes[&name(step)].tampered;
+                let has_run = self.first_ready.keys().any(is_same) || self.ever_edited.contains(&name(step));
                 require!(Rule::NoPods, has_run, "{} passes its gates with no pods", step.name);
             }
         }
