@@ -25,18 +25,24 @@ pub(crate) use self::render::former_owners;
 pub use self::{
     chain::settled_status,
     objects::{
-        Child, Claim, Controller, Counters, Edits, Eviction, Handover, Identity, Inspection, Job, JobState, Marks,
-        OwnedFields, Pod, Stamp, Strategy, Trouble, Version, VolumeClaim, bytes, foreign, orphaned_template, readiness,
-        release_patch, without_manager,
+        Child, Claim, Edits, Eviction, Identity, Inspection, Job, Pod, Strategy, VolumeClaim, bytes, foreign,
+        orphaned_template, release_patch, without_manager,
     },
     pass::{Cached, Pass, Receipts},
-    plan::plan,
-    preview::{Preview, StepPreview},
-    protocol::{Action, CannotGrow, CheckResult, Fact, Observed, Plan, Question},
+    preview::Preview,
+    protocol::{Action, CannotGrow, CheckResult, Fact, Plan, Question},
     render::{
-        Archive, Ground, Hold, Hook, Manifest, Mistake, Purpose, Refusal, Snapshot, Target, after_handover, check_name,
+        Ground, Hold, Hook, Manifest, Mistake, Purpose, Refusal, Snapshot, Target, after_handover, check_name,
         check_size, pod_probe, replaced_pods,
     },
     status::{Event, REPORT_DELAY, warnings},
     step::route,
+};
+#[cfg(feature = "internals")]
+pub use self::{
+    objects::{Controller, Counters, Handover, JobState, Marks, OwnedFields, Stamp, Trouble, Version, readiness},
+    plan::plan,
+    preview::StepPreview,
+    protocol::Observed,
+    render::Archive,
 };

@@ -2,6 +2,7 @@
 //!
 //! Doc comments on fields become the descriptions that `kubectl explain` prints.
 
+#[cfg(feature = "internals")]
 mod crd;
 mod digest;
 mod duration;
@@ -20,6 +21,7 @@ pub(crate) mod status;
 mod text;
 mod volumes;
 
+#[cfg(feature = "internals")]
 pub use crd::crd;
 pub use digest::Digest;
 pub use duration::Duration;

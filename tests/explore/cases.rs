@@ -427,3 +427,8 @@ fn a_pod_that_fails_after_a_revert_holds_the_next_release() {
     let paced = Paced { step: 1, hooks: true, most_down: 1, ..Paced::default() };
     replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
 }
+
+#[test]
+fn a_deleted_chain_takes_its_statefulsets_last_to_first() {
+    replay(rolled_out(), &[Move::Edit(Edit::Delete), Move::LongRest]);
+}

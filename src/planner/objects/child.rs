@@ -78,7 +78,6 @@ impl Strategy {
 /// A StatefulSet's status. An absent counter is 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-#[expect(missing_docs, reason = "the fields of StatefulSetStatus")]
 pub struct Counters {
     pub observed_generation: i64,
     pub replicas: i32,

@@ -27,7 +27,6 @@ const QUANTITY_MAPS: [&str; 4] = ["capacity", "limits", "overhead", "requests"];
 const QUANTITY_FIELDS: [&str; 2] = ["divisor", "sizeLimit"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
-#[expect(missing_docs, reason = "the messages say it")]
 pub enum Mistake {
     #[error(
         "the StatefulSet name {0} is over 52 characters, so it would get no pods; set a shorter template.metadata.name"

@@ -16,13 +16,11 @@ pub enum Refusal {
         "{fields} cannot change on an existing StatefulSet; put it back, or keep the pods and claims and let the \
          chain create it anew: kubectl -n {namespace} delete statefulset {name} --cascade=orphan --wait=false"
     )]
-    #[expect(missing_docs, reason = "the message says it")]
     Immutable { fields: String, namespace: String, name: String },
     /// Admission takes the object, with another size.
     #[error(
         "an admission webhook changes spec.replicas from {asked} to {admitted}; ask for that, or leave replicas out"
     )]
-    #[expect(missing_docs, reason = "the message says it")]
     Resized { asked: i32, admitted: i32 },
     /// Admission takes the object, without our marks.
     #[error("an admission webhook changes the StatefulSet's rolloutchain.dev labels or annotations; exempt them")]
