@@ -23,8 +23,8 @@ pub(crate) use self::{
     stamp::{goes_with, owner_reference},
 };
 pub use self::{
-    child::{Child, Claim, Controller, Counters, Strategy},
-    fields::{Edits, Eviction, Handover, OwnedFields, release_patch, without_manager},
+    child::{Child, Claim, Strategy},
+    fields::{Edits, Eviction, Handover, release_patch, without_manager},
     identity::{Identity, Version},
     inspection::Inspection,
     job::{Job, JobState},
@@ -32,4 +32,9 @@ pub use self::{
     pod::{Pod, Trouble},
     stamp::{Marks, Stamp},
     volume_claim::{VolumeClaim, bytes},
+};
+#[cfg(any(test, feature = "internals"))]
+pub use self::{
+    child::{Controller, Counters},
+    fields::OwnedFields,
 };
