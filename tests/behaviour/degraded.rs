@@ -122,7 +122,11 @@ fn the_false_that_an_earlier_crd_stored_counts_as_unset_unless_someone_wrote_it(
     let scene = Scene::alone();
     let await_default = |default: Value| {
         eventually("the CRD is served", || {
-            scene.create("chain?dryRun=All", &abc(&["v1"]))["spec"]["holdWhileDegraded"] == default
+            match scene.request(http::Method::POST, "chain?dryRun=All", &abc(&["v1"])) {
+                // The server is swapping the old schema for the new.
+                Err(refused) if refused.code == 503 => false,
+                reply => reply.unwrap()["spec"]["holdWhileDegraded"] == default,
+            }
         });
     };
     let chains = [
