@@ -52,9 +52,8 @@ pub(super) fn next(
         }
         for other in all.iter().filter(|other| other.id != next.id && !other.deleting) {
             // Two that are down may each need the template that waits for them.
-            let is_down = |child: &Child| child.status.ready_replicas < child.replicas;
             let waits_too =
-                is_down(next) && held.iter().any(|(held, _)| held.id == other.id && held.partition() == HOLD);
+                next.is_down() && held.iter().any(|(held, _)| held.id == other.id && held.partition() == HOLD);
             if !waits_too && is_disturbed(observed, other)? {
                 let why = Wait::Leaving { rolling: other.id.name.clone(), next: next.id.name.clone(), partition: own };
                 return Ok(Some(Leaving::Wait(why)));

@@ -100,6 +100,11 @@ pub enum Claim {
 }
 
 impl Child {
+    /// Whether it has fewer ready pods than it should.
+    pub(crate) fn is_down(&self) -> bool {
+        self.status.ready_replicas < self.replicas
+    }
+
     /// Whose it is. Our marks without an owner count, as after a restore from backup.
     pub(crate) fn claim_for(&self, chain: &RolloutChain) -> Claim {
         match (&self.controller, &self.chain) {

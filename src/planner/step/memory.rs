@@ -217,7 +217,7 @@ impl Memory {
         }
         if readiness::by_counters(child).is_ok() {
             self.note_proven(child);
-        } else if child.status.ready_replicas < child.replicas {
+        } else if child.is_down() {
             self.0.ledger.outage = Some(Outage { template: None, revision });
         }
     }
@@ -295,7 +295,7 @@ impl Memory {
             ledger.outage = Some(Outage { template: ledger.written, revision });
         }
         // With more pods than the soak began with, the unready one may be new: `gates` looks once all are ready.
-        if child.status.ready_replicas < child.replicas && ledger.gates.scope.ordinal().is_none() {
+        if child.is_down() && ledger.gates.scope.ordinal().is_none() {
             ledger.gates.soak.take_if(|soak| soak.replicas >= child.replicas);
         }
     }

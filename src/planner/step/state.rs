@@ -158,7 +158,7 @@ impl<'a> StepState<'a> {
 
     /// Whether it has fewer ready pods than it should. A step that is yet to be created has not.
     pub fn is_down(&self) -> bool {
-        self.child.map_or(self.memory.written.is_some(), |child| child.status.ready_replicas < child.replicas)
+        self.child.map_or(self.memory.written.is_some(), |child| child.is_down())
     }
 
     /// Whether it went down on a write for a revision that has been given up since, and not by itself.
