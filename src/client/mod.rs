@@ -111,7 +111,7 @@ impl Cluster {
         Self { dry_run: true, ..self.clone() }
     }
 
-    /// Every write lands within this tenure, or not at all.
+    /// Writes begin only within this tenure, and tell the server to give up before it ends.
     pub fn during(&self, tenure: Tenure) -> Self {
         Self { tenure, ..self.clone() }
     }

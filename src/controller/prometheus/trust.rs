@@ -16,7 +16,7 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_name,
     },
-    crypto::CryptoProvider,
+    crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature},
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
 };
 
@@ -84,7 +84,7 @@ impl ServerCertVerifier for CaFile {
         signer: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.read()?.1.verify_tls12_signature(message, signer, signature)
+        verify_tls12_signature(message, signer, signature, &provider().signature_verification_algorithms)
     }
 
     fn verify_tls13_signature(
@@ -93,11 +93,11 @@ impl ServerCertVerifier for CaFile {
         signer: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.read()?.1.verify_tls13_signature(message, signer, signature)
+        verify_tls13_signature(message, signer, signature, &provider().signature_verification_algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.read().map(|(_, verifier)| verifier.supported_verify_schemes()).unwrap_or_default()
+        provider().signature_verification_algorithms.supported_schemes()
     }
 }
 
