@@ -84,3 +84,15 @@ fn a_step_that_may_need_a_later_broken_one_names_it_and_a_way_out_that_works() {
     scene.heal();
     scene.await_pod("db-a-0", "v3", true);
 }
+
+#[test]
+fn a_step_that_is_skipped_because_it_held_the_others_still_gets_its_fix() {
+    let scene = Scene::with(&abc(&["v1", "v2"]));
+    scene.crash("v2");
+    scene.await_pod("db-b-0", "v2", false);
+    scene.apply(&abc(&["v3", "v3"]));
+    scene.await_reason("HeldWhileDegraded", &["skip db b"]);
+    scene.plugin("skip db b", "").succeeds();
+    scene.await_pod("db-b-0", "v3", true);
+    scene.await_pod("db-b-1", "v3", true);
+}

@@ -123,7 +123,9 @@ impl StepState<'_> {
         let excused =
             ledger.idle.excused_until(now).map(|until| until.duration_since(now).unsigned_abs().min(LONGEST_POLL));
         // Nothing waits for a skipped step, but no watch would correct what only its pods have said.
-        let is_polled = !self.is_skipped() || self.child.is_some_and(|child| readiness::by_counters(child).is_ok());
+        let is_polled = !self.is_skipped()
+            || self.may_need_fix()
+            || self.child.is_some_and(|child| readiness::by_counters(child).is_ok());
         let pods = excused.or_else(|| poll(&ledger.idle, LONGEST_POLL)).filter(|_| is_polled);
         let verdict = Some(self.revision_time_left())
             .filter(|left| !left.is_zero() && self.is_overdue() && ledger.idle.is_running());

@@ -27,7 +27,7 @@ impl StepState<'_> {
         let is_told_to_delete = direction != Direction::Forward && self.awaits_deletion() && self.carries_target();
         let is_unclear = self.roster.is_none() && self.needs_pods(child);
         let is_needed = self.is_slow() || is_told_to_delete || is_unclear;
-        if !is_needed || self.is_skipped() || !child.is_observed() || child.deleting {
+        if !is_needed || self.is_skipped() && !self.may_need_fix() || !child.is_observed() || child.deleting {
             return Ok(());
         }
         let Some(pods) = observed.if_available(observed.pods(child), now)? else { return Ok(()) };
@@ -71,7 +71,8 @@ impl StepState<'_> {
         let Context { chain, observed, .. } = self.cx;
         // Below a partition it would come back on an older template, and none waits for it.
         let has_fix = |pod: &Pod| (pod.is_broken() || pod.is_unstarted) && stuck::would_get_template(child, pod);
-        let hopeless = blocking.iter().rfind(|pod| !self.memory.good_revisions.contains(&pod.revision) || has_fix(pod));
+        let never_worked = |pod: &Pod| !self.memory.good_revisions.contains(&pod.revision) && !self.is_skipped();
+        let hopeless = blocking.iter().rfind(|pod| never_worked(pod) || has_fix(pod));
         let Some(pod) = hopeless.or(blocking.first()) else { return Ok(None) };
         let command = self.delete_command(pod);
         let is_left_to_people = child.is_on_delete() && !self.is_paced();

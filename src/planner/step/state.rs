@@ -181,6 +181,11 @@ impl<'a> StepState<'a> {
             && !self.has_only_come_back()
     }
 
+    /// Whether a pod that is down may have the step's template waiting behind it.
+    pub(super) fn may_need_fix(&self) -> bool {
+        self.carries_target() && self.child.is_some_and(|child| child.is_down() && child.may_have_outdated_pods())
+    }
+
     /// Whether its pods are all ready, and only a person can get it further.
     pub fn awaits_deletion(&self) -> bool {
         matches!(
