@@ -432,3 +432,41 @@ fn a_pod_that_fails_after_a_revert_holds_the_next_release() {
 fn a_deleted_chain_takes_its_statefulsets_last_to_first() {
     replay(rolled_out(), &[Move::Edit(Edit::Delete), Move::LongRest]);
 }
+
+#[test]
+fn a_lost_status_at_a_stop_does_not_excuse_a_new_pod_from_its_hook() {
+    let moves = [Move::Rest, change(1, Change::Image("v2")), Move::Crawl(4), Move::StatusLost];
+    let paced = Paced { step: 1, stop: Some((1, StopGate::After)), hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { referenced: true, paced: Some(paced), ..Setup::default() }, &moves);
+}
+
+#[test]
+fn a_new_pod_owes_its_hook_though_no_template_is_known_to_have_worked() {
+    let moves = [
+        Move::Edit(Edit::All(Change::Image("crash"))),
+        Move::FirstImageBreaks(1),
+        Move::Run(1, Lag::None),
+        Move::StatusLost,
+        change(0, Change::Image("v2")),
+        Move::Crawl(7),
+        Move::Run(2, Lag::None),
+    ];
+    let paced = Paced { step: 1, hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { referenced: true, hold_while_degraded: Some(false), paced: Some(paced), ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_statefulset_that_is_created_around_unknown_pods_keeps_to_its_stop() {
+    let moves = [
+        Move::Run(8, Lag::ChainCache),
+        Move::DeleteChild { step: 0, orphan: true },
+        Move::Edit(Edit::All(Change::Image("v3"))),
+        Move::StatusLost,
+        Move::Run(5, Lag::ChainCache),
+        Move::Edit(Edit::All(Change::Image("v1"))),
+        Move::Run(1, Lag::ChildCache),
+        Move::Edit(Edit::All(Change::Image("v3"))),
+    ];
+    let paced = Paced { stop: Some((1, StopGate::Approval)), most_down: 1, ..Paced::default() };
+    replay(Setup { paced: Some(paced), ..Setup::default() }, &moves);
+}

@@ -2,7 +2,7 @@
 
 use super::state::{Side, StepState};
 use crate::{
-    planner::objects::{Child, Roster},
+    planner::objects::{Child, Pod, Roster},
     resource::{Gate, Ordinals, Scope},
 };
 
@@ -29,11 +29,12 @@ impl StepState<'_> {
         let pace = self.memory.pace.as_ref();
         let last_look = pace.and_then(|pace| pace.updated.as_ref());
         let is_under_way = pace.is_some_and(|pace| pace.to == roster.child.status.update_revision);
-        if !self.has_pod_gates() || self.memory.good_revisions.is_empty() {
+        let has_no_past = self.memory.good_revisions.is_empty();
+        if !self.has_pod_gates() || has_no_past && !self.replaces_pods() && !roster.outdated().any(Pod::is_healthy) {
             None
         } else if is_under_way && last_look.is_some() {
             last_look.cloned()
-        } else if !is_under_way && self.owes_gates_for_all_pods(&roster.child) {
+        } else if !is_under_way && (has_no_past || self.owes_gates_for_all_pods(&roster.child)) {
             Some(Ordinals::default())
         } else if last_look.is_some() || roster.has_pods_left() {
             // On the way back, a pod that never left the old template is not new.

@@ -40,6 +40,7 @@ impl StepState<'_> {
         let mut manifest = self.manifest_of(self.target.clone(), true, Order::OutOfTurn, Ground::Clear);
         let Stamp { generation, chain_uid, own_partition, .. } = manifest.marks.stamp;
         manifest.marks.stamp = Stamp { generation, chain_uid, own_partition, ..self.child?.stamp.clone()? };
+        manifest.marks.stamp.gated |= !self.was_done_with_target();
         manifest.partition = Some(partition);
         Some(Action::SetPartition(manifest, pod.map(|pod| pod.id.name.clone())))
     }

@@ -353,7 +353,7 @@ impl<'a> StepState<'a> {
             self.carries_target() && self.gates_owed(Side::Exit).next().is_none()
         } else {
             // A reference that waits for its turn has the new template already, which has proven nothing.
-            !stamp.gated && !self.spec.is_referenced()
+            !stamp.gated && !self.spec.is_referenced() && self.memory.pace.is_none()
         };
         if is_done {
             self.memory.note_done(child, stamp);

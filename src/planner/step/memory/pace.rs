@@ -72,8 +72,8 @@ impl Memory {
     }
 
     pub(in crate::planner::step) fn assume_replacing(&mut self, child: &Child) {
-        self.0.ledger.pace =
-            Some(Box::new(Pace { to: child.status.update_revision.clone(), replaces_pods: true, ..Pace::default() }));
+        let (to, updated) = (child.status.update_revision.clone(), Some(Ordinals::default()));
+        self.0.ledger.pace = Some(Box::new(Pace { to, replaces_pods: true, updated, ..Pace::default() }));
     }
 
     pub(in crate::planner::step) fn end_pace(&mut self) {
