@@ -470,3 +470,15 @@ fn a_statefulset_that_is_created_around_unknown_pods_keeps_to_its_stop() {
     let paced = Paced { stop: Some((1, StopGate::Approval)), most_down: 1, ..Paced::default() };
     replay(Setup { paced: Some(paced), ..Setup::default() }, &moves);
 }
+
+#[test]
+fn a_broken_step_is_blamed_though_pods_outside_its_ordinals_make_up_its_count() {
+    let moves = [
+        change(1, Change::Image("crash")),
+        Move::PodFails(0, 0),
+        change(1, Change::FirstOrdinal(1)),
+        Move::Run(1, Lag::Controller),
+        Move::Rest,
+    ];
+    replay(rolled_out(), &moves);
+}

@@ -118,7 +118,7 @@ fn take_turn(cx: Context, steps: &mut [StepState], index: usize, first: usize) -
 fn blamed<'s, 'a>(first: &'s StepState<'a>, all: &'s [StepState<'a>]) -> &'s StepState<'a> {
     let is_suspect = |step: &&StepState| {
         matches!(step.position(), Position::Rolling | Position::Degraded)
-            && step.is_down()
+            && (step.is_down() || step.has_broken_pod)
             && !step.was_done_with_target()
     };
     all.iter().find(is_suspect).filter(|_| first.was_done_with_target()).unwrap_or(first)
