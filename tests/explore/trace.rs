@@ -1,8 +1,9 @@
 //! With `TRACE` set, a digest of every plan in every history. A change that keeps the behaviour keeps the digest.
 
-use std::{cell::Cell, sync::LazyLock};
+use std::{cell::Cell, mem::discriminant, sync::LazyLock};
 
-use rolloutchain::internals::{Digest, Plan};
+use rolloutchain::internals::{Action, Digest, Plan, Question};
+use serde_json::{Value, json};
 
 static IS_WANTED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("TRACE").is_some());
 
@@ -13,7 +14,26 @@ thread_local! {
 pub fn note(plan: &Plan) {
     if *IS_WANTED {
         let (plans, digest) = TRACE.get();
-        TRACE.set((plans + 1, Some(Digest::of([format!("{digest:?}{plan:?}")]))));
+        let plan = if let Plan::Act(action) = plan { request(action).to_string() } else { format!("{plan:?}") };
+        TRACE.set((plans + 1, Some(Digest::of([format!("{digest:?}{plan}")]))));
+    }
+}
+
+/// What the API server gets to see, so that no name in our code counts.
+fn request(action: &Action) -> Value {
+    match action {
+        Action::Ask(Question::Child(name) | Question::Inspect(name) | Question::Snapshot(name)) => json!(["get", name]),
+        Action::Ask(Question::Pods(child)) => json!(["list", child.id.name]),
+        Action::Ask(Question::DryRun(manifest) | Question::ReplacesPods(manifest)) => manifest.object(),
+        Action::Ask(question) => json!(format!("{:?}", discriminant(question))),
+        Action::WriteStatus(status, version) => json!([status, version.0]),
+        Action::Apply(manifest) | Action::SetPartition(manifest, _) => manifest.fenced(manifest.base.as_ref()),
+        Action::Hold(hold) => hold.patch(),
+        Action::Mark(child, marks) => marks.patch(child),
+        Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => json!(["delete", pod.uid]),
+        Action::CreateJob(hook) => hook.object(),
+        Action::CreateArchive(archive) => archive.object(),
+        other => json!([format!("{:?}", discriminant(other)), other.written_child()]),
     }
 }
 
