@@ -44,7 +44,7 @@ impl Fixture {
 
     fn pass(&self, chain: RolloutChain) -> Pass {
         let cached =
-            Cached { chain: Arc::new(chain), children: self.of_kind("StatefulSet"), jobs: self.of_kind("Job") };
+            Cached { chain: Arc::new(chain), workloads: self.of_kind("StatefulSet"), jobs: self.of_kind("Job") };
         Pass::new(cached, Receipts::default(), true)
     }
 
@@ -76,14 +76,14 @@ impl Fixture {
 
     fn answer(&self, question: Question) -> Fact {
         match question {
-            Question::Child(name) => {
-                let child = self.stateful_set(&name).map(|set| Deserialize::deserialize(set).unwrap());
-                Fact::Child(name, child)
+            Question::Workload(name) => {
+                let workload = self.stateful_set(&name).map(|set| Deserialize::deserialize(set).unwrap());
+                Fact::Workload(name, workload)
             }
             Question::Inspect(name) => {
                 Fact::Inspection(name.clone(), Inspection::of(&self.stateful_set(&name).unwrap()))
             }
-            Question::Pods(child) => Fact::Pods(child.id.name.clone(), self.pods_of(&child.id.name)),
+            Question::Pods(workload) => Fact::Pods(workload.id.name.clone(), self.pods_of(&workload.id.name)),
             Question::Claims => Fact::Claims(self.of_kind("PersistentVolumeClaim")),
             Question::HookPods(job) => Fact::HookPods(job.name, Vec::new()),
             Question::Jobs => Fact::Jobs(self.of_kind("Job")),

@@ -1,7 +1,7 @@
 //! Readiness, on states recorded from the real StatefulSet controller. Each has a model-labelled `ready`.
 
 use rolloutchain::internals::{
-    Child, Pod,
+    Pod, Workload,
     readiness::{self, Unready, by_pods},
 };
 use serde::Deserialize;
@@ -9,7 +9,7 @@ use serde::Deserialize;
 #[derive(Deserialize)]
 struct State {
     ready: bool,
-    statefulset: Child,
+    statefulset: Workload,
     pods: Vec<Pod>,
 }
 

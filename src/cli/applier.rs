@@ -80,7 +80,7 @@ impl Applier {
         let Protection::Add(guard) = self.protection() else { return true };
         // Argo CD's second option is about deleting the whole application.
         let needed = guard.value.split(',').next();
-        // These remember what they applied, and a chain's child has left that list already.
+        // These remember what they applied, and a chain's workload has left that list already.
         !has(metadata, keys::CHAIN) && !options(metadata, guard.key).any(|option| Some(option) == needed)
     }
 

@@ -4,7 +4,7 @@ use console::{Style, style};
 use jiff::Timestamp;
 
 use crate::{
-    planner::{Child, Pod, settled_status},
+    planner::{Pod, Workload, settled_status},
     resource::{
         ConditionType, Duration, MOST_UPCOMING, Phase, RolloutChain, RolloutChainStatus, StepPhase, StepStatus, plain,
     },
@@ -14,7 +14,7 @@ const MOST_DOTS: usize = 10;
 const MOST_PODS: usize = 6;
 
 /// A step's StatefulSet and pods.
-pub(super) type Detail = (Child, Vec<Pod>);
+pub(super) type Detail = (Workload, Vec<Pod>);
 
 /// The whole chain: a heading, then each step with the reason that it waits.
 pub(super) fn draw(chain: &RolloutChain, details: &[Detail], now: Timestamp) -> Vec<String> {
@@ -27,7 +27,7 @@ pub(super) fn draw(chain: &RolloutChain, details: &[Detail], now: Timestamp) -> 
     for (index, step) in status.steps.iter().enumerate() {
         let (branch, trunk) = if index + 1 == status.steps.len() { ("└─", "  ") } else { ("├─", "│ ") };
         let (sign, colour) = look(step.phase);
-        let detail = details.iter().find(|(child, _)| child.id.name == step.stateful_set);
+        let detail = details.iter().find(|(workload, _)| workload.id.name == step.stateful_set);
         let elapsed = step.started_at.map(|start| between(start, step.finished_at.unwrap_or(now))).unwrap_or_default();
         let (sign, dots, phase) = (
             colour.apply_to(sign),
@@ -45,8 +45,8 @@ pub(super) fn draw(chain: &RolloutChain, details: &[Detail], now: Timestamp) -> 
             lines.push(format!("{trunk}   {}", plain(&step.message)));
         }
         lines.extend(way(step).map(|way| format!("{trunk}   {way}")));
-        if let Some((child, pods)) = detail.filter(|_| is_current) {
-            lines.extend(pod_rows(child, pods).into_iter().map(|row| format!("{trunk}   {}", style(row).dim())));
+        if let Some((workload, pods)) = detail.filter(|_| is_current) {
+            lines.extend(pod_rows(workload, pods).into_iter().map(|row| format!("{trunk}   {}", style(row).dim())));
         }
     }
     lines.extend(remark(status));
@@ -138,16 +138,19 @@ fn dots(step: &StepStatus, detail: Option<&Detail>) -> String {
     let scale = |count: usize| (count.min(all) * shown).checked_div(all).unwrap_or(0);
     // The counters give only the least number of pods that are both.
     let least = (ready.min(all) + updated.min(all)).saturating_sub(all);
-    let (ready, both) = detail.map_or((ready, least), |(child, pods)| {
-        let ready = pods.iter().filter(|pod| pod.owner.as_ref() == Some(&child.id.uid) && pod.is_healthy());
-        (ready.clone().count(), ready.filter(|pod| updated > 0 && pod.revision == child.status.update_revision).count())
+    let (ready, both) = detail.map_or((ready, least), |(workload, pods)| {
+        let ready = pods.iter().filter(|pod| pod.owner.as_ref() == Some(&workload.id.uid) && pod.is_healthy());
+        (
+            ready.clone().count(),
+            ready.filter(|pod| updated > 0 && pod.revision == workload.status.update_revision).count(),
+        )
     });
     let (ready, both) = (scale(ready), scale(both));
     ["●".repeat(both), "○".repeat(ready.saturating_sub(both)), "◌".repeat(shown.saturating_sub(ready))].concat()
 }
 
-fn pod_rows(child: &Child, pods: &[Pod]) -> Vec<String> {
-    let mut pods: Vec<_> = pods.iter().filter(|pod| pod.owner.as_ref() == Some(&child.id.uid)).collect();
+fn pod_rows(workload: &Workload, pods: &[Pod]) -> Vec<String> {
+    let mut pods: Vec<_> = pods.iter().filter(|pod| pod.owner.as_ref() == Some(&workload.id.uid)).collect();
     pods.sort_by_key(|pod| (pod.ready && !pod.terminating, pod.ordinal));
     let more = pods.len().saturating_sub(MOST_PODS);
     pods.truncate(MOST_PODS);
@@ -159,7 +162,7 @@ fn pod_rows(child: &Child, pods: &[Pod]) -> Vec<String> {
             Some(trouble) => &trouble.reason,
             None => "NotReady",
         };
-        let age = if pod.revision == child.status.update_revision { "" } else { " (old)" };
+        let age = if pod.revision == workload.status.update_revision { "" } else { " (old)" };
         plain(&format!("{}  {state}{age}", pod.id.name))
     });
     rows.chain((more > 0).then(|| format!("and {more} more"))).collect()

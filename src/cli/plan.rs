@@ -72,8 +72,8 @@ fn set_by_hand(live: &Value) -> Map<String, Value> {
 }
 
 async fn preview(cluster: &Cluster, chain: &Arc<RolloutChain>) -> Result<Preview, Error> {
-    let children = cluster.labelled_for(Kind::StatefulSet, chain.name()).await?;
-    let mut pass = Pass::new(Cached { chain: chain.clone(), children, jobs: Vec::new() }, Receipts::default(), true);
+    let workloads = cluster.labelled_for(Kind::StatefulSet, chain.name()).await?;
+    let mut pass = Pass::new(Cached { chain: chain.clone(), workloads, jobs: Vec::new() }, Receipts::default(), true);
     loop {
         match pass.preview(Timestamp::now()) {
             Ok(preview) => return Ok(preview),
@@ -99,7 +99,7 @@ async fn describe(cluster: &Cluster, chain: &RolloutChain, preview: Preview) -> 
         let gates = if gates.is_empty() { String::new() } else { format!("; gates: {}", gates.join(", ")) };
         let outcome = match step.change {
             Ok(None) if let Some(reference) = &spec.workload_ref => {
-                Ok(change::of_reference(cluster, &reference.name, step.child.as_deref(), spec).await?)
+                Ok(change::of_reference(cluster, &reference.name, step.workload.as_deref(), spec).await?)
             }
             Ok(None) => Ok(Change { summary: "unchanged".into(), ..Change::default() }),
             Ok(Some(manifest)) => {

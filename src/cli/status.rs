@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     client::{self, Kind, LeanChain, Watched},
-    planner::{Child, Claim, Inspection, settled_status},
+    planner::{Inspection, Ownership, Workload, settled_status},
     resource::{self, ConditionType, RolloutChain, StallReason, StepStatus},
 };
 
@@ -93,15 +93,16 @@ async fn describes_references(session: &Session, chain: &RolloutChain) -> Result
     let stall = status.holding(ConditionType::Stalled).map(|stalled| stalled.reason.as_str());
     for (step, reference) in chain.spec.steps.iter().filter_map(|step| Some((step, step.workload_ref.as_ref()?))) {
         let Some(live) = session.cluster.get::<Value>(Kind::StatefulSet, &reference.name).await? else { continue };
-        let (child, seen) = (Child::deserialize(&live).unwrap_or_default(), chain.referenced_revision(&reference.name));
+        let (workload, seen) =
+            (Workload::deserialize(&live).unwrap_or_default(), chain.referenced_revision(&reference.name));
         // The operator does not watch one without its label, and may take a minute to see that it can now be held.
         let is_mended = status.current_step.as_ref() == Some(&step.name)
             && stall.is_some_and(|reason| reason != <&str>::from(StallReason::InvalidTemplate))
-            && child.claim_for(chain) == Claim::Nobody
+            && workload.ownership_by(chain) == Ownership::Nobody
             && Inspection::of(&live).hindrance.is_none();
         // One that belongs to another is never looked at.
-        let is_seen = child.status.update_revision == seen || seen.is_empty() && stall.is_some();
-        if is_mended || !child.is_observed() || !is_seen {
+        let is_seen = workload.status.update_revision == seen || seen.is_empty() && stall.is_some();
+        if is_mended || !workload.is_observed() || !is_seen {
             return Ok(false);
         }
     }
@@ -119,9 +120,9 @@ async fn details(session: &Session, chain: &RolloutChain) -> Vec<Detail> {
     let wanted =
         status.steps.iter().filter(|step| status.current_step.as_ref() == Some(&step.name) || is_unclear(step));
     let read = wanted.map(async |step| {
-        let child = session.cluster.get(Kind::StatefulSet, &step.stateful_set).await.ok()??;
-        let pods = session.cluster.pods_of(&child).await.ok()?;
-        Some((child, pods))
+        let workload = session.cluster.get(Kind::StatefulSet, &step.stateful_set).await.ok()??;
+        let pods = session.cluster.pods_of(&workload).await.ok()?;
+        Some((workload, pods))
     });
     timeout(REDRAW_EVERY * 2, join_all(read)).await.unwrap_or_default().into_iter().flatten().collect()
 }

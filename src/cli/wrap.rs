@@ -62,8 +62,8 @@ fn is_chain_name(name: &str) -> bool {
     name.len() <= 63 && name.split('.').all(is_label)
 }
 
-fn is_claim(key: &str) -> bool {
-    foreign::is_claim(key) || foreign::is_digested_claim(key)
+fn marks_ownership(key: &str) -> bool {
+    foreign::marks_ownership(key) || foreign::is_digested_ownership(key)
 }
 
 fn found(objects: &[Value]) -> Vec<&str> {
@@ -180,7 +180,7 @@ fn template(set: &Value, extra: Option<&Value>) -> Value {
         let map = |metadata: Option<&Value>| metadata?.get(key)?.as_object().cloned();
         let mut kept = map(set.get("metadata")).unwrap_or_default();
         // In a template, a chart's prune options would overwrite those that `protect` has set.
-        kept.retain(|key, _| !is_claim(key) && Guard::ALL.iter().all(|guard| guard.key != key));
+        kept.retain(|key, _| !marks_ownership(key) && Guard::ALL.iter().all(|guard| guard.key != key));
         kept.extend(map(extra).unwrap_or_default());
         metadata.extend((!kept.is_empty()).then(|| (key.into(), Value::Object(kept))));
     }
@@ -212,7 +212,7 @@ fn place(chain: &mut Fields, folded: &[&Value]) -> Result<Option<String>, Error>
 fn label(chain: &mut Fields, folded: &[&Value]) -> Result<(), Error> {
     let all: Vec<_> = folded.iter().map(|set| set.pointer("/metadata/labels")).collect();
     let first = all.first().copied().flatten().and_then(Value::as_object).into_iter().flatten();
-    for (key, value) in first.filter(|(key, _)| !is_claim(key)) {
+    for (key, value) in first.filter(|(key, _)| !marks_ownership(key)) {
         if all.iter().all(|labels| labels.and_then(|labels| labels.get(key)) == Some(value)) {
             section(section(chain, "metadata")?, "labels")?.entry(key).or_insert_with(|| value.clone());
         }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Cluster, Error, Kind, LeanChain};
 use crate::{
-    planner::{CheckResult, Child, Fact, Identity, Inspection, Pod, Question, Snapshot, replaced_pods},
+    planner::{CheckResult, Fact, Identity, Inspection, Pod, Question, Snapshot, Workload, replaced_pods},
     resource::{RolloutChain, keys},
 };
 
@@ -19,20 +19,22 @@ impl Cluster {
                 let reply: Option<LeanChain> = self.get(Kind::Chain, chain.name()).await?;
                 return Ok(reply.and_then(|reply| reply.into_fact(chain)));
             }
-            Question::Child(name) => Fact::Child(name.clone(), self.get(Kind::StatefulSet, name).await?),
+            Question::Workload(name) => Fact::Workload(name.clone(), self.get(Kind::StatefulSet, name).await?),
             Question::Inspect(name) => {
                 let live: Option<Value> = self.get(Kind::StatefulSet, name).await?;
                 Fact::Inspection(name.clone(), live.as_ref().map(Inspection::of).unwrap_or_default())
             }
-            Question::Pods(child) => Fact::Pods(child.id.name.clone(), self.pods_of(child).await?),
-            Question::PodMetadata(child) => {
-                let pods = self.list_metadata(Kind::Pod, &ListParams::default().labels(&child.selector)).await?;
-                Fact::PodMetadata(child.id.name.clone(), pods)
+            Question::Pods(workload) => Fact::Pods(workload.id.name.clone(), self.pods_of(workload).await?),
+            Question::PodMetadata(workload) => {
+                let pods = self.list_metadata(Kind::Pod, &ListParams::default().labels(&workload.selector)).await?;
+                Fact::PodMetadata(workload.id.name.clone(), pods)
             }
             Question::Claims => Fact::Claims(self.list(Kind::Claim, &ListParams::default()).await?),
             Question::DryRunGrowth(sets) => Fact::GrowthVerdict(self.try_growth(sets).await?),
             Question::Jobs => Fact::Jobs(self.labelled_for(Kind::Job, chain.name()).await?),
-            Question::PodFailure(child) => Fact::PodFailure(child.name.clone(), self.pod_failure(child).await?),
+            Question::PodFailure(workload) => {
+                Fact::PodFailure(workload.name.clone(), self.pod_failure(workload).await?)
+            }
             Question::DryRun(manifest) => {
                 let verdict = self.try_manifest(manifest).await?.map(|trial| trial.fields);
                 Fact::Verdict(manifest.target.name.clone(), manifest.target.digest, verdict)
@@ -63,19 +65,19 @@ impl Cluster {
     }
 
     /// The pods that a StatefulSet's selector matches.
-    pub(crate) async fn pods_of(&self, child: &Child) -> Result<Vec<Pod>, Error> {
-        self.list(Kind::Pod, &ListParams::default().labels(&child.selector)).await
+    pub(crate) async fn pods_of(&self, workload: &Workload) -> Result<Vec<Pod>, Error> {
+        self.list(Kind::Pod, &ListParams::default().labels(&workload.selector)).await
     }
 
     /// Why a StatefulSet has failed to create, update or delete a pod. Only an Event says so.
-    async fn pod_failure(&self, child: &Identity) -> Result<Option<String>, Error> {
+    async fn pod_failure(&self, workload: &Identity) -> Result<Option<String>, Error> {
         #[derive(Default, Deserialize)]
         #[serde(rename_all = "camelCase", default)]
         struct Event {
             message: String,
             last_timestamp: Option<String>,
         }
-        let selector = format!("involvedObject.uid={},type=Warning", child.uid);
+        let selector = format!("involvedObject.uid={},type=Warning", workload.uid);
         let events: Vec<Event> = self.list(Kind::Event, &ListParams::default().fields(&selector)).await?;
         let last = events.iter().max_by_key(|event| &event.last_timestamp).map(|event| event.message.as_str());
         Ok(last.map(|message| message.split_once("failed error: ").map_or(message, |(_, cause)| cause).into()))

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Cluster, Error, Kind, Patch};
 use crate::{
-    planner::{Child, Hook, Manifest, Refusal, after_handover, pod_probe},
+    planner::{Hook, Manifest, Refusal, Workload, after_handover, pod_probe},
     resource::Digest,
 };
 
@@ -24,7 +24,7 @@ impl Cluster {
     /// What the StatefulSet would be after this write, or why the server refuses it.
     pub async fn try_manifest(&self, manifest: &Manifest) -> Result<Result<Trial, Refusal>, Error> {
         let merged = self.try_merged(manifest).await;
-        let outcome = merged.as_ref().ok().and_then(|object| Child::deserialize(object).ok());
+        let outcome = merged.as_ref().ok().and_then(|object| Workload::deserialize(object).ok());
         if let Some(Err(refusal)) = outcome.as_ref().map(|outcome| manifest.check_outcome(outcome)) {
             return Ok(Err(refusal));
         }
@@ -120,7 +120,7 @@ impl Cluster {
 }
 
 fn runs_its_template(set: &Value) -> bool {
-    Child::deserialize(set).is_ok_and(|child| child.is_observed() && child.status.updated_replicas > 0)
+    Workload::deserialize(set).is_ok_and(|workload| workload.is_observed() && workload.status.updated_replicas > 0)
 }
 
 /// OpenShift lets only those set `blockOwnerDeletion` who may change a chain's finalizers, and a user of `plan` may not.

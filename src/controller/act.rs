@@ -48,24 +48,26 @@ impl Actor<'_> {
             }
             Action::Apply(manifest) | Action::SetPartition(manifest, _) => Box::pin(self.apply(manifest)).await?,
             Action::Hold(hold) => self.hold(hold).await?,
-            Action::Scale { child, replicas, .. } => self.scale(child, *replicas).await?,
+            Action::Scale { workload, replicas, .. } => self.scale(workload, *replicas).await?,
             Action::GrowClaim(claim, size) => Fact::Claim(cluster.grow(claim, size).await?),
-            Action::Orphan(child, regrowth, _) => Box::pin(self.orphan(child, regrowth)).await?,
+            Action::Orphan(workload, regrowth, _) => Box::pin(self.orphan(workload, regrowth)).await?,
             Action::Restore(regrowth) => Box::pin(self.restore(regrowth)).await?,
-            Action::Mark(child, marks) => self.patch_child(child, Patch::Strategic(&marks.patch(child))).await?,
-            Action::Release(child) => {
-                let patch = release_patch(&self.whole(child).await?, self.chain.uid());
-                self.patch_child(child, Patch::Merge(&patch)).await?
+            Action::Mark(workload, marks) => {
+                self.patch_workload(workload, Patch::Strategic(&marks.patch(workload))).await?
             }
-            Action::Delete(child) => {
+            Action::Release(workload) => {
+                let patch = release_patch(&self.whole(workload).await?, self.chain.uid());
+                self.patch_workload(workload, Patch::Merge(&patch)).await?
+            }
+            Action::Delete(workload) => {
                 cluster
-                    .delete(Kind::StatefulSet, &child.name, &only_if_unchanged(child, DeleteParams::foreground()))
+                    .delete(Kind::StatefulSet, &workload.name, &only_if_unchanged(workload, DeleteParams::foreground()))
                     .await?;
-                Fact::Changed(child.name.clone())
+                Fact::Changed(workload.name.clone())
             }
-            Action::DeletePod { child, pod } | Action::ReplacePod { child, pod, .. } => {
+            Action::DeletePod { workload, pod } | Action::ReplacePod { workload, pod, .. } => {
                 cluster.delete(Kind::Pod, &pod.name, &only_if_unchanged(pod, DeleteParams::background())).await?;
-                Fact::PodDeleted(child.clone(), pod.uid.clone())
+                Fact::PodDeleted(workload.clone(), pod.uid.clone())
             }
             Action::CreateJob(hook) => self.create_job(hook).await?,
             Action::DeleteJob(job) => {
@@ -95,44 +97,46 @@ impl Actor<'_> {
         }
     }
 
-    async fn patch_child(&self, child: &Identity, patch: Patch<'_>) -> Result<Fact, Error> {
-        Ok(Fact::Child(child.name.clone(), Some(self.patch_existing(child, patch).await?)))
+    async fn patch_workload(&self, workload: &Identity, patch: Patch<'_>) -> Result<Fact, Error> {
+        Ok(Fact::Workload(workload.name.clone(), Some(self.patch_existing(workload, patch).await?)))
     }
 
-    async fn patch_existing<T: DeserializeOwned>(&self, child: &Identity, patch: Patch<'_>) -> Result<T, Error> {
-        self.patch(&child.name, patch).await.map_err(|error| if error.is_not_found() { outdated(child) } else { error })
+    async fn patch_existing<T: DeserializeOwned>(&self, workload: &Identity, patch: Patch<'_>) -> Result<T, Error> {
+        self.patch(&workload.name, patch)
+            .await
+            .map_err(|error| if error.is_not_found() { outdated(workload) } else { error })
     }
 
-    async fn scale(&self, child: &Identity, replicas: i32) -> Result<Fact, Error> {
+    async fn scale(&self, workload: &Identity, replicas: i32) -> Result<Fact, Error> {
         // To tell whether someone else had set the smaller size.
-        let before = self.whole(child).await?;
-        let patch = json!({"metadata": {"resourceVersion": child.version.0}, "spec": {"replicas": replicas}});
-        let after: Value = self.patch_existing(child, Patch::Merge(&patch)).await?;
-        let scaled = apply::child(&after)?;
+        let before = self.whole(workload).await?;
+        let patch = json!({"metadata": {"resourceVersion": workload.version.0}, "spec": {"replicas": replicas}});
+        let after: Value = self.patch_existing(workload, Patch::Merge(&patch)).await?;
+        let scaled = apply::workload(&after)?;
         Ok(match Edits::of_others(&before, &after) {
             Some(edits) => Fact::ScaledBack(scaled, edits),
-            None => Fact::Child(child.name.clone(), Some(scaled)),
+            None => Fact::Workload(workload.name.clone(), Some(scaled)),
         })
     }
 
     async fn hold(&self, hold: &Hold) -> Result<Fact, Error> {
         // To say who has lifted the hold.
-        let before = if hold.purpose == Purpose::PutBack { Some(self.whole(&hold.child).await?) } else { None };
-        let after: Value = self.patch_existing(&hold.child, Patch::Merge(&hold.patch())).await?;
-        let child = apply::child(&after)?;
+        let before = if hold.purpose == Purpose::PutBack { Some(self.whole(&hold.workload).await?) } else { None };
+        let after: Value = self.patch_existing(&hold.workload, Patch::Merge(&hold.patch())).await?;
+        let workload = apply::workload(&after)?;
         Ok(match before.map(|before| Edits::of_hold(&before, &after)) {
-            Some(edits) => Fact::PutBack(child, edits),
-            None => Fact::Applied(child),
+            Some(edits) => Fact::PutBack(workload, edits),
+            None => Fact::Applied(workload),
         })
     }
 
     /// The whole of the copy that a decision was made on.
-    async fn whole(&self, child: &Identity) -> Result<Value, Error> {
-        let live: Option<Value> = self.cluster.get(Kind::StatefulSet, &child.name).await?;
+    async fn whole(&self, workload: &Identity) -> Result<Value, Error> {
+        let live: Option<Value> = self.cluster.get(Kind::StatefulSet, &workload.name).await?;
         let is_same = |live: &Value| {
-            live.get("metadata").is_some_and(|id| Identity::deserialize(id).is_ok_and(|id| id == *child))
+            live.get("metadata").is_some_and(|id| Identity::deserialize(id).is_ok_and(|id| id == *workload))
         };
-        live.filter(is_same).ok_or_else(|| outdated(child))
+        live.filter(is_same).ok_or_else(|| outdated(workload))
     }
 
     async fn create_job(&self, hook: &Hook) -> Result<Fact, Error> {
@@ -152,6 +156,6 @@ fn only_if_unchanged(object: &Identity, params: DeleteParams) -> DeleteParams {
     })
 }
 
-fn outdated(child: &Identity) -> Error {
-    Error::Outdated(format!("StatefulSet {}", child.name))
+fn outdated(workload: &Identity) -> Error {
+    Error::Outdated(format!("StatefulSet {}", workload.name))
 }

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     client::{self, Cluster, Tenure, backoff},
-    planner::{Action, Cached, Child, Event, Fact, Job, Pass, Plan, Question, Receipts},
+    planner::{Action, Cached, Event, Fact, Job, Pass, Plan, Question, Receipts, Workload},
     resource::{ConditionType, RolloutChain},
 };
 
@@ -45,7 +45,7 @@ pub(super) struct Reconciler {
     pub cluster: Cluster,
     pub clock: Arc<Clock>,
     pub chains: Store<RolloutChain>,
-    pub children: ByChain<Child>,
+    pub workloads: ByChain<Workload>,
     pub jobs: ByChain<Job>,
     pub prometheus: Option<Arc<Prometheus>>,
     pub metrics: Arc<Metrics>,
@@ -104,7 +104,7 @@ impl Failure {
 
 impl Reconciler {
     pub async fn synced(&self) {
-        self.children.synced().await;
+        self.workloads.synced().await;
         self.jobs.synced().await;
     }
 
@@ -132,7 +132,7 @@ impl Reconciler {
         let carryover = self.carryovers.lock().remove(reference).filter(|carryover| carryover.uid == chain.uid());
         let mut carryover =
             carryover.unwrap_or_else(|| Box::new(Carryover { uid: chain.uid().into(), ..Carryover::default() }));
-        let cached = Cached { children: self.children.of(&chain), jobs: self.jobs.of(&chain), chain: chain.clone() };
+        let cached = Cached { workloads: self.workloads.of(&chain), jobs: self.jobs.of(&chain), chain: chain.clone() };
         let mut pass = Pass::new(cached, std::mem::take(&mut carryover.receipts), self.prometheus.is_some());
 
         let result = AssertUnwindSafe(self.drive(&mut pass, slot, &mut carryover))

@@ -41,7 +41,7 @@ impl Term<'_> {
             cluster: self.cluster.during(tenure.clone()),
             clock: self.clock.clone(),
             chains: chains.clone(),
-            children: ByChain::new(),
+            workloads: ByChain::new(),
             jobs: ByChain::new(),
             prometheus: self.prometheus.clone(),
             metrics: self.metrics.clone(),
@@ -55,7 +55,7 @@ impl Term<'_> {
         let watches = Watches::new(self.cluster.clone());
         let changed = stream::select_all([
             informer::chains(&watches, writer).inspect(|chain| reconciler.forget_if_gone(chain)).boxed(),
-            reconciler.children.watch(&watches, Kind::StatefulSet).boxed(),
+            reconciler.workloads.watch(&watches, Kind::StatefulSet).boxed(),
             reconciler.jobs.watch(&watches, Kind::Job).boxed(),
         ]);
         // More than there are slots, since a reconcile that waits steps aside.

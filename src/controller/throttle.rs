@@ -31,15 +31,15 @@ impl Throttle {
             Action::SetPartition(manifest, pod) => ["partition", pod.as_ref().unwrap_or(&manifest.target.name)],
             Action::Hold(hold) => match &hold.purpose {
                 Purpose::LetGo(Some(pod)) => ["partition", pod],
-                _ => ["statefulset", &hold.child.name],
+                _ => ["statefulset", &hold.workload.name],
             },
             Action::GrowClaim(claim, _) => ["claim", &claim.id.name],
             Action::Restore(regrowth) => ["restore", &regrowth.stateful_set],
-            Action::Scale { child, .. }
-            | Action::Orphan(child, ..)
-            | Action::Mark(child, _)
-            | Action::Release(child)
-            | Action::Delete(child) => ["statefulset", &child.name],
+            Action::Scale { workload, .. }
+            | Action::Orphan(workload, ..)
+            | Action::Mark(workload, _)
+            | Action::Release(workload)
+            | Action::Delete(workload) => ["statefulset", &workload.name],
             Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ["pod", &pod.name],
             Action::CreateJob(hook) => ["job", &hook.name],
             Action::DeleteJob(job) => ["job", &job.id.name],

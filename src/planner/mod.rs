@@ -25,7 +25,7 @@ pub(crate) use self::render::former_owners;
 pub use self::{
     chain::settled_status,
     objects::{
-        Child, Claim, Edits, Eviction, Identity, Inspection, Job, Pod, Strategy, VolumeClaim, bytes, foreign,
+        Edits, Eviction, Identity, Inspection, Job, Ownership, Pod, Strategy, VolumeClaim, Workload, bytes, foreign,
         orphaned_template, release_patch, without_manager,
     },
     pass::{Cached, Pass, Receipts},

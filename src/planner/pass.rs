@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 
 use super::{
-    objects::{Child, Job, Version},
+    objects::{Job, Version, Workload},
     plan::plan,
     preview::{Preview, preview},
     protocol::{Action, Fact, Fight, Observed, Plan, Question, Request, Setback},
@@ -22,7 +22,7 @@ use crate::resource::RolloutChain;
 pub struct Cached {
     pub chain: Arc<RolloutChain>,
     /// The StatefulSets with its label.
-    pub children: Vec<Arc<Child>>,
+    pub workloads: Vec<Arc<Workload>>,
     /// The Jobs with its label.
     pub jobs: Vec<Arc<Job>>,
 }
@@ -31,7 +31,7 @@ pub struct Cached {
 #[derive(Clone, Debug, Default)]
 pub struct Receipts {
     chain: Option<ChainReceipt>,
-    children: BTreeMap<String, Receipt>,
+    workloads: BTreeMap<String, Receipt>,
     /// Since when a routine status has been waiting.
     unreported_since: Option<Timestamp>,
     /// What the last pass knew of archives, so that none is created or deleted again while that status waits.
@@ -43,7 +43,7 @@ pub struct Receipts {
 impl Receipts {
     pub fn is_empty(&self) -> bool {
         self.chain.is_none()
-            && self.children.is_empty()
+            && self.workloads.is_empty()
             && self.unreported_since.is_none()
             && self.fights.is_empty()
             && self.setbacks.is_empty()
@@ -84,7 +84,8 @@ impl Pass {
         observed.has_prometheus = has_prometheus;
         observed.unreported_since = receipts.unreported_since;
         observed.snapshots = std::mem::take(&mut receipts.unreported_archives);
-        observed.children = cached.children.into_iter().map(|child| (child.id.name.clone(), child)).collect();
+        observed.workloads =
+            cached.workloads.into_iter().map(|workload| (workload.id.name.clone(), workload)).collect();
         observed.fights = std::mem::take(&mut receipts.fights);
         observed.setbacks = std::mem::take(&mut receipts.setbacks);
         observed.setbacks.values_mut().for_each(|setback| setback.is_fresh = false);
@@ -103,14 +104,14 @@ impl Pass {
             Some(ChainReceipt::Unknown) => observed.chain_in_doubt = true,
             _ => receipts.chain = None,
         }
-        receipts.children.retain(|name, receipt| {
-            let caught_up = match (&*receipt, observed.children.get(name)) {
+        receipts.workloads.retain(|name, receipt| {
+            let caught_up = match (&*receipt, observed.workloads.get(name)) {
                 (Receipt::AtLeast(version), Some(cached)) => cached.id.version >= *version,
                 (Receipt::Unlisted, None) => true,
                 _ => false,
             };
             if !caught_up {
-                observed.children_in_doubt.insert(name.clone());
+                observed.workloads_in_doubt.insert(name.clone());
             }
             // A lagging watch may yet replay an unlisted StatefulSet's past.
             !caught_up || *receipt == Receipt::Unlisted
@@ -128,7 +129,7 @@ impl Pass {
         self.observed.fights.retain(|_, fight| !fight.is_over(now));
         let plan = plan(&self.chain, &self.observed, now);
         if let Plan::Act(action) = &plan {
-            self.request = Request::of(action).map(|request| (request, action.written_child().map(Into::into)));
+            self.request = Request::of(action).map(|request| (request, action.written_workload().map(Into::into)));
         } else {
             // A request that was due and that the plan has not asked for is no longer needed.
             self.observed.setbacks.retain(|_, setback| setback.pause_left(now).is_some());
@@ -139,8 +140,8 @@ impl Pass {
                 self.observed.unreported_since = None;
             }
             Plan::Act(action) => {
-                if let Some(name) = action.written_child() {
-                    self.receipts.children.insert(name.to_owned(), Receipt::Unknown);
+                if let Some(name) = action.written_workload() {
+                    self.receipts.workloads.insert(name.to_owned(), Receipt::Unknown);
                 }
             }
             Plan::Defer(_) => _ = self.observed.unreported_since.get_or_insert(now),
@@ -162,7 +163,7 @@ impl Pass {
                 self.observed
                     .setbacks
                     .insert(request, Setback::after_failure(before, message.clone(), self.planned_at));
-                self.observed.children_in_doubt.extend(written);
+                self.observed.workloads_in_doubt.extend(written);
             }
         }
         match &mut fact {
@@ -172,17 +173,19 @@ impl Pass {
                 }
                 if chain.status != self.chain.status && !self.awaits_reply_to_chain_write() {
                     // Whoever wrote that status may have seen newer StatefulSets than ours (guarantee 11).
-                    self.observed.children_in_doubt.extend(self.observed.children.keys().cloned());
+                    self.observed.workloads_in_doubt.extend(self.observed.workloads.keys().cloned());
                 }
                 self.chain = chain.clone();
                 self.receipts.chain = Some(ChainReceipt::Copy(chain.clone()));
             }
-            Fact::Child(name, child) | Fact::Restored(name, child) => self.keep_receipt(name, child.as_ref()),
-            Fact::Applied(child) => self.keep_receipt(&child.id.name, Some(child)),
-            Fact::PutBack(child, edits) | Fact::ScaledBack(child, edits) => {
-                let name = &child.id.name;
-                self.keep_receipt(name, Some(child));
-                if let Some(stamp) = &child.stamp {
+            Fact::Workload(name, workload) | Fact::Restored(name, workload) => {
+                self.keep_receipt(name, workload.as_ref())
+            }
+            Fact::Applied(workload) => self.keep_receipt(&workload.id.name, Some(workload)),
+            Fact::PutBack(workload, edits) | Fact::ScaledBack(workload, edits) => {
+                let name = &workload.id.name;
+                self.keep_receipt(name, Some(workload));
+                if let Some(stamp) = &workload.stamp {
                     let fight = Fight::after_round(
                         self.observed.fights.remove(name),
                         edits.clone(),
@@ -220,9 +223,9 @@ impl Pass {
         matches!(self.receipts.chain, Some(ChainReceipt::Unknown)) && !self.observed.chain_in_doubt
     }
 
-    fn keep_receipt(&mut self, name: &str, child: Option<&Child>) {
-        let listed = child.filter(|child| child.chain.as_deref() == Some(self.chain.name()));
-        let receipt = listed.map_or(Receipt::Unlisted, |child| Receipt::AtLeast(child.id.version.clone()));
-        self.receipts.children.insert(name.to_owned(), receipt);
+    fn keep_receipt(&mut self, name: &str, workload: Option<&Workload>) {
+        let listed = workload.filter(|workload| workload.chain.as_deref() == Some(self.chain.name()));
+        let receipt = listed.map_or(Receipt::Unlisted, |workload| Receipt::AtLeast(workload.id.version.clone()));
+        self.receipts.workloads.insert(name.to_owned(), receipt);
     }
 }

@@ -49,10 +49,10 @@ fn read_again_what_may_be_stale(chain: &RolloutChain, observed: &Observed) -> As
     if observed.chain_in_doubt {
         return Err(Question::Chain);
     }
-    if let Some(name) = observed.children_in_doubt.first() {
-        return Err(Question::Child(name.clone()));
+    if let Some(name) = observed.workloads_in_doubt.first() {
+        return Err(Question::Workload(name.clone()));
     }
-    let mut stamps = observed.children.values().filter_map(|child| child.stamp.as_ref());
+    let mut stamps = observed.workloads.values().filter_map(|workload| workload.stamp.as_ref());
     if stamps.any(|stamp| stamp.chain_uid == chain.uid() && stamp.generation > chain.generation()) {
         observed.confirm_chain()?;
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     chain::{preflight, survey, teardown},
-    objects::{Child, VolumeClaim},
+    objects::{VolumeClaim, Workload},
     protocol::{Asking, Observed},
     render::Manifest,
     step::{Direction, Order},
@@ -37,7 +37,7 @@ pub struct StepPreview {
     /// What it would not get of its template.
     pub remark: Option<String>,
     /// The StatefulSet as it is, if there is one that the chain may have.
-    pub child: Option<Arc<Child>>,
+    pub workload: Option<Arc<Workload>>,
 }
 
 pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Preview> {
@@ -67,12 +67,12 @@ pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp)
                 })
                 .map_err(|stall| (stall.reason(), plain(&stall.to_string()))),
             gates: step.gates_ahead().collect(),
-            child: step.child.cloned(),
+            workload: step.workload.cloned(),
             claims,
             remark: step.remark_on_sizes(),
             has_stops: step.is_on_trial(),
         });
     }
-    let dropped = teardown::without_step(cx, &steps).map(|child| child.id.name.clone()).collect();
+    let dropped = teardown::without_step(cx, &steps).map(|workload| workload.id.name.clone()).collect();
     Ok(Preview { revision: status.revision, unwinds: cx.direction != Direction::Forward, steps: previews, dropped })
 }

@@ -21,23 +21,23 @@ pub const SKIP: &str = "rolloutchain.dev/skip";
 /// On a chain, any new value: runs what failed again.
 pub const RETRY: &str = "rolloutchain.dev/retry";
 
-/// On a child: the digest of the template last written to it.
+/// On a workload: the digest of the template last written to it.
 pub const TEMPLATE: &str = "rolloutchain.dev/template";
-/// On a child or Job: the chain's revision that it was written for.
+/// On a workload or Job: the chain's revision that it was written for.
 pub const REVISION: &str = "rolloutchain.dev/revision";
-/// On a child: the chain's generation that it was written for.
+/// On a workload: the chain's generation that it was written for.
 pub const GENERATION: &str = "rolloutchain.dev/generation";
-/// On a child: whose generation that was. A restored chain counts from 1 again.
+/// On a workload: whose generation that was. A restored chain counts from 1 again.
 pub const CHAIN_UID: &str = "rolloutchain.dev/chain-uid";
-/// On a child: how many times a template was written to it.
+/// On a workload: how many times a template was written to it.
 pub const WRITES: &str = "rolloutchain.dev/writes";
-/// On a child: whether it existed before the chain took it.
+/// On a workload: whether it existed before the chain took it.
 pub const ADOPTED: &str = "rolloutchain.dev/adopted";
-/// On a child: whether its template has gates left to pass.
+/// On a workload: whether its template has gates left to pass.
 pub const GATED: &str = "rolloutchain.dev/gated";
-/// On a child: whether every earlier step was done or skipped when it was written.
+/// On a workload: whether every earlier step was done or skipped when it was written.
 pub const IN_TURN: &str = "rolloutchain.dev/in-turn";
-/// On a child whose partition we move: its template's own.
+/// On a workload whose partition we move: its template's own.
 pub const OWN_PARTITION: &str = "rolloutchain.dev/own-partition";
 /// On a Job: the pod whose hook it is.
 pub const POD: &str = "rolloutchain.dev/pod";

@@ -25,7 +25,7 @@ fn a_lost_status_does_not_make_a_step_done_that_was_never_ready() {
 #[test]
 fn under_a_hold_a_step_does_not_go_first_for_a_controller_that_is_down() {
     let moves = [
-        Move::EditChildByHand(1, Change::Image("v3")),
+        Move::EditByHand(1, Change::Image("v3")),
         Move::Run(1, Lag::Controller),
         Move::SecondsPass(700),
         Move::Edit(Edit::All(Change::Image("v2"))),
@@ -235,7 +235,7 @@ fn a_stateful_set_that_finds_old_pods_is_not_ready_by_them() {
         Move::Run(8, Lag::None),
         Move::StatusLost,
         Move::Edit(Edit::Revert),
-        Move::DeleteChild { step: 0, orphan: true },
+        Move::DeleteWorkload { step: 0, orphan: true },
         Move::Run(4, Lag::None),
     ];
     replay(rolled_out(), &moves);
@@ -261,7 +261,7 @@ fn an_after_hook_of_a_later_revision_leaves_nothing_to_abort() {
         Move::Edit(Edit::All(Change::Image("v2"))),
         Move::Run(2, Lag::None),
         change(1, Change::Image("v3")),
-        Move::Run(5, Lag::ChildCache),
+        Move::Run(5, Lag::WorkloadCache),
         Move::Edit(Edit::All(Change::Image("v1"))),
         Move::Run(1, Lag::None),
     ];
@@ -274,7 +274,7 @@ fn a_pod_that_was_added_by_hand_does_not_stand_in_for_a_missing_one() {
         change(2, Change::Image("v2")),
         Move::Run(2, Lag::None),
         Move::Run(3, Lag::Controller),
-        Move::EditChildByHand(2, Change::Replicas(3)),
+        Move::EditByHand(2, Change::Replicas(3)),
         Move::Run(2, Lag::Operator),
         Move::Run(2, Lag::ChainCache),
     ];
@@ -286,7 +286,7 @@ fn a_stateful_set_that_comes_back_is_not_ready_by_its_old_pods() {
     let moves = [
         change(2, Change::FirstOrdinal(1)),
         Move::Run(3, Lag::None),
-        Move::DeleteChild { step: 2, orphan: true },
+        Move::DeleteWorkload { step: 2, orphan: true },
         Move::Edit(Edit::Revert),
         Move::Run(7, Lag::None),
     ];
@@ -381,7 +381,8 @@ fn a_step_that_is_let_go_at_a_stop_keeps_no_hold_and_waits_while_suspended() {
 
 #[test]
 fn a_pod_that_a_recreated_reference_has_replaced_by_itself_owes_its_gates() {
-    let moves = [Move::Rest, Move::DeleteChild { step: 0, orphan: true }, Move::Edit(Edit::All(Change::Image("v2")))];
+    let moves =
+        [Move::Rest, Move::DeleteWorkload { step: 0, orphan: true }, Move::Edit(Edit::All(Change::Image("v2")))];
     let paced = Paced { hooks: true, most_down: 1, ..Paced::default() };
     replay(Setup { referenced: true, paced: Some(paced), ..Setup::default() }, &moves);
 }
@@ -391,7 +392,7 @@ fn a_deleted_statefulset_whose_template_went_with_the_status_stalls_the_chain() 
     let moves = [
         Move::StatusLost,
         Move::Operate(0, Fault::ReplyLost),
-        Move::DeleteChild { step: 1, orphan: false },
+        Move::DeleteWorkload { step: 1, orphan: false },
         Move::Edit(Edit::All(Change::Image("v2"))),
         Move::LongRest,
     ];
@@ -405,8 +406,8 @@ fn a_pod_that_is_orphaned_and_taken_back_does_not_pass_its_gates_again() {
         Move::Edit(Edit::All(Change::Image("v2"))),
         Move::Run(6, Lag::Owner),
         Move::Run(2, Lag::ChainCache),
-        Move::DeleteChild { step: 0, orphan: true },
-        Move::Run(1, Lag::ChildCache),
+        Move::DeleteWorkload { step: 0, orphan: true },
+        Move::Run(1, Lag::WorkloadCache),
     ];
     let paced = Paced { hooks: true, most_down: 1, ..Paced::default() };
     replay(Setup { paced: Some(paced), ..Setup::default() }, &moves);
@@ -459,12 +460,12 @@ fn a_new_pod_owes_its_hook_though_no_template_is_known_to_have_worked() {
 fn a_statefulset_that_is_created_around_unknown_pods_keeps_to_its_stop() {
     let moves = [
         Move::Run(8, Lag::ChainCache),
-        Move::DeleteChild { step: 0, orphan: true },
+        Move::DeleteWorkload { step: 0, orphan: true },
         Move::Edit(Edit::All(Change::Image("v3"))),
         Move::StatusLost,
         Move::Run(5, Lag::ChainCache),
         Move::Edit(Edit::All(Change::Image("v1"))),
-        Move::Run(1, Lag::ChildCache),
+        Move::Run(1, Lag::WorkloadCache),
         Move::Edit(Edit::All(Change::Image("v3"))),
     ];
     let paced = Paced { stop: Some((1, StopGate::Approval)), most_down: 1, ..Paced::default() };

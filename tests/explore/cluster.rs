@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Child, Digest, Job, JobState, OwnedFields, RolloutChain, Snapshot, Version, VolumeClaim,
+    Digest, Job, JobState, OwnedFields, RolloutChain, Snapshot, Version, VolumeClaim, Workload,
 };
 
 use crate::{
@@ -43,7 +43,7 @@ pub struct Cluster {
     pub set_changes: usize,
     /// Watch events that have not been delivered.
     pub chain_events: VecDeque<Option<Arc<RolloutChain>>>,
-    pub child_events: VecDeque<(String, Option<Arc<Child>>)>,
+    pub workload_events: VecDeque<(String, Option<Arc<Workload>>)>,
     pub jobs_changed: bool,
 }
 
@@ -66,25 +66,26 @@ impl Cluster {
         let mut set = Set::new(identity(name, self.next_version()), spec);
         if let Some(orphans) = self.orphans.remove(name) {
             (set.pods, set.failing) = (orphans.pods, orphans.failing);
-            set.pods.values_mut().for_each(|pod| pod.owner = Some(set.child.id.uid.clone()));
+            set.pods.values_mut().for_each(|pod| pod.owner = Some(set.workload.id.uid.clone()));
         }
         self.sets.insert(name.into(), set);
     }
 
     /// Changes a StatefulSet, if it exists, and tells the watch.
-    pub fn change_set(&mut self, name: &str, change: impl FnOnce(&mut Set)) -> Option<Child> {
+    pub fn change_set(&mut self, name: &str, change: impl FnOnce(&mut Set)) -> Option<Workload> {
         let version = self.next_version();
         let set = self.sets.get_mut(name)?;
         change(set);
         self.set_changes += 1;
-        set.child.id.version = Version(version.to_string());
-        self.child_events.push_back((name.into(), set.child.chain.is_some().then(|| Arc::new(set.child.clone()))));
-        Some(set.child.clone())
+        set.workload.id.version = Version(version.to_string());
+        self.workload_events
+            .push_back((name.into(), set.workload.chain.is_some().then(|| Arc::new(set.workload.clone()))));
+        Some(set.workload.clone())
     }
 
     pub fn remove_set(&mut self, name: &str, orphan: bool) {
         if let Some(set) = self.sets.remove(name) {
-            self.child_events.push_back((name.into(), None));
+            self.workload_events.push_back((name.into(), None));
             self.orphans.extend(orphan.then(|| (name.into(), set)));
         }
     }
@@ -100,10 +101,10 @@ impl Cluster {
             // A sync reports the pods as it found them, not as it leaves them.
             let counters = set.counters();
             set.sync(version);
-            if set.child.deleting && set.pods.is_empty() {
+            if set.workload.deleting && set.pods.is_empty() {
                 self.remove_set(&name, false);
-            } else if counters != set.child.status {
-                self.change_set(&name, |set| set.child.status = counters);
+            } else if counters != set.workload.status {
+                self.change_set(&name, |set| set.workload.status = counters);
             }
         }
     }

@@ -35,11 +35,11 @@ fn counts(status: &Counters) -> [i32; 4] {
 fn rest_of_model(set: &mut Set) -> Rest {
     for version in 0..40 {
         set.sync(version);
-        set.child.status = set.counters();
+        set.workload.status = set.counters();
         set.run_kubelet(Timestamp::UNIX_EPOCH, version);
     }
     let pods = set.pods.values().map(|pod| (pod.ordinal, pod.revision.clone(), pod.ready));
-    (pods.collect(), counts(&set.child.status), set.child.status.current_revision.clone())
+    (pods.collect(), counts(&set.workload.status), set.workload.status.current_revision.clone())
 }
 
 /// None while a pod or the controller is still on its way.

@@ -87,11 +87,11 @@ pub enum Move {
     Refuse(Option<Refused>),
     Prometheus(Answer),
     StatusLost,
-    DeleteChild {
+    DeleteWorkload {
         step: usize,
         orphan: bool,
     },
-    EditChildByHand(usize, Change),
+    EditByHand(usize, Change),
     /// The owner applies this step's manifest now.
     OwnerWrites {
         step: usize,
@@ -151,7 +151,7 @@ pub enum Lag {
     None,
     Controller,
     Kubelet,
-    ChildCache,
+    WorkloadCache,
     ChainCache,
     Operator,
     Owner,
@@ -223,7 +223,7 @@ fn any_move() -> impl Strategy<Value = Move> {
             Lag::None,
             Lag::Controller,
             Lag::Kubelet,
-            Lag::ChildCache,
+            Lag::WorkloadCache,
             Lag::ChainCache,
             Lag::Operator,
             Lag::Owner,
@@ -263,7 +263,7 @@ fn any_move() -> impl Strategy<Value = Move> {
         2 => prop::option::weighted(0.6, select(Refused::VARIANTS)).prop_map(Move::Refuse),
         5 => (step(), prop::bool::weighted(0.3)).prop_map(|(step, lifts_hold)| Move::OwnerWrites { step, lifts_hold }),
         2 => Just(Move::StatusLost),
-        2 => (step(), any::<bool>()).prop_map(|(step, orphan)| Move::DeleteChild { step, orphan }),
-        2 => (step(), by_hand).prop_map(|(step, change)| Move::EditChildByHand(step, change)),
+        2 => (step(), any::<bool>()).prop_map(|(step, orphan)| Move::DeleteWorkload { step, orphan }),
+        2 => (step(), by_hand).prop_map(|(step, change)| Move::EditByHand(step, change)),
     ]
 }

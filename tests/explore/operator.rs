@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
-use rolloutchain::internals::{Action, Cached, Child, Fact, Job, Pass, Plan, Receipts, RolloutChain};
+use rolloutchain::internals::{Action, Cached, Fact, Job, Pass, Plan, Receipts, RolloutChain, Workload};
 
 use crate::{
     cluster::Cluster,
@@ -24,7 +24,7 @@ const LONGEST_BURST: usize = 200;
 #[derive(Clone, Default)]
 pub struct Operator {
     chain: Option<Arc<RolloutChain>>,
-    children: BTreeMap<String, Arc<Child>>,
+    workloads: BTreeMap<String, Arc<Workload>>,
     jobs: Vec<Arc<Job>>,
     receipts: Receipts,
     pass: Option<Pass>,
@@ -37,12 +37,12 @@ impl Operator {
     /// A new process, which lists everything.
     pub fn start(cluster: &mut Cluster) -> Self {
         cluster.chain_events.clear();
-        cluster.child_events.clear();
-        let listed = cluster.sets.iter().filter(|(_, set)| set.child.chain.is_some());
-        let children = listed.map(|(name, set)| (name.clone(), Arc::new(set.child.clone()))).collect();
+        cluster.workload_events.clear();
+        let listed = cluster.sets.iter().filter(|(_, set)| set.workload.chain.is_some());
+        let workloads = listed.map(|(name, set)| (name.clone(), Arc::new(set.workload.clone()))).collect();
         Self {
             chain: cluster.chain.clone(),
-            children,
+            workloads,
             jobs: cluster.jobs.values().cloned().collect(),
             queued: true,
             ..Self::default()
@@ -56,10 +56,10 @@ impl Operator {
     }
 
     /// Takes in at most this many events of StatefulSets.
-    pub fn hear_of_children(&mut self, cluster: &mut Cluster, most: usize) {
-        for (name, child) in cluster.child_events.drain(..most.min(cluster.child_events.len())) {
-            self.children.remove(&name);
-            self.children.extend(child.map(|child| (name, child)));
+    pub fn hear_of_workloads(&mut self, cluster: &mut Cluster, most: usize) {
+        for (name, workload) in cluster.workload_events.drain(..most.min(cluster.workload_events.len())) {
+            self.workloads.remove(&name);
+            self.workloads.extend(workload.map(|workload| (name, workload)));
             self.queued = true;
         }
         if most > 0 && std::mem::take(&mut cluster.jobs_changed) {
@@ -106,9 +106,12 @@ impl World {
         if operator.pass.is_none() {
             let is_due = std::mem::take(&mut operator.queued) | operator.wake.take_if(|wake| *wake <= now).is_some();
             let Some(chain) = operator.chain.clone().filter(|_| is_due) else { return Ok(false) };
-            let cached =
-                Cached { chain, children: operator.children.values().cloned().collect(), jobs: operator.jobs.clone() };
-            self.judge.note_pass(&cached.children, &self.cluster);
+            let cached = Cached {
+                chain,
+                workloads: operator.workloads.values().cloned().collect(),
+                jobs: operator.jobs.clone(),
+            };
+            self.judge.note_pass(&cached.workloads, &self.cluster);
             operator.pass = Some(Pass::new(cached, std::mem::take(&mut operator.receipts), true));
         }
         let pass = operator.pass.as_mut().unwrap();
@@ -184,7 +187,7 @@ fn describe(action: &Action) -> String {
         }
         Action::Hold(hold) => {
             let purpose = format!("{:?}", hold.purpose);
-            format!("sets the partition of {} to {:?}: {purpose:.24}", hold.child.name, hold.partition)
+            format!("sets the partition of {} to {:?}: {purpose:.24}", hold.workload.name, hold.partition)
         }
         Action::ReplacePod { pod, .. } => format!("replaces pod {}", pod.name),
         Action::CreateJob(hook) => format!("creates Job {}", hook.name),

@@ -29,15 +29,17 @@ pub fn is_of_kind(action: &Action, refused: Refused) -> bool {
 pub fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
     Some(match question {
         Question::Chain => Fact::Chain(cluster.chain.clone()?),
-        Question::Child(name) => Fact::Child(name.clone(), cluster.sets.get(name).map(|set| set.child.clone())),
-        Question::Pods(child) => {
-            let pods = cluster.sets.get(&child.id.name).into_iter().flat_map(|set| set.pods.values().cloned());
-            Fact::Pods(child.id.name.clone(), pods.collect())
+        Question::Workload(name) => {
+            Fact::Workload(name.clone(), cluster.sets.get(name).map(|set| set.workload.clone()))
         }
-        Question::PodMetadata(child) => {
-            let pods = cluster.sets.get(&child.id.name).into_iter().flat_map(|set| set.pods.values().cloned());
+        Question::Pods(workload) => {
+            let pods = cluster.sets.get(&workload.id.name).into_iter().flat_map(|set| set.pods.values().cloned());
+            Fact::Pods(workload.id.name.clone(), pods.collect())
+        }
+        Question::PodMetadata(workload) => {
+            let pods = cluster.sets.get(&workload.id.name).into_iter().flat_map(|set| set.pods.values().cloned());
             Fact::PodMetadata(
-                child.id.name.clone(),
+                workload.id.name.clone(),
                 pods.map(|pod| Pod { ready: false, trouble: None, ..pod }).collect(),
             )
         }
@@ -48,7 +50,7 @@ pub fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
         Question::Claims => Fact::Claims(cluster.claims.values().cloned().collect()),
         Question::DryRunGrowth(_) => Fact::GrowthVerdict(Ok(())),
         Question::Jobs => Fact::Jobs(cluster.jobs.values().cloned().collect()),
-        Question::PodFailure(child) => Fact::PodFailure(child.name.clone(), None),
+        Question::PodFailure(workload) => Fact::PodFailure(workload.name.clone(), None),
         Question::DryRun(manifest) => {
             let target = &manifest.target;
             let is_valid = Template::of(&target.template.spec).image != "invalid"
@@ -80,7 +82,7 @@ pub fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
 }
 
 pub fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
-    let live = |name: &str| cluster.sets.get(name).map(|set| &set.child.id);
+    let live = |name: &str| cluster.sets.get(name).map(|set| &set.workload.id);
     let is_live = |id: &Identity| live(&id.name) == Some(id);
     match action {
         // As in Kubernetes, an empty version is no precondition.
@@ -91,15 +93,15 @@ pub fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
         Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
             live(&manifest.target.name) == manifest.base.as_ref()
         }
-        Action::Hold(hold) => is_live(&hold.child),
+        Action::Hold(hold) => is_live(&hold.workload),
         Action::GrowClaim(claim, _) => cluster.claims[&claim.id.name].id == claim.id,
-        Action::Scale { child, .. }
-        | Action::Orphan(child, ..)
-        | Action::Mark(child, _)
-        | Action::Release(child)
-        | Action::Delete(child) => is_live(child),
-        Action::DeletePod { child, pod } | Action::ReplacePod { child, pod, .. } => {
-            cluster.sets.get(child).is_some_and(|set| set.pods.values().any(|live| live.id == *pod))
+        Action::Scale { workload, .. }
+        | Action::Orphan(workload, ..)
+        | Action::Mark(workload, _)
+        | Action::Release(workload)
+        | Action::Delete(workload) => is_live(workload),
+        Action::DeletePod { workload, pod } | Action::ReplacePod { workload, pod, .. } => {
+            cluster.sets.get(workload).is_some_and(|set| set.pods.values().any(|live| live.id == *pod))
         }
         _ => true,
     }
@@ -129,42 +131,42 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             Fact::Applied(cluster.change_set(&manifest.target.name, |set| {
                 set.set_spec(spec);
                 set.floor = floor;
-                set.child.fields = untouched_fields();
+                set.workload.fields = untouched_fields();
                 set.mark(Some(&manifest.marks));
             })?)
         }
-        Action::Hold(hold) => Fact::Applied(cluster.change_set(&hold.child.name, |set| set.hold(hold))?),
-        Action::Scale { child, replicas, .. } => {
+        Action::Hold(hold) => Fact::Applied(cluster.change_set(&hold.workload.name, |set| set.hold(hold))?),
+        Action::Scale { workload, replicas, .. } => {
             let scaled =
-                cluster.change_set(&child.name, |set| set.set_spec(Template { replicas: *replicas, ..set.spec }));
-            Fact::Child(child.name.clone(), scaled)
+                cluster.change_set(&workload.name, |set| set.set_spec(Template { replicas: *replicas, ..set.spec }));
+            Fact::Workload(workload.name.clone(), scaled)
         }
         Action::GrowClaim(claim, size) => {
             let claim = cluster.claims.get_mut(&claim.id.name)?;
             (claim.request, claim.is_our_request) = (size.clone(), true);
             Fact::Claim(claim.clone())
         }
-        Action::Orphan(child, ..) => {
-            cluster.orphan(&child.name);
-            Fact::Changed(child.name.clone())
+        Action::Orphan(workload, ..) => {
+            cluster.orphan(&workload.name);
+            Fact::Changed(workload.name.clone())
         }
         Action::Restore(regrowth) => {
             cluster.restore(regrowth);
             let name = &regrowth.stateful_set;
-            Fact::Restored(name.clone(), cluster.sets.get(name).map(|set| set.child.clone()))
+            Fact::Restored(name.clone(), cluster.sets.get(name).map(|set| set.workload.clone()))
         }
-        Action::Mark(child, marks) => {
-            Fact::Child(child.name.clone(), cluster.change_set(&child.name, |set| set.mark(Some(marks))))
+        Action::Mark(workload, marks) => {
+            Fact::Workload(workload.name.clone(), cluster.change_set(&workload.name, |set| set.mark(Some(marks))))
         }
-        Action::Release(child) => {
-            Fact::Child(child.name.clone(), cluster.change_set(&child.name, |set| set.mark(None)))
+        Action::Release(workload) => {
+            Fact::Workload(workload.name.clone(), cluster.change_set(&workload.name, |set| set.mark(None)))
         }
-        Action::Delete(child) => {
-            Fact::Changed(cluster.change_set(&child.name, |set| set.child.deleting = true)?.id.name)
+        Action::Delete(workload) => {
+            Fact::Changed(cluster.change_set(&workload.name, |set| set.workload.deleting = true)?.id.name)
         }
-        Action::DeletePod { child, pod } | Action::ReplacePod { child, pod, .. } => {
-            cluster.sets.get_mut(child)?.pods.values_mut().find(|live| live.id == *pod)?.terminating = true;
-            Fact::PodDeleted(child.clone(), pod.uid.clone())
+        Action::DeletePod { workload, pod } | Action::ReplacePod { workload, pod, .. } => {
+            cluster.sets.get_mut(workload)?.pods.values_mut().find(|live| live.id == *pod)?.terminating = true;
+            Fact::PodDeleted(workload.clone(), pod.uid.clone())
         }
         Action::CreateJob(hook) => {
             let job = Job {

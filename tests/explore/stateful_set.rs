@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Child, Controller, Counters, Hold, Identity, Marks, Pod, Purpose, Strategy, Trouble, Version,
+    Controller, Counters, Hold, Identity, Marks, Pod, Purpose, Strategy, Trouble, Version, Workload,
 };
 
 use crate::template::{Image, Template, works};
@@ -12,7 +12,7 @@ use crate::template::{Image, Template, works};
 #[derive(Clone)]
 pub struct Set {
     /// What the operator can see of it.
-    pub child: Child,
+    pub workload: Workload,
     pub spec: Template,
     /// The template's own partition, which the live one is above while the operator holds pods back.
     pub floor: Option<i32>,
@@ -44,7 +44,7 @@ pub fn is_healthy(pod: &Pod) -> bool {
 impl Set {
     pub fn new(id: Identity, spec: Template) -> Self {
         let mut set = Self {
-            child: Child { id, ..Child::default() },
+            workload: Workload { id, ..Workload::default() },
             spec,
             floor: spec.partition,
             is_referenced: false,
@@ -55,14 +55,14 @@ impl Set {
             broken_image: None,
         };
         set.set_spec(spec);
-        set.child.generation = 1;
+        set.workload.generation = 1;
         set
     }
 
     pub fn set_spec(&mut self, spec: Template) {
-        self.child.generation += i64::from(std::mem::replace(&mut self.spec, spec) != spec);
-        (self.child.replicas, self.child.first_ordinal) = (spec.replicas, spec.first_ordinal);
-        self.child.strategy = spec.partition.map_or(Strategy::OnDelete, Strategy::Partitioned);
+        self.workload.generation += i64::from(std::mem::replace(&mut self.spec, spec) != spec);
+        (self.workload.replicas, self.workload.first_ordinal) = (spec.replicas, spec.first_ordinal);
+        self.workload.strategy = spec.partition.map_or(Strategy::OnDelete, Strategy::Partitioned);
     }
 
     pub fn hold(&mut self, hold: &Hold) {
@@ -70,19 +70,19 @@ impl Set {
         if hold.purpose == Purpose::Lift {
             return;
         }
-        (self.child.chain, self.child.step, self.is_referenced) =
+        (self.workload.chain, self.workload.step, self.is_referenced) =
             (Some(hold.chain.clone()), Some(hold.step.clone()), true);
         if let Purpose::Start(stamp) = &hold.purpose {
-            self.child.stamp = Some(stamp.clone());
+            self.workload.stamp = Some(stamp.clone());
         }
     }
 
     pub fn mark(&mut self, marks: Option<&Marks>) {
         self.is_referenced &= marks.is_some();
-        let child = &mut self.child;
-        (child.chain, child.step) = marks.map(|marks| (marks.chain.clone(), marks.step.clone())).unzip();
-        child.stamp = marks.map(|marks| marks.stamp.clone());
-        child.controller = marks
+        let workload = &mut self.workload;
+        (workload.chain, workload.step) = marks.map(|marks| (marks.chain.clone(), marks.step.clone())).unzip();
+        workload.stamp = marks.map(|marks| marks.stamp.clone());
+        workload.controller = marks
             .filter(|marks| marks.owned)
             .map(|marks| Controller { title: String::new(), uid: marks.stamp.chain_uid.clone() });
     }
@@ -154,14 +154,14 @@ impl Set {
     /// One sync of the controller. Under OrderedReady it waits on an unready pod, whatever its template.
     pub fn sync(&mut self, version: u64) {
         let spec = self.spec;
-        if self.child.deleting {
+        if self.workload.deleting {
             return self.pods.values_mut().for_each(|pod| pod.terminating = true);
         }
         for ordinal in spec.ordinals() {
             let revision = if spec.updates(ordinal) { spec.image } else { self.current_revision() }.to_owned();
             let pod = self.pods.entry(ordinal).or_insert_with(|| Pod {
-                id: identity(&format!("{}-{ordinal}", self.child.id.name), version),
-                owner: Some(self.child.id.uid.clone()),
+                id: identity(&format!("{}-{ordinal}", self.workload.id.name), version),
+                owner: Some(self.workload.id.uid.clone()),
                 ordinal,
                 revision,
                 ..Pod::default()
@@ -187,7 +187,7 @@ impl Set {
     }
 
     fn current_revision(&self) -> &str {
-        Some(self.child.status.current_revision.as_str())
+        Some(self.workload.status.current_revision.as_str())
             .filter(|current| !current.is_empty())
             .unwrap_or(self.spec.image)
     }
@@ -201,7 +201,7 @@ impl Set {
         let is_complete = self.spec.partition.is_some() && ready.min(updated) >= self.spec.replicas;
         let current = if is_complete { self.spec.image } else { self.current_revision() };
         Counters {
-            observed_generation: self.child.generation,
+            observed_generation: self.workload.generation,
             replicas: count(&|_| true),
             ready_replicas: ready,
             available_replicas: ready,

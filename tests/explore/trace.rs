@@ -22,18 +22,20 @@ pub fn note(plan: &Plan) {
 /// What the API server gets to see, so that no name in our code counts.
 fn request(action: &Action) -> Value {
     match action {
-        Action::Ask(Question::Child(name) | Question::Inspect(name) | Question::Snapshot(name)) => json!(["get", name]),
-        Action::Ask(Question::Pods(child)) => json!(["list", child.id.name]),
+        Action::Ask(Question::Workload(name) | Question::Inspect(name) | Question::Snapshot(name)) => {
+            json!(["get", name])
+        }
+        Action::Ask(Question::Pods(workload)) => json!(["list", workload.id.name]),
         Action::Ask(Question::DryRun(manifest) | Question::ReplacesPods(manifest)) => manifest.object(),
         Action::Ask(question) => json!(format!("{:?}", discriminant(question))),
         Action::WriteStatus(status, version) => json!([status, version.0]),
         Action::Apply(manifest) | Action::SetPartition(manifest, _) => manifest.fenced(manifest.base.as_ref()),
         Action::Hold(hold) => hold.patch(),
-        Action::Mark(child, marks) => marks.patch(child),
+        Action::Mark(workload, marks) => marks.patch(workload),
         Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => json!(["delete", pod.uid]),
         Action::CreateJob(hook) => hook.object(),
         Action::CreateArchive(archive) => archive.object(),
-        other => json!([format!("{:?}", discriminant(other)), other.written_child()]),
+        other => json!([format!("{:?}", discriminant(other)), other.written_workload()]),
     }
 }
 

@@ -142,7 +142,7 @@ impl World {
             };
             let template = self.owner.template_of(step);
             // Below a partition, a pod comes back on the current revision however often it is deleted.
-            let current = self.cluster.sets.get(&format!("db-{name}")).map(|set| &set.child.status.current_revision);
+            let current = self.cluster.sets.get(&format!("db-{name}")).map(|set| &set.workload.status.current_revision);
             if template.partition > Some(0) && current.is_some_and(|current| !current.is_empty() && !works(current)) {
                 self.edit(Edit::One(index, Change::Partition(Some(0))));
             }

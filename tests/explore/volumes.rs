@@ -49,7 +49,7 @@ impl Cluster {
 
     pub fn orphan(&mut self, name: &str) {
         self.copies.insert(name.into(), self.sets[name].clone());
-        self.change_set(name, |set| (set.child.deleting, set.is_orphaning) = (true, true));
+        self.change_set(name, |set| (set.workload.deleting, set.is_orphaning) = (true, true));
     }
 
     pub fn restore(&mut self, Regrowth { stateful_set: name, sizes, .. }: &Regrowth) {
@@ -57,8 +57,8 @@ impl Cluster {
         self.create_set(name, old.spec);
         self.change_set(name, |set| {
             (set.floor, set.size) = (old.floor, sizes.get("data").cloned());
-            (set.child.chain, set.child.step) = (old.child.chain, old.child.step);
-            (set.child.stamp, set.child.fields) = (old.child.stamp, old.child.fields);
+            (set.workload.chain, set.workload.step) = (old.workload.chain, old.workload.step);
+            (set.workload.stamp, set.workload.fields) = (old.workload.stamp, old.workload.fields);
         });
     }
 }

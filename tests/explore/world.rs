@@ -94,7 +94,7 @@ impl World {
             Move::Run(turns, lag) => (0..turns).try_for_each(|_| self.turn(lag))?,
             Move::Operate(requests, fault) => {
                 self.operator.hear_of_chain(&mut self.cluster);
-                self.operator.hear_of_children(&mut self.cluster, usize::from(requests % 4));
+                self.operator.hear_of_workloads(&mut self.cluster, usize::from(requests % 4));
                 (0..requests).try_for_each(|_| self.operate(&mut Fault::None).map(drop))?;
                 if fault != Fault::None {
                     self.operate_until(fault)?;
@@ -159,15 +159,15 @@ impl World {
                     self.judge.note_status_lost();
                 }
             }
-            Move::DeleteChild { step, orphan } => self.cluster.remove_set(&name(step), orphan),
+            Move::DeleteWorkload { step, orphan } => self.cluster.remove_set(&name(step), orphan),
             Move::OwnerWrites { step, lifts_hold } => self.owner.write(&name(step), lifts_hold, &mut self.cluster),
-            Move::EditChildByHand(index, change) => {
+            Move::EditByHand(index, change) => {
                 self.judge.note_hand_edit(&name(index));
                 self.cluster.change_set(&name(index), |set| {
                     set.set_spec(change.applied_to(set.spec));
                     // The size is compared by value, and no part of the digest.
                     if !matches!(change, Change::Replicas(_)) && !self.setup.referenced {
-                        set.child.fields.digest = Some(Digest::of(["theirs"]));
+                        set.workload.fields.digest = Some(Digest::of(["theirs"]));
                     }
                 });
             }
@@ -192,8 +192,8 @@ impl World {
         if lag != Lag::ChainCache {
             self.operator.hear_of_chain(&mut self.cluster);
         }
-        if lag != Lag::ChildCache {
-            self.operator.hear_of_children(&mut self.cluster, usize::MAX);
+        if lag != Lag::WorkloadCache {
+            self.operator.hear_of_workloads(&mut self.cluster, usize::MAX);
         }
         if lag != Lag::Operator {
             self.operate_until(Fault::None)?;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     cli::{Error, diff::diff},
     client::Cluster,
-    planner::{Child, Manifest, Pod, Refusal, Strategy, VolumeClaim, bytes, replaced_pods, route},
+    planner::{Manifest, Pod, Refusal, Strategy, VolumeClaim, Workload, bytes, replaced_pods, route},
     resource::{Gate, Scope, Step, keys, plain},
     yaml,
 };
@@ -41,7 +41,7 @@ pub(super) async fn of(
     };
     let mut lines = Vec::new();
     if step.is_paced() {
-        let outcome = Child::deserialize(&new).unwrap_or_default();
+        let outcome = Workload::deserialize(&new).unwrap_or_default();
         let (pods, changes_pods) =
             (cluster.pods_of(&outcome).await?, live.pointer("/spec/template") != new.pointer("/spec/template"));
         lines = itinerary(step, &route(step, outcome, pods, changes_pods, has_stops), has_stops);
@@ -53,30 +53,30 @@ pub(super) async fn of(
 pub(super) async fn of_reference(
     cluster: &Cluster,
     name: &str,
-    child: Option<&Child>,
+    workload: Option<&Workload>,
     step: &Step,
 ) -> Result<Change, Error> {
-    let Some(child) = child else {
+    let Some(workload) = workload else {
         return Ok(Change {
             summary: format!("StatefulSet {name} does not exist, and is held when it appears"),
             ..Change::default()
         });
     };
-    let state = match (child.is_on_delete(), &child.chain) {
+    let state = match (workload.is_on_delete(), &workload.chain) {
         (true, _) if step.is_paced() => "is OnDelete, and the chain deletes its pods in its turn",
         (true, _) => "is OnDelete, and its pods wait for someone to delete them",
         (false, Some(_)) => "is held",
         (false, None) => "can be held, and no pod restarts for that",
     };
-    let pods = cluster.pods_of(child).await?;
+    let pods = cluster.pods_of(workload).await?;
     let is_outdated =
-        |pod: &&Pod| pod.owner.as_ref() == Some(&child.id.uid) && pod.revision != child.status.update_revision;
+        |pod: &&Pod| pod.owner.as_ref() == Some(&workload.id.uid) && pod.revision != workload.status.update_revision;
     let waiting = match pods.iter().filter(is_outdated).count() {
         0 => String::new(),
         1 => "; 1 pod waits for its template".into(),
         count => format!("; {count} pods wait for its template"),
     };
-    let order = if step.is_paced() { route(step, child.under(0), pods, false, true) } else { Vec::new() };
+    let order = if step.is_paced() { route(step, workload.under(0), pods, false, true) } else { Vec::new() };
     Ok(Change {
         summary: format!("StatefulSet {name} {state}{waiting}"),
         route: itinerary(step, &order, true),
@@ -113,7 +113,7 @@ fn itinerary(step: &Step, route: &[String], is_judged: bool) -> Vec<String> {
 }
 
 fn summarise(live: &Value, new: &Value, step: &Step) -> String {
-    let [before, after] = [live, new].map(|object| Child::deserialize(object).unwrap_or_default());
+    let [before, after] = [live, new].map(|object| Workload::deserialize(object).unwrap_or_default());
     let pods = match (replaced_pods(live, new), after.strategy) {
         (0, _) => "no pod restarts".into(),
         (_, Strategy::OnDelete) if before.first_ordinal == after.first_ordinal && !step.is_paced() => {

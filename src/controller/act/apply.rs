@@ -6,27 +6,27 @@ use serde_json::Value;
 use super::Actor;
 use crate::{
     client::{Error, Kind, Patch},
-    planner::{Child, Edits, Eviction, Fact, Ground, Identity, Manifest},
+    planner::{Edits, Eviction, Fact, Ground, Identity, Manifest, Workload},
 };
 
 impl Actor<'_> {
     pub(super) async fn apply(&self, manifest: &Manifest) -> Result<Fact, Error> {
         let outcome = match self.write(manifest).await {
-            Ok((child, edits)) => manifest.check_outcome(&child).map(|()| (child, edits)),
+            Ok((workload, edits)) => manifest.check_outcome(&workload).map(|()| (workload, edits)),
             Err(error) => Err(self.cluster.explain(manifest, error).await?),
         };
         Ok(match outcome {
-            Ok((child, None)) => Fact::Applied(child),
-            Ok((child, Some(edits))) => Fact::PutBack(child, edits),
+            Ok((workload, None)) => Fact::Applied(workload),
+            Ok((workload, Some(edits))) => Fact::PutBack(workload, edits),
             Err(refusal) => Fact::Verdict(manifest.target.name.clone(), manifest.target.digest, Err(refusal)),
         })
     }
 
-    async fn write(&self, manifest: &Manifest) -> Result<(Child, Option<Edits>), Error> {
+    async fn write(&self, manifest: &Manifest) -> Result<(Workload, Option<Edits>), Error> {
         if manifest.ground == Ground::Deleted
-            && let Some(child) = self.recreate_around_pods(manifest).await?
+            && let Some(workload) = self.recreate_around_pods(manifest).await?
         {
-            return Ok((child, None));
+            return Ok((workload, None));
         }
         let base = manifest.base.as_ref();
         let needs_care = manifest.handover.is_needed() || manifest.ground != Ground::Clear;
@@ -40,18 +40,18 @@ impl Actor<'_> {
         }
     }
 
-    async fn write_with_care(&self, manifest: &Manifest, base: &Identity) -> Result<(Child, Option<Edits>), Error> {
+    async fn write_with_care(&self, manifest: &Manifest, base: &Identity) -> Result<(Workload, Option<Edits>), Error> {
         let before = self.whole(base).await?;
         let handed_over = self.hand_over(manifest, before.clone()).await?;
         let cleared = self.clear_the_way(manifest, handed_over.clone()).await?;
-        let base = child(&cleared)?.id;
+        let base = workload(&cleared)?.id;
         let after: Value = self.patch(&base.name, Patch::Apply(&manifest.fenced(Some(&base)))).await?;
         let edits = match manifest.ground {
             Ground::Edited => Edits::between(&before, &after),
             _ if cleared == handed_over => None,
             _ => Edits::of_others(&handed_over, &after),
         };
-        Ok((child(&after)?, edits))
+        Ok((workload(&after)?, edits))
     }
 
     async fn hand_over(&self, Manifest { handover, target, .. }: &Manifest, live: Value) -> Result<Value, Error> {
@@ -94,6 +94,6 @@ impl Actor<'_> {
     }
 }
 
-pub(super) fn child(object: &Value) -> Result<Child, Error> {
-    Child::deserialize(object).map_err(Error::Unreadable)
+pub(super) fn workload(object: &Value) -> Result<Workload, Error> {
+    Workload::deserialize(object).map_err(Error::Unreadable)
 }

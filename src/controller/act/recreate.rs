@@ -9,10 +9,10 @@ use kube::core::Selector;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Actor, apply::child};
+use super::{Actor, apply::workload};
 use crate::{
     client::{Error, Kind, Patch},
-    planner::{Child, Manifest, orphaned_template, without_manager},
+    planner::{Manifest, Workload, orphaned_template, without_manager},
 };
 
 const MANAGER: &str = "rolloutchain-recreate";
@@ -21,14 +21,14 @@ const MOST_CONFLICTS: usize = 8;
 
 impl Actor<'_> {
     /// None if it has left nothing behind that can be used.
-    pub(super) async fn recreate_around_pods(&self, manifest: &Manifest) -> Result<Option<Child>, Error> {
+    pub(super) async fn recreate_around_pods(&self, manifest: &Manifest) -> Result<Option<Workload>, Error> {
         let (name, mut ours) = (&manifest.target.name, manifest.object());
         let Some(template) = self.orphaned_template(name, &ours).await? else { return Ok(None) };
         let mut whole = ours.clone();
         whole.get_mut("spec").and_then(Value::as_object_mut).map(|spec| spec.insert("template".into(), template));
         let created = match self.cluster.clone().managed_by(MANAGER).create(Kind::StatefulSet, &whole).await {
             Err(error) if error.is_invalid() => return Ok(None),
-            created => child(&created?)?,
+            created => workload(&created?)?,
         };
 
         ours.get_mut("metadata")
@@ -44,7 +44,7 @@ impl Actor<'_> {
             }
         }
         // The manager then counts as a former author, whose fields the next template takes over.
-        child(&live).map(Some)
+        workload(&live).map(Some)
     }
 
     async fn orphaned_template(&self, name: &str, object: &Value) -> Result<Option<Value>, Error> {

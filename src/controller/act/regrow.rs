@@ -4,7 +4,7 @@ use kube::api::DeleteParams;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Actor, apply::child, only_if_unchanged};
+use super::{Actor, apply::workload, only_if_unchanged};
 use crate::{
     client::{Error, Kind, Patch},
     planner::{Fact, Identity, former_owners},
@@ -27,7 +27,7 @@ impl Actor<'_> {
             _ => {}
         }
         // An earlier try may have left a copy, perhaps of an older version.
-        let kept = self.copy(regrowth).await?.map(|kept| child(&kept)).transpose()?;
+        let kept = self.copy(regrowth).await?.map(|kept| workload(&kept)).transpose()?;
         if kept.as_ref().is_some_and(|kept| kept.id != *old) {
             self.cluster.delete(Kind::ControllerRevision, &regrowth.copy_name(), &DeleteParams::default()).await?;
         }
@@ -50,7 +50,8 @@ impl Actor<'_> {
         let copy = self.copy(regrowth).await?;
         let mut live: Option<Value> = self.cluster.get(Kind::StatefulSet, name).await?;
         if let Some(old) = &copy {
-            if live.as_ref().map(child).transpose()?.is_some_and(|live| live.id.uid == regrowth.uid && live.deleting) {
+            if live.as_ref().map(workload).transpose()?.is_some_and(|live| live.id.uid == regrowth.uid && live.deleting)
+            {
                 return Err(Error::Outdated(format!("StatefulSet {name}")));
             }
             if live.is_none() {
@@ -62,7 +63,7 @@ impl Actor<'_> {
             }
             self.cluster.delete(Kind::ControllerRevision, &regrowth.copy_name(), &DeleteParams::default()).await?;
         }
-        Ok(Fact::Restored(name.clone(), live.as_ref().map(child).transpose()?))
+        Ok(Fact::Restored(name.clone(), live.as_ref().map(workload).transpose()?))
     }
 }
 

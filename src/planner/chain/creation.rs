@@ -15,8 +15,9 @@ pub(super) fn create_together(cx: Context, steps: &mut [StepState]) -> Asking<Op
         return Ok(None);
     }
     let is_passed = |step: &StepState| step.position().is_finished() || step.is_new() && !step.position().needs_write();
-    let has_no_ready_pod =
-        |step: &StepState| step.child.is_none_or(|child| child.is_observed() && child.status.ready_replicas == 0);
+    let has_no_ready_pod = |step: &StepState| {
+        step.workload.is_none_or(|workload| workload.is_observed() && workload.status.ready_replicas == 0)
+    };
     for step in steps.iter_mut().filter(|step| step.is_new() && step.is_down()) {
         if let Some(turn) = step.pace(MayGo::OnlyUnready)?.filter(|turn| turn.action.is_some()) {
             return Ok(Some(turn));

@@ -12,7 +12,7 @@ pub(super) fn blockers<'s, 'a>(
     all: &'s [StepState<'a>],
 ) -> Asking<Vec<&'s StepState<'a>>> {
     // A StatefulSet that has just come back around its pods counts none of them yet.
-    let is_down = step.child.is_none_or(|child| child.is_observed() && step.is_down());
+    let is_down = step.workload.is_none_or(|workload| workload.is_observed() && step.is_down());
     // One that only lacks its added pods has all the others to lose. Two such steps must not wait for each other.
     let holds = |other: &&StepState| !is_down || is_only_growing(step) && !is_only_growing(other);
     let mut blockers: Vec<_> = degraded_beside(cx, step, all).filter(holds).collect();
@@ -30,7 +30,7 @@ pub(super) fn may_change_order(cx: Context) -> bool {
 }
 
 fn is_only_growing(step: &StepState) -> bool {
-    step.child.is_some_and(|child| step.memory.is_only_growing(child))
+    step.workload.is_some_and(|workload| step.memory.is_only_growing(workload))
 }
 
 /// A step that is down is not held, but its pods that are ready are.
@@ -62,5 +62,5 @@ fn is_unready(step: &StepState) -> bool {
         || step.awaits_deletion()
         || step.abandoned_pod.is_some()
         || step.position() == Position::Paused;
-    step.is_down() || step.child.is_some() && !is_settled
+    step.is_down() || step.workload.is_some() && !is_settled
 }

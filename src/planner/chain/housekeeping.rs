@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     planner::{
-        objects::{Child, Job, JobState, Marks, Stamp, goes_with},
+        objects::{Job, JobState, Marks, Stamp, Workload, goes_with},
         protocol::{Action, Asking, Question, Setback, Turn, Wait},
         step::{Context, StepState},
     },
@@ -23,7 +23,7 @@ pub(crate) fn due(
     let mut due = Vec::from_iter(mark(cx, steps)?.and_then(|turn| turn.action));
     if !cx.chain.spec.suspend {
         let stuck = steps.iter().filter_map(|step| {
-            Some(Action::DeletePod { child: step.target.name.clone(), pod: step.stuck_pod.clone()? })
+            Some(Action::DeletePod { workload: step.target.name.clone(), pod: step.stuck_pod.clone()? })
         });
         let is_due = |job: &&Arc<Job>| {
             if job.is_active() {
@@ -49,25 +49,25 @@ pub(crate) fn failing<'a>(
         return Ok(None);
     }
     let unready = steps.iter().filter(|step| step.readiness.is_err());
-    let looks = unready.filter_map(|step| Some(Action::Ask(Question::Pods(step.child?.clone()))));
+    let looks = unready.filter_map(|step| Some(Action::Ask(Question::Pods(step.workload?.clone()))));
     Ok(looks.chain(due(cx, steps, status)?).chain(trim).find_map(|action| cx.observed.setback(&action, cx.now)))
 }
 
-/// Holds a reference again, or corrects a child's marks. Ready waits for this, since the owner reference decides what a
+/// Holds a reference again, or corrects a workload's marks. Ready waits for this, since the owner reference decides what a
 /// deletion takes.
 pub(crate) fn mark(cx: Context, steps: &[StepState]) -> Asking<Option<Turn>> {
     if let Some(turn) = steps.iter().find_map(StepState::due_hold) {
         return Ok(Some(turn));
     }
-    for child in cx.observed.ours(cx.chain).filter(|child| !child.deleting) {
-        let step = steps.iter().find(|step| step.target.name == child.id.name);
-        if let Some(marks) = correction(cx, child, step) {
-            if marks.owned && child.controller.is_none() {
+    for workload in cx.observed.ours(cx.chain).filter(|workload| !workload.deleting) {
+        let step = steps.iter().find(|step| step.target.name == workload.id.name);
+        if let Some(marks) = correction(cx, workload, step) {
+            if marks.owned && workload.controller.is_none() {
                 // An orphan cascade may just have removed it, and putting it back would delete the StatefulSet.
                 cx.observed.confirm_chain()?;
             }
-            let why = Wait::Marking(child.id.name.clone());
-            return Ok(Some(Turn::new(None, why).doing(Action::Mark(child.id.clone(), marks))));
+            let why = Wait::Marking(workload.id.name.clone());
+            return Ok(Some(Turn::new(None, why).doing(Action::Mark(workload.id.clone(), marks))));
         }
     }
     Ok(None)
@@ -85,15 +85,15 @@ fn unwanted<'a>(cx: Context<'a>, steps: &[StepState]) -> impl Iterator<Item = &'
     jobs.filter(|job| steps.iter().flat_map(StepState::hooks_ahead).all(|hook| hook.name != job.id.name))
 }
 
-/// The marks that a child should have, if it has others.
-fn correction(cx: Context, child: &Child, step: Option<&StepState>) -> Option<Marks> {
-    let (chain, stamp) = (cx.chain, child.stamp.as_ref()?);
+/// The marks that a workload should have, if it has others.
+fn correction(cx: Context, workload: &Workload, step: Option<&StepState>) -> Option<Marks> {
+    let (chain, stamp) = (cx.chain, workload.stamp.as_ref()?);
     let done = step.is_some_and(|step| step.memory.done_with == Some(stamp.template));
     let wanted = Marks {
         chain: chain.name().into(),
-        step: step.map(|step| step.spec.name.clone()).or_else(|| child.step.clone()).unwrap_or_default(),
+        step: step.map(|step| step.spec.name.clone()).or_else(|| workload.step.clone()).unwrap_or_default(),
         owned: goes_with(chain, stamp.adopted)
-            && step.map_or(chain.spec.prune && !child.is_written_by_others(), |step| !step.spec.is_referenced()),
+            && step.map_or(chain.spec.prune && !workload.is_written_by_others(), |step| !step.spec.is_referenced()),
         stamp: Stamp {
             chain_uid: chain.uid().into(),
             generation: if stamp.chain_uid == chain.uid() { stamp.generation } else { chain.generation() },
@@ -101,10 +101,10 @@ fn correction(cx: Context, child: &Child, step: Option<&StepState>) -> Option<Ma
             ..stamp.clone()
         },
     };
-    let owned = child.controller.is_some();
+    let owned = workload.controller.is_some();
     let present = Marks {
-        chain: child.chain.clone().unwrap_or_default(),
-        step: child.step.clone().unwrap_or_default(),
+        chain: workload.chain.clone().unwrap_or_default(),
+        step: workload.step.clone().unwrap_or_default(),
         stamp: stamp.clone(),
         owned,
     };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     planner::{
         objects::{
-            Child, HOLD,
+            HOLD, Workload,
             readiness::{self, Unready},
         },
         protocol::{Action, Asking, Observed, Wait},
@@ -19,32 +19,32 @@ pub(crate) enum Leaving {
     Wait(Wait),
 }
 
-/// What to do next for the children that `leave`, in the order of these steps. None once no hold or reference is left.
+/// What to do next for the workloads that `leave`, in the order of these steps. None once no hold or reference is left.
 pub(super) fn next(
     chain: &RolloutChain,
     observed: &Observed,
     order: &[Step],
-    leaves: impl Fn(&Child) -> bool,
+    leaves: impl Fn(&Workload) -> bool,
 ) -> Asking<Option<Leaving>> {
     // One that has gained a controller is no longer the chain's, and is still held.
     let mut all: Vec<_> =
-        observed.children.values().filter(|child| child.chain.as_deref() == Some(chain.name())).collect();
-    all.sort_by_key(|child| {
-        order.iter().position(|step| step.stateful_set(chain.name()) == child.id.name).unwrap_or(usize::MAX)
+        observed.workloads.values().filter(|workload| workload.chain.as_deref() == Some(chain.name())).collect();
+    all.sort_by_key(|workload| {
+        order.iter().position(|step| step.stateful_set(chain.name()) == workload.id.name).unwrap_or(usize::MAX)
     });
     if chain.status.as_ref().is_some_and(|status| status.reverting || status.rollback.is_some()) {
         all.reverse();
     }
     let (mut references, mut held) = (Vec::new(), Vec::new());
-    for child in all.iter().copied().filter(|child| leaves(child)) {
-        let is_reference = child.fields.digest.is_none() && observed.inspection(child)?.is_referenced;
-        let own = if is_reference { Some(0) } else { own_partition(chain, child) };
-        references.extend(is_reference.then_some(child));
-        held.extend(own.filter(|own| child.partition() > *own && !child.deleting).map(|own| (child, own)));
+    for workload in all.iter().copied().filter(|workload| leaves(workload)) {
+        let is_reference = workload.fields.digest.is_none() && observed.inspection(workload)?.is_referenced;
+        let own = if is_reference { Some(0) } else { own_partition(chain, workload) };
+        references.extend(is_reference.then_some(workload));
+        held.extend(own.filter(|own| workload.partition() > *own && !workload.deleting).map(|own| (workload, own)));
     }
     // Those that were lifted keep our label until the last is, so that the watch tells when they are ready.
     let Some(&(next, own)) = held.first() else {
-        return Ok(references.first().map(|child| Leaving::Act(Action::Release(child.id.clone()))));
+        return Ok(references.first().map(|workload| Leaving::Act(Action::Release(workload.id.clone()))));
     };
     if !next.is_observed() || next.may_have_outdated_pods() {
         if chain.spec.suspend {
@@ -65,18 +65,18 @@ pub(super) fn next(
 }
 
 /// The partition of a StatefulSet's template, if we may have set another. What 0.2.0 wrote does not say.
-fn own_partition(chain: &RolloutChain, child: &Child) -> Option<i32> {
-    let stamp = child.stamp.as_ref()?;
+fn own_partition(chain: &RolloutChain, workload: &Workload) -> Option<i32> {
+    let stamp = workload.stamp.as_ref()?;
     let paced =
-        chain.spec.steps.iter().find(|step| step.is_paced() && step.stateful_set(chain.name()) == child.id.name);
+        chain.spec.steps.iter().find(|step| step.is_paced() && step.stateful_set(chain.name()) == workload.id.name);
     let specified = || paced.map(|step| Target::of_step(chain.name(), step, None).partition());
-    stamp.own_partition.or_else(specified).or((child.partition() == HOLD).then_some(0))
+    stamp.own_partition.or_else(specified).or((workload.partition() == HOLD).then_some(0))
 }
 
 /// Whether it has a pod down, or is about to. A terminating pod still counts as ready.
-fn is_disturbed(observed: &Observed, child: &Arc<Child>) -> Asking<bool> {
-    Ok(match readiness::by_counters(child) {
-        Ok(()) | Err(Unready::AwaitingDeletion { .. }) => observed.pods(child)?.iter().any(|pod| pod.terminating),
+fn is_disturbed(observed: &Observed, workload: &Arc<Workload>) -> Asking<bool> {
+    Ok(match readiness::by_counters(workload) {
+        Ok(()) | Err(Unready::AwaitingDeletion { .. }) => observed.pods(workload)?.iter().any(|pod| pod.terminating),
         Err(_) => true,
     })
 }

@@ -126,7 +126,7 @@ fn blamed<'s, 'a>(first: &'s StepState<'a>, all: &'s [StepState<'a>]) -> &'s Ste
 
 /// A step may be down because a later one is, whose fix waits behind it. Only a person knows whether that may go first.
 pub(super) fn name_broken_later_step(steps: &[StepState], mut turn: Turn) -> Turn {
-    let is_broken = |later: &&StepState| later.child.is_some() && later.is_down() && later.position().needs_write();
+    let is_broken = |later: &&StepState| later.workload.is_some() && later.is_down() && later.position().needs_write();
     if let Some(step) = turn.step.and_then(|index| steps.get(index)).filter(|step| step.is_stuck())
         && let Some(later) = steps.iter().skip(step.group().end).find(is_broken)
         && let Why::Wait(wait) | Why::Stall(Stall::Deadline(wait)) = &mut turn.why
@@ -160,7 +160,8 @@ fn fix_for_hold<'s, 'a>(held: &StepState, blockers: Vec<&'s StepState<'a>>) -> O
     let came_later = |down: &StepState| !held.spec.is_referenced() && arrived(down) > arrived(held);
     blockers.into_iter().filter(|down| down.position().needs_write()).find(|down| {
         // A status that is merely behind is no reason to go out of order.
-        down.child
-            .is_none_or(|child| child.is_observed() && (came_later(down) || down.is_overdue() || down.has_broken_pod))
+        down.workload.is_none_or(|workload| {
+            workload.is_observed() && (came_later(down) || down.is_overdue() || down.has_broken_pod)
+        })
     })
 }

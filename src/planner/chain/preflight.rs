@@ -2,7 +2,7 @@
 
 use crate::{
     planner::{
-        objects::{Claim, Strategy},
+        objects::{Ownership, Strategy},
         protocol::{Asking, Question, Stall, Turn},
         render::{Mistake, lint},
         step::{Context, Order, Role, StepState},
@@ -69,23 +69,23 @@ pub(crate) fn inspect(cx: Context, step: &StepState, all: &[StepState]) -> Resul
         lint::spec("template.spec", &step.target.template.spec)?;
     }
     match &step.obstacle {
-        Some(Claim::Other(owner)) if step.spec.is_referenced() => {
+        Some(Ownership::Other(owner)) if step.spec.is_referenced() => {
             return Err(Stall::ReferenceTaken { name: name.clone(), owner: owner.clone() });
         }
-        Some(Claim::Other(owner)) => return Err(Stall::Taken { name: name.clone(), owner: owner.clone() }),
+        Some(Ownership::Other(owner)) => return Err(Stall::Taken { name: name.clone(), owner: owner.clone() }),
         Some(_) => return Err(Stall::NotAdopted(name.clone())),
         None => {}
     }
     if let Some(hindrance) = &step.hindrance {
         return Err(Stall::CannotHold(name.clone(), hindrance.clone()));
     }
-    let live = || step.child.map(|child| child.strategy.clone());
+    let live = || step.workload.map(|workload| workload.strategy.clone());
     if let Some(Strategy::Unknown(strategy)) = step.target.strategy().or_else(live) {
         return Err(Mistake::UnknownStrategy(strategy).into());
     }
     let picks_pods =
         lint::last(step.spec)?.is_some() || step.spec.pods.as_ref().is_some_and(|pods| pods.max_unavailable > Some(1));
-    if picks_pods && step.spec.is_referenced() && step.child.is_some_and(|child| !child.is_on_delete()) {
+    if picks_pods && step.spec.is_referenced() && step.workload.is_some_and(|workload| !workload.is_on_delete()) {
         return Err(lint::Unpaceable::NeedsOnDelete(name.clone()).into());
     }
     let has_checks = step.gates_ahead().any(|gate| gate == Gate::Checks)

@@ -19,16 +19,20 @@ pub(crate) fn finish(chain: &RolloutChain, observed: &Observed, steps: &[StepSta
     else {
         return Ok(None);
     };
-    observed.confirm_child(&regrowth.stateful_set)?;
+    observed.confirm_workload(&regrowth.stateful_set)?;
     let is_wanted = steps.iter().any(|step| step.target.name == regrowth.stateful_set && step.owes_growth());
-    let child = observed.children.get(&regrowth.stateful_set);
-    Ok(match child.filter(|child| child.id.uid == regrowth.uid) {
+    let workload = observed.workloads.get(&regrowth.stateful_set);
+    Ok(match workload.filter(|workload| workload.id.uid == regrowth.uid) {
         Some(old) if old.deleting => chain.is_deleting().then_some(Plan::Wait(Some(POLL))),
         // Under a new spec another step may have to grow first, and needs this place in the status.
         Some(_) if is_wanted && status.observed_generation == chain.generation() => None,
         _ if !observed.is_restored => Some(Plan::Act(Action::Restore(regrowth.clone()))),
         // Its controller has to take the old template for `currentRevision` before a new one comes.
-        _ if is_wanted && child.is_some_and(|child| child.id.uid != regrowth.uid && !child.is_observed()) => None,
+        _ if is_wanted
+            && workload.is_some_and(|workload| workload.id.uid != regrowth.uid && !workload.is_observed()) =>
+        {
+            None
+        }
         _ => {
             let status = RolloutChainStatus { regrowing: None, ..status.clone() };
             Some(Plan::Act(Action::WriteStatus(Box::new(status), Version::of_chain(chain))))

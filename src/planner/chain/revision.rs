@@ -35,7 +35,7 @@ pub(super) fn catch_up(
             let baseline = |revision| baseline(observed, memory).map(|baseline| (revision, baseline));
             memory.begin_revision(completed.map(baseline).transpose()?);
         }
-        let written = observed.ours(chain).filter_map(|child| Some(child.stamp.as_ref()?.revision));
+        let written = observed.ours(chain).filter_map(|workload| Some(workload.stamp.as_ref()?.revision));
         let next = written.fold(status.revision, i64::max).saturating_add(1);
         let revision = (next..i64::MAX).find(|number| !status.unused_revisions.contains(number)).unwrap_or(next);
         status.reverting = completed.is_none() && is_revert(chain, observed, &status, targets, &memories, now)?;
@@ -60,11 +60,11 @@ pub(super) fn catch_up(
 
 /// What a step's pods run below its partition, if it has one.
 fn baseline(observed: &Observed, memory: &Memory) -> Asking<Option<Baseline>> {
-    let child = observed
-        .children
+    let workload = observed
+        .workloads
         .get(&memory.status().stateful_set)
-        .filter(|child| child.partition() > 0 && memory.reference.is_none());
-    child.map(|child| Ok(Baseline::of(child, observed.pods(child)?))).transpose()
+        .filter(|workload| workload.partition() > 0 && memory.reference.is_none());
+    workload.map(|workload| Ok(Baseline::of(workload, observed.pods(workload)?))).transpose()
 }
 
 /// Whether the targets are those of the last completed revision. They may keep a size that a step has grown to since.
@@ -88,7 +88,7 @@ fn is_revert(
     Ok(snapshot.is_some_and(|snapshot| snapshot.clone().at_least(chain, kept_size).digest(chain) == digest))
 }
 
-/// A lost status may have had revisions that no child shows. Were a number used again, its Job, approval or skip would
+/// A lost status may have had revisions that no workload shows. Were a number used again, its Job, approval or skip would
 /// pass the gates of other templates.
 fn last_lost_revision(chain: &RolloutChain, observed: &Observed) -> Asking<i64> {
     if chain.spec.steps.iter().flat_map(Step::all_gates).any(|gates| gates.hooks().next().is_some()) {
@@ -105,16 +105,16 @@ fn last_lost_revision(chain: &RolloutChain, observed: &Observed) -> Asking<i64> 
 /// steps ahead of it were done, whatever has become of their pods since.
 fn infer_hand_off(chain: &RolloutChain, observed: &Observed, generation: i64, memories: &mut [Memory]) {
     let stamped = |memory: &Memory| {
-        let child = observed.children.get(&memory.status().stateful_set)?;
-        Some((child, child.stamp.as_ref()?))
+        let workload = observed.workloads.get(&memory.status().stateful_set)?;
+        Some((workload, workload.stamp.as_ref()?))
     };
     let started = memories.iter().rposition(|memory| {
         let is_news = |stamp: &Stamp| stamp.writes > memory.writes && stamp.generation == generation;
         stamped(memory).is_some_and(|(_, stamp)| is_news(stamp) && stamp.in_turn && stamp.chain_uid == chain.uid())
     });
     for memory in memories.iter_mut().take(started.unwrap_or(0)) {
-        if let Some((child, stamp)) = stamped(memory) {
-            memory.infer_done(child, stamp);
+        if let Some((workload, stamp)) = stamped(memory) {
+            memory.infer_done(workload, stamp);
         }
     }
 }

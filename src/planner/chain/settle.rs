@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     planner::{
-        objects::Claim,
+        objects::Ownership,
         protocol::{Asking, Observed, Stall, Turn, Wait},
         render::Target,
         step::{Context, StepState},
@@ -18,11 +18,12 @@ use crate::{
 pub(super) fn targets(chain: &RolloutChain, observed: &Observed) -> Asking<Vec<Target>> {
     let mut targets = Target::of_chain(chain);
     for (_, target) in chain.spec.steps.iter().zip(&mut targets).filter(|(step, _)| step.is_referenced()) {
-        match observed.children.get(&target.name) {
-            None => observed.confirm_child(&target.name)?,
-            Some(child)
-                if child.status.update_revision.is_empty() || matches!(child.claim_for(chain), Claim::Other(_)) => {}
-            Some(child) => *target = Target::referenced(target.name.clone(), &child.status.update_revision),
+        match observed.workloads.get(&target.name) {
+            None => observed.confirm_workload(&target.name)?,
+            Some(workload)
+                if workload.status.update_revision.is_empty()
+                    || matches!(workload.ownership_by(chain), Ownership::Other(_)) => {}
+            Some(workload) => *target = Target::referenced(target.name.clone(), &workload.status.update_revision),
         }
     }
     Ok(targets)
@@ -49,8 +50,11 @@ pub(super) fn catch_up(
     for reference in chain.spec.steps.iter().filter_map(|step| step.workload_ref.as_ref()) {
         if is_over {
             // The cache may be behind, and so may the status that names the template.
-            observed.confirm_child(&reference.name)?;
-            is_over = observed.children.get(&reference.name).is_none_or(|child| child.is_observed() || child.deleting);
+            observed.confirm_workload(&reference.name)?;
+            is_over = observed
+                .workloads
+                .get(&reference.name)
+                .is_none_or(|workload| workload.is_observed() || workload.deleting);
         }
     }
     status.settle = Some(Settle { digest, until: until.filter(|_| !is_over) });
@@ -61,7 +65,7 @@ pub(super) fn catch_up(
 pub(super) fn waiting(cx: Context, steps: &[StepState]) -> Option<Turn> {
     let until = cx.settling_until?;
     let is_unobserved =
-        |step: &&StepState| step.spec.is_referenced() && step.child.is_some_and(|child| !child.is_observed());
+        |step: &&StepState| step.spec.is_referenced() && step.workload.is_some_and(|workload| !workload.is_observed());
     let Some(step) = steps.iter().find(is_unobserved).filter(|_| until <= cx.now) else {
         return Some(Turn::new(None, Wait::Settling(until)));
     };

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::leaving::{self, Leaving};
 use crate::{
     planner::{
-        objects::{Child, Version, goes_with},
+        objects::{Version, Workload, goes_with},
         protocol::{Action, Asking, Observed, Plan, Schedule, Stall, Turn, Wait, Why},
         render::Snapshot,
         step::{Context, StepState},
@@ -23,13 +23,13 @@ const DISCOVERY_LAG: Duration = Duration::from_secs(2);
 pub(crate) fn without_step<'a>(
     cx: Context<'a>,
     steps: &[StepState],
-) -> impl DoubleEndedIterator<Item = &'a Arc<Child>> {
-    cx.observed.ours(cx.chain).filter(|child| steps.iter().all(|step| step.target.name != child.id.name))
+) -> impl DoubleEndedIterator<Item = &'a Arc<Workload>> {
+    cx.observed.ours(cx.chain).filter(|workload| steps.iter().all(|step| step.target.name != workload.id.name))
 }
 
 /// Deletes or releases the StatefulSet of a dropped step. Until now it stayed ours, so that a revert could find it.
 pub(crate) fn dropped(cx: Context, steps: &[StepState]) -> Asking<Option<Turn>> {
-    let is_dropped = |child: &Child| steps.iter().all(|step| step.target.name != child.id.name);
+    let is_dropped = |workload: &Workload| steps.iter().all(|step| step.target.name != workload.id.name);
     let last = without_step(cx, steps).next_back();
     if cx.chain.spec.suspend {
         return Ok(last.map(|_| Turn::new(None, Wait::Suspended)));
@@ -38,10 +38,11 @@ pub(crate) fn dropped(cx: Context, steps: &[StepState]) -> Asking<Option<Turn>> 
         Some(Leaving::Wait(why)) if time_to_leave(cx, steps).is_zero() => Some(Turn::new(None, Stall::Deadline(why))),
         Some(Leaving::Wait(why)) => Some(Turn::new(None, why)),
         Some(Leaving::Act(action)) => {
-            Some(Turn::new(None, Wait::Dropped(action.written_child().unwrap_or_default().into())).doing(action))
+            Some(Turn::new(None, Wait::Dropped(action.written_workload().unwrap_or_default().into())).doing(action))
         }
-        None => last.map(|child| {
-            Turn::new(None, Wait::Dropped(child.id.name.clone())).doing(delete_or_release(child, cx.chain.spec.prune))
+        None => last.map(|workload| {
+            Turn::new(None, Wait::Dropped(workload.id.name.clone()))
+                .doing(delete_or_release(workload, cx.chain.spec.prune))
         }),
     })
 }
@@ -64,9 +65,10 @@ pub(crate) fn wake(cx: Context, steps: &[StepState], schedule: &Schedule) -> Opt
 fn former_order<'a>(cx: Context<'a>, steps: &[StepState]) -> Asking<&'a [Step]> {
     let dropped: Vec<_> = without_step(cx, steps).collect();
     let history = cx.chain.status.iter().flat_map(|status| &status.history).rev();
-    for revision in history.filter(|_| dropped.len() > 1 && dropped.iter().any(|child| child.partition() > 0)) {
-        let has_one =
-            |snapshot: &&Snapshot| dropped.iter().any(|child| snapshot.target(cx.chain, &child.id.name).is_some());
+    for revision in history.filter(|_| dropped.len() > 1 && dropped.iter().any(|workload| workload.partition() > 0)) {
+        let has_one = |snapshot: &&Snapshot| {
+            dropped.iter().any(|workload| snapshot.target(cx.chain, &workload.id.name).is_some())
+        };
         if let Some(snapshot) = cx.observed.snapshot(&revision.controller_revision)?.filter(has_one) {
             return Ok(&snapshot.steps);
         }
@@ -77,7 +79,7 @@ fn former_order<'a>(cx: Context<'a>, steps: &[StepState]) -> Asking<&'a [Step]> 
 pub(crate) enum Teardown<'a> {
     Act(Action),
     /// For this StatefulSet and its pods to go.
-    Wait(&'a Child),
+    Wait(&'a Workload),
     /// Before a hold is lifted.
     Leave(Wait),
     /// Until it is certain that the chain is not going with its CRD.
@@ -87,42 +89,45 @@ pub(crate) enum Teardown<'a> {
 /// Lifts the holds of the StatefulSets that stay, and releases them. Then deletes the rest last to first, each one's
 /// pods gone before the next.
 pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed, now: Timestamp) -> Asking<Teardown<'a>> {
-    let position =
-        |child: &Child| chain.spec.steps.iter().position(|step| step.stateful_set(chain.name()) == child.id.name);
+    let position = |workload: &Workload| {
+        chain.spec.steps.iter().position(|step| step.stateful_set(chain.name()) == workload.id.name)
+    };
     // Once an orphan cascade has finished, the missing owner reference is its only trace.
-    let would_go = |child: &Child| {
-        child.controller.is_some()
-            && goes_with(chain, child.is_adopted())
-            && position(child)
+    let would_go = |workload: &Workload| {
+        workload.controller.is_some()
+            && goes_with(chain, workload.is_adopted())
+            && position(workload)
                 .and_then(|at| chain.spec.steps.get(at))
                 .map_or(chain.spec.prune, |step| !step.is_referenced())
             && !is_orphaning(chain)
     };
     let mut is_uninstall = false;
-    if observed.ours(chain).any(|child| would_go(child) && !child.deleting) {
+    if observed.ours(chain).any(|workload| would_go(workload) && !workload.deleting) {
         if let Some(left) = discovery_lag_left(chain, now) {
             return Ok(Teardown::Pause(left));
         }
         is_uninstall = observed.is_crd_terminating()?;
     }
-    let goes = |child: &Child| would_go(child) && !is_uninstall;
-    match leaving::next(chain, observed, &chain.spec.steps, |child| !goes(child))? {
+    let goes = |workload: &Workload| would_go(workload) && !is_uninstall;
+    match leaving::next(chain, observed, &chain.spec.steps, |workload| !goes(workload))? {
         Some(Leaving::Act(action)) => return Ok(Teardown::Act(action)),
         Some(Leaving::Wait(why)) => return Ok(Teardown::Leave(why)),
         None => {}
     }
-    let next = observed.ours(chain).max_by_key(|child| (!goes(child), position(child).unwrap_or(usize::MAX)));
-    let Some(child) = next else {
+    let next = observed.ours(chain).max_by_key(|workload| (!goes(workload), position(workload).unwrap_or(usize::MAX)));
+    let Some(workload) = next else {
         let others = chain.finalizers().iter().filter(|name| *name != keys::FINALIZER);
         return Ok(Teardown::Act(Action::SetFinalizers(others.cloned().collect(), Version::of_chain(chain))));
     };
     // The members of a group go together.
-    let group = position(child).filter(|_| goes(child)).map_or(0..0, |index| chain.spec.group_of(index));
+    let group = position(workload).filter(|_| goes(workload)).map_or(0..0, |index| chain.spec.group_of(index));
     let members = || observed.ours(chain).filter(|member| position(member).is_some_and(|index| group.contains(&index)));
     let has_place = members().filter(|member| member.deleting).count() < chain.spec.places();
-    let child =
-        members().filter(|member| has_place && !member.deleting).max_by_key(|member| position(member)).unwrap_or(child);
-    Ok(delete_or_release(child, goes(child)).map_or(Teardown::Wait(child), Teardown::Act))
+    let workload = members()
+        .filter(|member| has_place && !member.deleting)
+        .max_by_key(|member| position(member))
+        .unwrap_or(workload);
+    Ok(delete_or_release(workload, goes(workload)).map_or(Teardown::Wait(workload), Teardown::Act))
 }
 
 /// The difference counts either way, so that an API server whose clock is ahead cannot hold a deletion up.
@@ -142,10 +147,10 @@ fn is_orphaning(chain: &RolloutChain) -> bool {
     chain.finalizers().iter().any(|name| name == "orphan")
 }
 
-fn delete_or_release(child: &Child, delete: bool) -> Option<Action> {
-    match (delete, child.deleting) {
+fn delete_or_release(workload: &Workload, delete: bool) -> Option<Action> {
+    match (delete, workload.deleting) {
         (true, true) => None,
-        (true, false) => Some(Action::Delete(child.id.clone())),
-        (false, _) => Some(Action::Release(child.id.clone())),
+        (true, false) => Some(Action::Delete(workload.id.clone())),
+        (false, _) => Some(Action::Release(workload.id.clone())),
     }
 }

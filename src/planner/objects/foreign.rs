@@ -26,8 +26,8 @@ impl Guard {
 }
 
 /// Whether a label or annotation is a tool's claim on an object. Pasted into a template, it would make Helm or Argo CD
-/// take the child for theirs.
-pub fn is_claim(key: &str) -> bool {
+/// take the workload for theirs.
+pub fn marks_ownership(key: &str) -> bool {
     const CLAIMS: [&str; 8] = [
         keys::PREFIX,
         LAST_APPLIED,
@@ -42,6 +42,6 @@ pub fn is_claim(key: &str) -> bool {
 }
 
 /// The same for claims that 0.1.0 did not know, and that therefore count in a template's digest.
-pub fn is_digested_claim(key: &str) -> bool {
+pub fn is_digested_ownership(key: &str) -> bool {
     [APPLY_SET, KAPP_APP, KPT_INVENTORY].contains(&key)
 }

@@ -1,6 +1,5 @@
 //! StatefulSets, pods and Jobs as we see them; who owns their fields; and when they are ready.
 
-mod child;
 mod fields;
 pub mod foreign;
 mod identity;
@@ -14,16 +13,14 @@ mod stamp;
 pub(crate) mod stuck;
 pub(crate) mod volume_claim;
 mod wire;
+mod workload;
 
-pub(crate) use self::{
-    child::HOLD,
-    fields::{is_part_of, keep_pull_policies},
-    inspection::Hindrance,
-    roster::Roster,
-    stamp::{goes_with, owner_reference},
+#[cfg(any(test, feature = "internals"))]
+pub use self::{
+    fields::OwnedFields,
+    workload::{Controller, Counters},
 };
 pub use self::{
-    child::{Child, Claim, Strategy},
     fields::{Edits, Eviction, Handover, release_patch, without_manager},
     identity::{Identity, Version},
     inspection::Inspection,
@@ -32,9 +29,12 @@ pub use self::{
     pod::{Pod, Trouble},
     stamp::{Marks, Stamp},
     volume_claim::{VolumeClaim, bytes},
+    workload::{Ownership, Strategy, Workload},
 };
-#[cfg(any(test, feature = "internals"))]
-pub use self::{
-    child::{Controller, Counters},
-    fields::OwnedFields,
+pub(crate) use self::{
+    fields::{is_part_of, keep_pull_policies},
+    inspection::Hindrance,
+    roster::Roster,
+    stamp::{goes_with, owner_reference},
+    workload::HOLD,
 };

@@ -6,8 +6,8 @@
 use thiserror::Error;
 
 use super::{
-    child::{Child, Strategy},
     pod::{Pod, Trouble},
+    workload::{Strategy, Workload},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
@@ -92,24 +92,24 @@ pub(crate) fn describe(Trouble { reason, message }: &Trouble) -> String {
 
 /// The whole rule. `pods` lists them, and is called only where the counters cannot tell.
 pub fn judge<'a, E>(
-    child: &Child,
+    workload: &Workload,
     former_first_ordinal: i32,
     pods: impl FnOnce() -> Result<&'a [Pod], E>,
 ) -> Result<Result<(), Unready>, E> {
-    Ok(match by_counters(child) {
-        Ok(()) if needs_pods(child, former_first_ordinal) => by_pods(child, pods()?),
+    Ok(match by_counters(workload) {
+        Ok(()) if needs_pods(workload, former_first_ordinal) => by_pods(workload, pods()?),
         verdict => verdict,
     })
 }
 
 /// What the StatefulSet's own status says. That is the whole answer unless [`needs_pods`].
-pub fn by_counters(child: &Child) -> Result<(), Unready> {
-    let (status, want) = (&child.status, child.replicas);
-    let to_update = want.saturating_sub(child.partition());
-    if child.deleting {
+pub fn by_counters(workload: &Workload) -> Result<(), Unready> {
+    let (status, want) = (&workload.status, workload.replicas);
+    let to_update = want.saturating_sub(workload.partition());
+    if workload.deleting {
         Err(Unready::Deleting)
-    } else if !child.is_observed() {
-        Err(Unready::NotObserved(child.generation))
+    } else if !workload.is_observed() {
+        Err(Unready::NotObserved(workload.generation))
     } else if status.replicas > want {
         Err(Unready::ScalingDown { have: status.replicas, want })
     } else if status.replicas < want || status.ready_replicas != want {
@@ -118,7 +118,7 @@ pub fn by_counters(child: &Child) -> Result<(), Unready> {
         Err(Unready::NotAvailable { have: status.available_replicas, want })
     } else if status.updated_replicas >= to_update {
         Ok(())
-    } else if child.strategy == Strategy::OnDelete {
+    } else if workload.strategy == Strategy::OnDelete {
         Err(Unready::AwaitingDeletion { have: status.updated_replicas, want })
     } else {
         Err(Unready::NotUpdated { have: status.updated_replicas, want: to_update })
@@ -127,29 +127,29 @@ pub fn by_counters(child: &Child) -> Result<(), Unready> {
 
 /// Whether the counters can add up with the wrong pods: under a partition, or when the ordinals have moved at any
 /// time since it was last ready.
-pub fn needs_pods(child: &Child, former_first_ordinal: i32) -> bool {
-    child.partition() > 0 || child.first_ordinal != former_first_ordinal
+pub fn needs_pods(workload: &Workload, former_first_ordinal: i32) -> bool {
+    workload.partition() > 0 || workload.first_ordinal != former_first_ordinal
 }
 
 /// What the pods say. The pod named is the one most likely to be the cause.
-pub fn by_pods(child: &Child, pods: &[Pod]) -> Result<(), Unready> {
+pub fn by_pods(workload: &Workload, pods: &[Pod]) -> Result<(), Unready> {
     let blame = |pod: &Pod, problem| Err(Unready::Pod { pod: pod.id.name.clone(), problem });
     let unready = pods.iter().filter(|pod| !pod.ready && !pod.terminating);
     if let Some(pod) =
-        unready.min_by_key(|pod| (!child.ordinals().contains(&pod.ordinal), pod.trouble.is_none(), pod.ordinal))
+        unready.min_by_key(|pod| (!workload.ordinals().contains(&pod.ordinal), pod.trouble.is_none(), pod.ordinal))
     {
         return blame(pod, Problem::of_unready(pod));
     }
     if let Some(pod) = pods.iter().find(|pod| pod.terminating) {
         return blame(pod, Problem::Terminating);
     }
-    if let Some(ordinal) = child.ordinals().find(|ordinal| pods.iter().all(|pod| pod.ordinal != *ordinal)) {
-        return Err(Unready::Pod { pod: child.pod_name(ordinal), problem: Problem::Missing });
+    if let Some(ordinal) = workload.ordinals().find(|ordinal| pods.iter().all(|pod| pod.ordinal != *ordinal)) {
+        return Err(Unready::Pod { pod: workload.pod_name(ordinal), problem: Problem::Missing });
     }
-    if let Some(pod) = pods.iter().find(|pod| !child.ordinals().contains(&pod.ordinal)) {
+    if let Some(pod) = pods.iter().find(|pod| !workload.ordinals().contains(&pod.ordinal)) {
         return blame(pod, Problem::Surplus);
     }
-    match pods.iter().rfind(|pod| child.updates(pod.ordinal) && pod.revision != child.status.update_revision) {
+    match pods.iter().rfind(|pod| workload.updates(pod.ordinal) && pod.revision != workload.status.update_revision) {
         Some(pod) => blame(pod, Problem::Outdated),
         None => Ok(()),
     }
@@ -158,18 +158,18 @@ pub fn by_pods(child: &Child, pods: &[Pod]) -> Result<(), Unready> {
 /// A number that rises when a pod turns updated and ready, or a scale-down removes one.
 ///
 /// The counters do not say which pods are both, so this takes the lower bound.
-pub(crate) fn progress_score(child: &Child) -> i64 {
-    let status = &child.status;
+pub(crate) fn progress_score(workload: &Workload) -> i64 {
+    let status = &workload.status;
     let [all, ready, updated, want] =
-        [status.replicas, status.ready_replicas, status.updated_replicas, child.replicas].map(i64::from);
+        [status.replicas, status.ready_replicas, status.updated_replicas, workload.replicas].map(i64::from);
     updated + ready - all - 2 * (all - want).max(0)
 }
 
 /// The same by the pods: one for each that is ready where it should be, less one for each that is yet to go.
-pub(crate) fn pod_score(child: &Child, pods: &[Pod], is_abandoned: impl Fn(&Pod) -> bool) -> i64 {
+pub(crate) fn pod_score(workload: &Workload, pods: &[Pod], is_abandoned: impl Fn(&Pod) -> bool) -> i64 {
     let score = |pod: &Pod| {
-        let is_outdated = child.updates(pod.ordinal) && pod.revision != child.status.update_revision;
-        if child.ordinals().contains(&pod.ordinal) {
+        let is_outdated = workload.updates(pod.ordinal) && pod.revision != workload.status.update_revision;
+        if workload.ordinals().contains(&pod.ordinal) {
             i64::from(pod.is_healthy() && !is_outdated && !is_abandoned(pod))
         } else {
             -1

@@ -1,4 +1,4 @@
-//! The labels, annotations and owner reference by which a StatefulSet is a chain's child.
+//! The labels, annotations and owner reference by which a StatefulSet is a chain's workload.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::identity::Identity;
 use crate::resource::{DeletionPolicy, Digest, RolloutChain, keys};
 
-/// What was last written to a child, and for what. It goes in the same write as the template, so it cannot be lost.
+/// What was last written to a workload, and for what. It goes in the same write as the template, so it cannot be lost.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stamp {
     pub template: Digest,
@@ -59,7 +59,7 @@ impl Stamp {
     }
 }
 
-/// Everything of ours on a child, its template aside.
+/// Everything of ours on a workload, its template aside.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Marks {
     pub chain: String,
@@ -75,12 +75,12 @@ impl Marks {
     }
 
     /// A strategic merge patch that sets these marks and leaves the spec alone.
-    pub fn patch(&self, child: &Identity) -> Value {
+    pub fn patch(&self, workload: &Identity) -> Value {
         let uid = &self.stamp.chain_uid;
         let owner =
             if self.owned { owner_reference(&self.chain, uid) } else { json!({"$patch": "delete", "uid": uid}) };
         json!({"metadata": {
-            "resourceVersion": child.version.0,
+            "resourceVersion": workload.version.0,
             "labels": self.labels(),
             "annotations": self.stamp.annotations(),
             "ownerReferences": [owner],

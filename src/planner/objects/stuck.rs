@@ -3,46 +3,46 @@
 //! A StatefulSet does not replace a broken pod even once its template is fixed (kubernetes/kubernetes#67250).
 
 use super::{
-    child::{Child, Strategy},
     pod::Pod,
+    workload::{Strategy, Workload},
 };
 use crate::resource::Baseline;
 
 /// The unready pods on superseded templates whose deletion would help, lowest first.
-pub(crate) fn blocking<'a>(child: &Child, pods: &'a [Pod]) -> Vec<&'a Pod> {
-    if child.deleting || !child.is_observed() || pods.iter().any(|pod| pod.terminating) {
+pub(crate) fn blocking<'a>(workload: &Workload, pods: &'a [Pod]) -> Vec<&'a Pod> {
+    if workload.deleting || !workload.is_observed() || pods.iter().any(|pod| pod.terminating) {
         return Vec::new();
     }
-    let superseded = pods.iter().filter(|pod| !pod.ready && pod.revision != child.status.update_revision);
-    superseded.filter(|pod| would_come_back_different(child, pod)).collect()
+    let superseded = pods.iter().filter(|pod| !pod.ready && pod.revision != workload.status.update_revision);
+    superseded.filter(|pod| would_come_back_different(workload, pod)).collect()
 }
 
 /// A pod that would come back as it was would be deleted for ever.
-fn would_come_back_different(child: &Child, pod: &Pod) -> bool {
-    would_get_template(child, pod) || pod.revision != child.status.current_revision
+fn would_come_back_different(workload: &Workload, pod: &Pod) -> bool {
+    would_get_template(workload, pod) || pod.revision != workload.status.current_revision
 }
 
 /// Whether a deleted pod would come back on the present template, or not at all.
-pub(crate) fn would_get_template(child: &Child, pod: &Pod) -> bool {
-    let status = &child.status;
-    match child.strategy {
-        _ if !child.ordinals().contains(&pod.ordinal) || status.current_revision == status.update_revision => true,
+pub(crate) fn would_get_template(workload: &Workload, pod: &Pod) -> bool {
+    let status = &workload.status;
+    match workload.strategy {
+        _ if !workload.ordinals().contains(&pod.ordinal) || status.current_revision == status.update_revision => true,
         Strategy::OnDelete => true,
         Strategy::Unknown(_) => false,
-        Strategy::Partitioned(_) => child.updates(pod.ordinal),
+        Strategy::Partitioned(_) => workload.updates(pod.ordinal),
         Strategy::Rolling => {
             let others_on_current = status.current_replicas.saturating_sub(1);
-            pod.ordinal >= child.first_ordinal.saturating_add(others_on_current)
+            pod.ordinal >= workload.first_ordinal.saturating_add(others_on_current)
         }
     }
 }
 
 impl Baseline {
-    pub(crate) fn of(child: &Child, pods: &[Pod]) -> Self {
-        let below = pods.iter().filter(|pod| !child.updates(pod.ordinal));
+    pub(crate) fn of(workload: &Workload, pods: &[Pod]) -> Self {
+        let below = pods.iter().filter(|pod| !workload.updates(pod.ordinal));
         let mut runs: Vec<_> = below.map(|pod| (pod.ordinal, pod.revision.clone())).collect();
         runs.dedup_by(|(_, later), (_, earlier)| later == earlier);
-        Self { current: child.status.current_revision.clone(), runs }
+        Self { current: workload.status.current_revision.clone(), runs }
     }
 
     /// Whether the pod with this ordinal ran a revision, or would have after an eviction.
@@ -52,9 +52,9 @@ impl Baseline {
     }
 
     /// Whether a pod is below the partition, where putting the template back does not reach it, and on a newer revision.
-    pub(crate) fn is_abandoned(&self, child: &Child, pod: &Pod) -> bool {
-        child.ordinals().contains(&pod.ordinal)
-            && !child.updates(pod.ordinal)
+    pub(crate) fn is_abandoned(&self, workload: &Workload, pod: &Pod) -> bool {
+        workload.ordinals().contains(&pod.ordinal)
+            && !workload.updates(pod.ordinal)
             && !self.allows(pod.ordinal, &pod.revision)
     }
 }
@@ -64,9 +64,9 @@ mod tests {
     use super::*;
     use crate::planner::objects::Counters;
 
-    fn child(strategy: Strategy) -> Child {
+    fn workload(strategy: Strategy) -> Workload {
         let status = Counters { current_revision: "old".into(), update_revision: "new".into(), ..Counters::default() };
-        Child { replicas: 3, strategy, status, ..Child::default() }
+        Workload { replicas: 3, strategy, status, ..Workload::default() }
     }
 
     fn pod(ordinal: i32, revision: &str) -> Pod {
@@ -86,14 +86,14 @@ mod tests {
             (Strategy::OnDelete, pod(0, "old"), true),
         ] {
             let pods = [pod];
-            assert_eq!(!blocking(&child(strategy.clone()), &pods).is_empty(), blocks, "{strategy:?} {pods:?}");
+            assert_eq!(!blocking(&workload(strategy.clone()), &pods).is_empty(), blocks, "{strategy:?} {pods:?}");
         }
     }
 
     #[test]
     fn a_pod_below_the_partition_is_abandoned_on_a_revision_that_it_never_had() {
-        let child = child(Strategy::Partitioned(2));
-        let baseline = Baseline::of(&child, &[pod(0, "old"), pod(1, "canary"), pod(2, "new")]);
+        let workload = workload(Strategy::Partitioned(2));
+        let baseline = Baseline::of(&workload, &[pod(0, "old"), pod(1, "canary"), pod(2, "new")]);
         for (ordinal, revision, abandoned) in [
             (0, "old", false),
             (0, "canary", true),
@@ -102,7 +102,7 @@ mod tests {
             (1, "bad", true),
             (2, "bad", false),
         ] {
-            assert_eq!(baseline.is_abandoned(&child, &pod(ordinal, revision)), abandoned, "{ordinal} on {revision}");
+            assert_eq!(baseline.is_abandoned(&workload, &pod(ordinal, revision)), abandoned, "{ordinal} on {revision}");
         }
     }
 }

@@ -6,7 +6,7 @@ use thiserror::Error;
 
 use crate::{
     planner::{
-        objects::{Child, Edits, Identity, Inspection, Job, Marks, Pod, Version, VolumeClaim},
+        objects::{Edits, Identity, Inspection, Job, Marks, Pod, Version, VolumeClaim, Workload},
         render::{Archive, Hold, Hook, Manifest, Refusal, Snapshot},
     },
     resource::{Digest, Regrowth, RolloutChain, RolloutChainStatus, Sizes},
@@ -39,7 +39,7 @@ pub enum Action {
     /// Give a StatefulSet more pods, and change nothing else.
     Scale {
         step: String,
-        child: Identity,
+        workload: Identity,
         replicas: i32,
     },
     /// Set a claim's request to this.
@@ -48,21 +48,21 @@ pub enum Action {
     Orphan(Identity, Regrowth, Vec<String>),
     /// Create it from that copy, unless it exists, and then delete the copy.
     Restore(Regrowth),
-    /// Correct a child's labels, annotations or owner reference.
+    /// Correct a workload's labels, annotations or owner reference.
     Mark(Identity, Marks),
-    /// Let a child go, running.
+    /// Let a workload go, running.
     Release(Identity),
-    /// Delete a child, in the foreground so that it outlasts its pods.
+    /// Delete a workload, in the foreground so that it outlasts its pods.
     Delete(Identity),
     /// Delete a pod that blocks a fix.
     DeletePod {
-        child: String,
+        workload: String,
         pod: Identity,
     },
     /// Delete a pod whose turn has come.
     ReplacePod {
         step: String,
-        child: String,
+        workload: String,
         pod: Identity,
     },
     /// Create a hook's Job, unless it exists.
@@ -81,12 +81,12 @@ pub enum Question {
     /// The chain, straight from the API server.
     Chain,
     /// The StatefulSet of this name, straight from the API server, whoever's it is.
-    Child(String),
+    Workload(String),
     /// What else the StatefulSet of this name says.
     Inspect(String),
-    Pods(Arc<Child>),
+    Pods(Arc<Workload>),
     /// The same without their specs and statuses, which is quicker.
-    PodMetadata(Arc<Child>),
+    PodMetadata(Arc<Workload>),
     /// The chain's Jobs, straight from the API server.
     Jobs,
     /// The last Event that says why a StatefulSet could not create, update or delete a pod.
@@ -114,7 +114,7 @@ pub enum Question {
 /// A decision, or the question that it depends on.
 pub(crate) type Asking<T> = Result<T, Question>;
 
-/// What came of an action. Children and pods go by the StatefulSet's name.
+/// What came of an action. Workloads and pods go by the StatefulSet's name.
 #[derive(Clone, Debug)]
 pub enum Fact {
     /// The request failed, with these words.
@@ -123,13 +123,13 @@ pub enum Fact {
     /// The chain has changed since our copy, so a write of it was turned down.
     ChainChanged,
     /// A StatefulSet as it is now, or that there is none.
-    Child(String, Option<Child>),
+    Workload(String, Option<Workload>),
     /// A StatefulSet as an apply left it.
-    Applied(Child),
+    Applied(Workload),
     /// The same, after an apply that undid these edits.
-    PutBack(Child, Edits),
+    PutBack(Workload, Edits),
     /// A StatefulSet after a scale-up that undid these edits.
-    ScaledBack(Child, Edits),
+    ScaledBack(Workload, Edits),
     /// What else a StatefulSet says.
     Inspection(String, Inspection),
     /// A StatefulSet was written to, and has to be read again.
@@ -160,7 +160,7 @@ pub enum Fact {
     /// Whether the claims can grow, or else the StatefulSet of one that cannot.
     GrowthVerdict(Result<(), (String, CannotGrow)>),
     /// A StatefulSet as it is now, and that no copy of it is left.
-    Restored(String, Option<Child>),
+    Restored(String, Option<Workload>),
     /// What the ControllerRevision of this name holds, or that it is gone.
     Snapshot(String, Option<Snapshot>),
     /// The names of the ControllerRevisions that the chain owns.
@@ -194,16 +194,16 @@ pub enum CheckResult {
 
 impl Action {
     /// The StatefulSet that this action writes to.
-    pub fn written_child(&self) -> Option<&str> {
+    pub fn written_workload(&self) -> Option<&str> {
         match self {
             Self::Apply(manifest) | Self::SetPartition(manifest, _) => Some(&manifest.target.name),
-            Self::Hold(hold) => Some(&hold.child.name),
+            Self::Hold(hold) => Some(&hold.workload.name),
             Self::Restore(regrowth) => Some(&regrowth.stateful_set),
-            Self::Scale { child, .. }
-            | Self::Orphan(child, ..)
-            | Self::Mark(child, _)
-            | Self::Release(child)
-            | Self::Delete(child) => Some(&child.name),
+            Self::Scale { workload, .. }
+            | Self::Orphan(workload, ..)
+            | Self::Mark(workload, _)
+            | Self::Release(workload)
+            | Self::Delete(workload) => Some(&workload.name),
             _ => None,
         }
     }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     planner::{
-        objects::{Child, Claim, Inspection, Job, Pod, VolumeClaim},
+        objects::{Inspection, Job, Ownership, Pod, VolumeClaim, Workload},
         render::{Manifest, Refusal, Snapshot},
     },
     resource::{Digest, RolloutChain},
@@ -28,7 +28,7 @@ pub struct Observed {
     /// Since when a routine status has been waiting to be written.
     pub(crate) unreported_since: Option<Timestamp>,
     /// StatefulSets by name. Those not labelled for the chain are here only once asked for.
-    pub(crate) children: BTreeMap<String, Arc<Child>>,
+    pub(crate) workloads: BTreeMap<String, Arc<Workload>>,
     /// The hand edits that were put back of late, by StatefulSet.
     pub(crate) fights: BTreeMap<String, Fight>,
     pub(crate) setbacks: BTreeMap<Request, Setback>,
@@ -37,7 +37,7 @@ pub struct Observed {
     /// Our copy of the chain may be older than our own write.
     pub(crate) chain_in_doubt: bool,
     /// The same, for StatefulSets.
-    pub(crate) children_in_doubt: BTreeSet<String>,
+    pub(crate) workloads_in_doubt: BTreeSet<String>,
     /// The chain came from the API server after every StatefulSet here.
     pub(crate) chain_is_newest: bool,
     /// StatefulSets that came from the API server, and not before their pods.
@@ -70,7 +70,7 @@ impl Observed {
                 self.chain_in_doubt = false;
                 self.chain_is_newest = true;
             }
-            Fact::Child(name, child) => self.learn_child(name, child),
+            Fact::Workload(name, workload) => self.learn_workload(name, workload),
             // The pass knows which request it was.
             Fact::Failed(_) => {}
             Fact::Inspection(name, inspection) => _ = self.inspections.insert(name, inspection),
@@ -83,17 +83,17 @@ impl Observed {
                     .for_each(|claim| claim.clone_from(&new));
             }
             Fact::GrowthVerdict(verdict) => self.growth_verdict = Some(verdict),
-            Fact::Restored(name, child) => {
+            Fact::Restored(name, workload) => {
                 self.is_restored = true;
                 self.inspections.remove(&name);
-                self.learn_child(name, child);
+                self.learn_workload(name, workload);
             }
             Fact::HookPods(job, pods) => _ = self.hook_pods.insert(job, pods),
             Fact::ReplacesPods(name, replaces) => _ = self.replacements.insert(name, replaces),
             Fact::ChainChanged => self.chain_in_doubt = true,
-            Fact::Applied(child) | Fact::PutBack(child, _) => self.learn_applied(child),
-            Fact::ScaledBack(child, _) => self.learn_child(child.id.name.clone(), Some(child)),
-            Fact::Changed(name) => _ = self.children_in_doubt.insert(name),
+            Fact::Applied(workload) | Fact::PutBack(workload, _) => self.learn_applied(workload),
+            Fact::ScaledBack(workload, _) => self.learn_workload(workload.id.name.clone(), Some(workload)),
+            Fact::Changed(name) => _ = self.workloads_in_doubt.insert(name),
             Fact::Verdict(name, template, verdict) => _ = self.verdicts.insert((template, name), verdict),
             Fact::HookVerdict(hook, verdict) => _ = self.hook_verdicts.insert(hook, verdict),
             Fact::Pods(name, pods) => {
@@ -133,47 +133,47 @@ impl Observed {
     }
 
     /// A write is its own verdict, and outdates the pods that were listed before it.
-    fn learn_applied(&mut self, child: Child) {
-        let name = child.id.name.clone();
-        if let Some(stamp) = &child.stamp {
-            self.verdicts.insert((stamp.template, name.clone()), Ok(child.fields.digest));
+    fn learn_applied(&mut self, workload: Workload) {
+        let name = workload.id.name.clone();
+        if let Some(stamp) = &workload.stamp {
+            self.verdicts.insert((stamp.template, name.clone()), Ok(workload.fields.digest));
         }
         self.pods.remove(&name);
         self.pod_metadata.remove(&name);
         self.inspections.remove(&name);
-        self.learn_child(name, Some(child));
+        self.learn_workload(name, Some(workload));
     }
 
     /// A selector can match the pods of others too.
     fn note_listing(&mut self, name: &str, mut pods: Vec<Pod>) -> Vec<Pod> {
-        let uid = self.children.get(name).map(|child| &child.id.uid);
+        let uid = self.workloads.get(name).map(|workload| &workload.id.uid);
         pods.retain(|pod| pod.owner.as_ref() == uid);
         pods.sort_by_key(|pod| pod.ordinal);
         self.read_live.remove(name);
         pods
     }
 
-    fn learn_child(&mut self, name: String, child: Option<Child>) {
+    fn learn_workload(&mut self, name: String, workload: Option<Workload>) {
         self.chain_is_newest = false;
-        self.children_in_doubt.remove(&name);
+        self.workloads_in_doubt.remove(&name);
         self.read_live.insert(name.clone());
-        match child {
-            Some(child) => self.children.insert(name, Arc::new(child)),
-            None => self.children.remove(&name),
+        match workload {
+            Some(workload) => self.workloads.insert(name, Arc::new(workload)),
+            None => self.workloads.remove(&name),
         };
     }
 
     /// The StatefulSets that are this chain's, whether or not a step names them.
-    pub(crate) fn ours<'a>(&'a self, chain: &'a RolloutChain) -> impl DoubleEndedIterator<Item = &'a Arc<Child>> {
-        self.children.values().filter(|child| child.claim_for(chain) == Claim::Ours)
+    pub(crate) fn ours<'a>(&'a self, chain: &'a RolloutChain) -> impl DoubleEndedIterator<Item = &'a Arc<Workload>> {
+        self.workloads.values().filter(|workload| workload.ownership_by(chain) == Ownership::Ours)
     }
 
     /// Asks for a StatefulSet unless the API server itself has told us of it.
-    pub(crate) fn confirm_child(&self, name: &str) -> Asking<()> {
-        if self.read_live.contains(name) { Ok(()) } else { Err(Question::Child(name.into())) }
+    pub(crate) fn confirm_workload(&self, name: &str) -> Asking<()> {
+        if self.read_live.contains(name) { Ok(()) } else { Err(Question::Workload(name.into())) }
     }
 
-    /// Asks for the chain unless our copy is newer than all that we know of its children.
+    /// Asks for the chain unless our copy is newer than all that we know of its workloads.
     pub(crate) fn confirm_chain(&self) -> Asking<()> {
         if self.chain_is_newest { Ok(()) } else { Err(Question::Chain) }
     }
@@ -191,22 +191,22 @@ impl Observed {
         self.hook_verdicts.get(&hook)
     }
 
-    pub(crate) fn pods(&self, child: &Arc<Child>) -> Asking<&[Pod]> {
-        self.pods.get(&child.id.name).map(Vec::as_slice).ok_or_else(|| Question::Pods(child.clone()))
+    pub(crate) fn pods(&self, workload: &Arc<Workload>) -> Asking<&[Pod]> {
+        self.pods.get(&workload.id.name).map(Vec::as_slice).ok_or_else(|| Question::Pods(workload.clone()))
     }
 
     /// The pods of a StatefulSet whose counters say that all are ready. Which are terminating, only their metadata says.
-    pub(crate) fn ready_pods(&self, child: &Arc<Child>) -> Asking<&[Pod]> {
-        let listed = self.pods.get(&child.id.name).or(self.pod_metadata.get(&child.id.name));
-        listed.map(Vec::as_slice).ok_or_else(|| Question::PodMetadata(child.clone()))
+    pub(crate) fn ready_pods(&self, workload: &Arc<Workload>) -> Asking<&[Pod]> {
+        let listed = self.pods.get(&workload.id.name).or(self.pod_metadata.get(&workload.id.name));
+        listed.map(Vec::as_slice).ok_or_else(|| Question::PodMetadata(workload.clone()))
     }
 
     pub(crate) fn claims(&self) -> Asking<&[VolumeClaim]> {
         self.claims.as_deref().ok_or(Question::Claims)
     }
 
-    pub(crate) fn inspection(&self, child: &Child) -> Asking<&Inspection> {
-        self.inspections.get(&child.id.name).ok_or_else(|| Question::Inspect(child.id.name.clone()))
+    pub(crate) fn inspection(&self, workload: &Workload) -> Asking<&Inspection> {
+        self.inspections.get(&workload.id.name).ok_or_else(|| Question::Inspect(workload.id.name.clone()))
     }
 
     pub(crate) fn hook_pods(&self, job: &Job) -> Asking<&[Pod]> {
@@ -233,9 +233,9 @@ impl Observed {
         }
     }
 
-    pub(crate) fn pod_failure(&self, child: &Child) -> Asking<Option<&str>> {
-        let failure = self.pod_failures.get(&child.id.name);
-        failure.map(Option::as_deref).ok_or_else(|| Question::PodFailure(child.id.clone()))
+    pub(crate) fn pod_failure(&self, workload: &Workload) -> Asking<Option<&str>> {
+        let failure = self.pod_failures.get(&workload.id.name);
+        failure.map(Option::as_deref).ok_or_else(|| Question::PodFailure(workload.id.clone()))
     }
 
     pub(crate) fn snapshot(&self, name: &str) -> Asking<Option<&Snapshot>> {

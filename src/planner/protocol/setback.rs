@@ -26,13 +26,14 @@ impl Request {
             Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
                 ("apply", &*manifest.target.name, Some(manifest.target.digest))
             }
-            Action::Hold(hold) => ("hold", &*hold.child.name, None),
-            Action::Scale { child, .. } => ("scale", &*child.name, None),
+            Action::Hold(hold) => ("hold", &*hold.workload.name, None),
+            Action::Scale { workload, .. } => ("scale", &*workload.name, None),
             Action::GrowClaim(claim, _) => ("grow", &*claim.id.name, None),
             Action::Restore(regrowth) => ("restore", &*regrowth.stateful_set, None),
-            Action::Orphan(child, ..) | Action::Mark(child, _) | Action::Release(child) | Action::Delete(child) => {
-                ("change", &*child.name, None)
-            }
+            Action::Orphan(workload, ..)
+            | Action::Mark(workload, _)
+            | Action::Release(workload)
+            | Action::Delete(workload) => ("change", &*workload.name, None),
             Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ("delete pod", &*pod.name, None),
             Action::CreateJob(hook) => ("create job", &*hook.name, Some(hook.spec.digest())),
             Action::DeleteJob(job) => ("delete job", &*job.id.name, None),
@@ -46,13 +47,13 @@ impl Request {
     pub fn asking(question: &Question) -> Self {
         let (kind, name, template) = match question {
             Question::Chain => ("chain", "", None),
-            Question::Child(name) => ("child", &**name, None),
+            Question::Workload(name) => ("workload", &**name, None),
             Question::Inspect(name) => ("inspect", &**name, None),
-            Question::Pods(child) | Question::PodMetadata(child) => ("pods", &*child.id.name, None),
+            Question::Pods(workload) | Question::PodMetadata(workload) => ("pods", &*workload.id.name, None),
             Question::Claims => ("claims", "", None),
             Question::DryRunGrowth(_) => ("dry run growth", "", None),
             Question::Jobs => ("jobs", "", None),
-            Question::PodFailure(child) => ("events", &*child.name, None),
+            Question::PodFailure(workload) => ("events", &*workload.name, None),
             Question::HookPods(job) => ("hook pods", &*job.name, None),
             Question::DryRun(manifest) | Question::ReplacesPods(manifest) => {
                 ("dry run", &*manifest.target.name, Some(manifest.target.digest))

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::manifest::Manifest;
-use crate::planner::objects::{Child, keep_pull_policies};
+use crate::planner::objects::{Workload, keep_pull_policies};
 
 /// A dry run cannot hand fields over first, so it drops some that the real write leaves.
 pub fn after_handover(manifest: &Manifest, live: &Value, mut outcome: Value) -> Value {
@@ -24,7 +24,7 @@ pub fn after_handover(manifest: &Manifest, live: &Value, mut outcome: Value) -> 
 
 /// How many running pods give way to others: for a new pod template, a lower partition or other ordinals.
 pub fn replaced_pods(live: &Value, outcome: &Value) -> i32 {
-    let [before, after] = [live, outcome].map(|object| Child::deserialize(object).unwrap_or_default());
+    let [before, after] = [live, outcome].map(|object| Workload::deserialize(object).unwrap_or_default());
     let staying = before.replicas.min(after.replicas);
     let reached = (staying - after.partition()).max(0);
     let outdated = if live.pointer("/spec/template") == outcome.pointer("/spec/template") {

@@ -5,7 +5,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::{
-    planner::objects::{Child, HOLD, Identity, Stamp},
+    planner::objects::{HOLD, Identity, Stamp, Workload},
     resource::keys,
 };
 
@@ -13,7 +13,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Hold {
     /// The copy that it was decided on.
-    pub child: Identity,
+    pub workload: Identity,
     pub chain: String,
     pub step: String,
     /// None under OnDelete.
@@ -42,9 +42,9 @@ pub enum Purpose {
 
 impl Hold {
     /// Under the largest partition.
-    pub(crate) fn new(child: &Child, chain: &str, step: &str, purpose: Purpose) -> Self {
-        let partition = (!child.is_on_delete()).then_some(HOLD);
-        Self { child: child.id.clone(), chain: chain.into(), step: step.into(), partition, purpose }
+    pub(crate) fn new(workload: &Workload, chain: &str, step: &str, purpose: Purpose) -> Self {
+        let partition = (!workload.is_on_delete()).then_some(HOLD);
+        Self { workload: workload.id.clone(), chain: chain.into(), step: step.into(), partition, purpose }
     }
 
     pub(crate) fn at(self, partition: i32) -> Self {
@@ -53,7 +53,7 @@ impl Hold {
 
     /// The merge patch, refused if the StatefulSet has changed.
     pub fn patch(&self) -> Value {
-        let mut metadata = Map::from_iter([("resourceVersion".into(), json!(self.child.version.0))]);
+        let mut metadata = Map::from_iter([("resourceVersion".into(), json!(self.workload.version.0))]);
         if self.purpose != Purpose::Lift {
             let labels = json!({keys::CHAIN: self.chain, keys::STEP: self.step, keys::REFERENCED: "true"});
             metadata.insert("labels".into(), labels);

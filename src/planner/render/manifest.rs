@@ -1,10 +1,10 @@
-//! Rendering a child for server-side apply.
+//! Rendering a workload for server-side apply.
 
 use serde_json::{Map, Value, json};
 
 use super::{refusal::Refusal, target::Target};
 use crate::{
-    planner::objects::{Child, Handover, Identity, Marks, Strategy, owner_reference},
+    planner::objects::{Handover, Identity, Marks, Strategy, Workload, owner_reference},
     resource::keys,
 };
 
@@ -46,20 +46,20 @@ impl Manifest {
         target: Target,
         marks: Marks,
         replicas: Option<i32>,
-        child: Option<&Child>,
+        workload: Option<&Workload>,
         ground: Ground,
     ) -> Self {
-        let handover = child.map_or_else(Handover::default, |child| {
+        let handover = workload.map_or_else(Handover::default, |workload| {
             // With the template unchanged nothing needs to go, and after a restore the wrong fields might.
-            let changes = child.stamp.as_ref().is_none_or(|stamp| stamp.template != target.digest);
+            let changes = workload.stamp.as_ref().is_none_or(|stamp| stamp.template != target.digest);
             Handover {
-                absorb: child.fields.former_author && changes,
-                disown_replicas: child.fields.replicas && replicas.is_none(),
-                disown_restart: child.fields.restart && target.restart_at.is_none(),
-                to_on_delete: matches!(child.strategy, Strategy::Partitioned(_)) && target.is_on_delete(),
+                absorb: workload.fields.former_author && changes,
+                disown_replicas: workload.fields.replicas && replicas.is_none(),
+                disown_restart: workload.fields.restart && target.restart_at.is_none(),
+                to_on_delete: matches!(workload.strategy, Strategy::Partitioned(_)) && target.is_on_delete(),
             }
         });
-        let (base, present_size) = child.map(|child| (child.id.clone(), child.replicas)).unzip();
+        let (base, present_size) = workload.map(|workload| (workload.id.clone(), workload.replicas)).unzip();
         Self { target, marks, replicas, base, handover, partition: None, ground, present_size }
     }
 
@@ -89,7 +89,7 @@ impl Manifest {
     }
 
     /// Whether the StatefulSet that came of this write counts as written. If not, it would be written for ever.
-    pub fn check_outcome(&self, outcome: &Child) -> Result<(), Refusal> {
+    pub fn check_outcome(&self, outcome: &Workload) -> Result<(), Refusal> {
         if let Some(asked) = self.target.replicas.and(self.replicas).filter(|asked| *asked != outcome.replicas) {
             return Err(Refusal::Resized { asked, admitted: outcome.replicas });
         }

@@ -47,7 +47,7 @@ impl Target {
         let spec = template.spec.clone();
         let parts = [spec.digest(), pairs(&labels), pairs(&annotations), Digest::of(restart_at)];
         for map in [&mut labels, &mut annotations] {
-            map.retain(|key, _| !foreign::is_digested_claim(key));
+            map.retain(|key, _| !foreign::is_digested_ownership(key));
         }
         Self {
             name: step.stateful_set(chain),
@@ -143,7 +143,7 @@ impl Target {
 fn own(metadata: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     metadata
         .iter()
-        .filter(|(key, _)| !foreign::is_claim(key))
+        .filter(|(key, _)| !foreign::marks_ownership(key))
         .map(|(key, value)| (key.clone(), value.clone()))
         .collect()
 }

@@ -97,12 +97,12 @@ impl Event {
             Fact::Failed(_) | Fact::ChainChanged | Fact::Verdict(.., Err(_)) | Fact::HookVerdict(_, Err(_)) => {
                 Vec::new()
             }
-            Fact::PutBack(child, edits) if let Action::Hold(hold) = action => {
-                vec![Self::HoldLifted { step: hold.step.clone(), name: child.id.name.clone(), edits: edits.clone() }]
+            Fact::PutBack(workload, edits) if let Action::Hold(hold) = action => {
+                vec![Self::HoldLifted { step: hold.step.clone(), name: workload.id.name.clone(), edits: edits.clone() }]
             }
-            Fact::PutBack(child, edits) | Fact::ScaledBack(child, edits) => {
+            Fact::PutBack(workload, edits) | Fact::ScaledBack(workload, edits) => {
                 let reverted =
-                    Self::EditReverted { step: child.step.clone().unwrap_or_default(), edits: edits.clone() };
+                    Self::EditReverted { step: workload.step.clone().unwrap_or_default(), edits: edits.clone() };
                 [Self::of(action, chain, now), vec![reverted]].concat()
             }
             _ => Self::of(action, chain, now),
@@ -139,7 +139,7 @@ impl Event {
                 vec![Self::ReplacingPod { step: manifest.marks.step.clone(), pod: pod.clone() }]
             }
             Action::Hold(hold) => {
-                let (step, name) = (hold.step.clone(), hold.child.name.clone());
+                let (step, name) = (hold.step.clone(), hold.workload.name.clone());
                 Vec::from_iter(match &hold.purpose {
                     Purpose::Take => Some(Self::Held { step, name }),
                     Purpose::Start(stamp) => Some(Self::ReferenceStarted { step, name, revision: stamp.revision }),
@@ -147,8 +147,8 @@ impl Event {
                     Purpose::HoldAgain | Purpose::PutBack | Purpose::Restart(_) | Purpose::Lift => None,
                 })
             }
-            Action::Scale { step, child, replicas } => {
-                vec![Self::ScaledUp { step: step.clone(), name: child.name.clone(), replicas: *replicas }]
+            Action::Scale { step, workload, replicas } => {
+                vec![Self::ScaledUp { step: step.clone(), name: workload.name.clone(), replicas: *replicas }]
             }
             Action::GrowClaim(claim, size) => {
                 let (claim, from, to) = (claim.id.name.clone(), claim.request.clone(), size.clone());
@@ -158,16 +158,16 @@ impl Event {
                     Self::GrowingClaim { claim, from, to }
                 }]
             }
-            Action::Orphan(child, _, pending) => {
-                vec![Self::VolumesGrown { name: child.name.clone(), pending: pending.clone() }]
+            Action::Orphan(workload, _, pending) => {
+                vec![Self::VolumesGrown { name: workload.name.clone(), pending: pending.clone() }]
             }
             Action::ReplacePod { step, pod, .. } => {
                 vec![Self::ReplacingPod { step: step.clone(), pod: pod.name.clone() }]
             }
             Action::DeletePod { pod, .. } => vec![Self::StuckPodDeleted(pod.name.clone())],
             Action::DeleteJob(job) if job.is_active() => vec![Self::HookStopped(job.id.name.clone())],
-            Action::Release(child) => vec![Self::Released(child.name.clone())],
-            Action::Delete(child) => vec![Self::Deleted(child.name.clone())],
+            Action::Release(workload) => vec![Self::Released(workload.name.clone())],
+            Action::Delete(workload) => vec![Self::Deleted(workload.name.clone())],
             _ => Vec::new(),
         }
     }

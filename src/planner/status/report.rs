@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     planner::{
-        objects::{Child, Strategy, readiness::Unready},
+        objects::{Strategy, Workload, readiness::Unready},
         protocol::{Observed, Schedule, Setback, Stall, Turn, Wait, Why},
         step::{Context, Position, Role, StepState},
     },
@@ -90,7 +90,7 @@ pub(crate) fn set_back(chain: &RolloutChain, setback: &Setback, now: Timestamp) 
 pub(crate) fn terminating(
     chain: &RolloutChain,
     observed: &Observed,
-    going: &Child,
+    going: &Workload,
     now: Timestamp,
 ) -> RolloutChainStatus {
     let mut status = chain.status.clone().unwrap_or_default();
@@ -100,12 +100,12 @@ pub(crate) fn terminating(
     status.active_steps.clear();
     let message = format!("deleting StatefulSet {} and waiting for its pods to go", going.id.name);
     for step in &mut status.steps {
-        let child = observed.ours(chain).find(|child| child.id.name == step.stateful_set);
+        let workload = observed.ours(chain).find(|workload| workload.id.name == step.stateful_set);
         (step.phase, step.gate) = (StepPhase::Terminating, None);
         (step.stop, step.pod, step.upcoming) = (None, None, Vec::new());
-        step.ready_replicas = child.map_or(0, |child| child.status.ready_replicas);
-        step.message = match child {
-            Some(child) if child.id == going.id => message.clone(),
+        step.ready_replicas = workload.map_or(0, |workload| workload.status.ready_replicas);
+        step.message = match workload {
+            Some(workload) if workload.id == going.id => message.clone(),
             Some(_) => format!("waits for StatefulSet {} to go", going.id.name),
             None => "deleted or released".into(),
         };
@@ -148,7 +148,7 @@ fn phase_of(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
         };
         return (phase, turn.message());
     }
-    let unready = step.readiness.as_ref().err().filter(|_| step.child.is_some());
+    let unready = step.readiness.as_ref().err().filter(|_| step.workload.is_some());
     let waiting =
         || (StepPhase::Waiting, current.map(|other| format!("waits for {}", other.spec.name)).unwrap_or_default());
     match (step.position(), unready) {
@@ -164,7 +164,10 @@ fn phase_of(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
         }
         (Position::Done, _) => (
             StepPhase::Done,
-            step.child.filter(|_| !step.spec.is_referenced()).and_then(|child| caveat(child)).unwrap_or_default(),
+            step.workload
+                .filter(|_| !step.spec.is_referenced())
+                .and_then(|workload| caveat(workload))
+                .unwrap_or_default(),
         ),
         // Its pods are not to be deleted onto a template that is no longer wanted.
         (Position::Superseded, Some(Unready::AwaitingDeletion { .. })) => waiting(),
@@ -198,7 +201,7 @@ fn describe(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
         }
         _ => (stored.started_at.filter(|_| stored.finished_at.is_none()).or(Some(cx.now)), None),
     };
-    let counters = step.child.map(|child| (&child.status, step.was_given_target() && child.is_observed()));
+    let counters = step.workload.map(|workload| (&workload.status, step.was_given_target() && workload.is_observed()));
     let failed_gate =
         step.memory.gates.failure.as_ref().filter(|_| phase == StepPhase::Stalled).map(|failure| failure.gate);
     StepStatus {
@@ -220,7 +223,7 @@ fn describe(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
 /// A quorum's first member cannot turn ready alone, and looks like any other pod that does not.
 fn creation_hint(cx: Context, steps: &[StepState], turn: &Turn) -> Option<&'static str> {
     let is_alone =
-        matches!(steps, [first, second, ..] if first.is_new() && !first.has_broken_pod && second.child.is_none());
+        matches!(steps, [first, second, ..] if first.is_new() && !first.has_broken_pod && second.workload.is_none());
     let is_stuck = turn.step == Some(0) && matches!(turn.why, Why::Stall(Stall::Deadline(Wait::Pods(_))));
     (is_alone && is_stuck && cx.chain.spec.creation != Some(Creation::Together))
         .then_some("If it needs the later steps to turn ready, as in a quorum, set spec.creation: Together")
@@ -235,10 +238,10 @@ fn unfinished_hook(step: &StepState) -> Option<&'static str> {
 }
 
 /// What "done" does not mean for this StatefulSet.
-fn caveat(child: &Child) -> Option<String> {
-    let Strategy::Partitioned(partition @ 1..) = child.strategy else { return None };
-    Some(if partition >= child.replicas {
-        format!("partition {partition} covers all {} pods, so none is updated", child.replicas)
+fn caveat(workload: &Workload) -> Option<String> {
+    let Strategy::Partitioned(partition @ 1..) = workload.strategy else { return None };
+    Some(if partition >= workload.replicas {
+        format!("partition {partition} covers all {} pods, so none is updated", workload.replicas)
     } else {
         format!("partition {partition} leaves that many pods as they are")
     })

@@ -125,7 +125,7 @@ impl StepState<'_> {
         // Nothing waits for a skipped step, but no watch would correct what only its pods have said.
         let is_polled = !self.is_skipped()
             || self.may_need_fix()
-            || self.child.is_some_and(|child| readiness::by_counters(child).is_ok());
+            || self.workload.is_some_and(|workload| readiness::by_counters(workload).is_ok());
         let pods = excused.or_else(|| poll(&ledger.idle, LONGEST_POLL)).filter(|_| is_polled);
         let verdict = Some(self.revision_time_left())
             .filter(|left| !left.is_zero() && self.is_overdue() && ledger.idle.is_running());

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     planner::{
         objects::{
-            Child, Pod, Roster,
+            Pod, Roster, Workload,
             readiness::{self, Problem, Unready},
             stuck,
         },
@@ -22,29 +22,29 @@ use crate::{
 
 impl StepState<'_> {
     /// A step that moves at a good pace costs no listing, unless its counters cannot show that it does.
-    pub(super) fn diagnose(&mut self, child: &Arc<Child>) -> Asking<()> {
+    pub(super) fn diagnose(&mut self, workload: &Arc<Workload>) -> Asking<()> {
         let Context { observed, now, direction, .. } = self.cx;
         let is_told_to_delete = direction != Direction::Forward && self.awaits_deletion() && self.carries_target();
-        let is_unclear = self.roster.is_none() && self.needs_pods(child);
+        let is_unclear = self.roster.is_none() && self.needs_pods(workload);
         let is_needed = self.is_slow() || is_told_to_delete || is_unclear;
-        if !is_needed || self.is_skipped() && !self.may_need_fix() || !child.is_observed() || child.deleting {
+        if !is_needed || self.is_skipped() && !self.may_need_fix() || !workload.is_observed() || workload.deleting {
             return Ok(());
         }
-        let Some(pods) = observed.if_available(observed.pods(child), now)? else { return Ok(()) };
-        self.memory.note_pod_progress(readiness::pod_score(child, pods, |pod| self.is_abandoned(child, pod)));
+        let Some(pods) = observed.if_available(observed.pods(workload), now)? else { return Ok(()) };
+        self.memory.note_pod_progress(readiness::pod_score(workload, pods, |pod| self.is_abandoned(workload, pod)));
         self.memory.note_granted_wait(self.granted_wait(pods), now);
-        self.has_broken_pod = pods.iter().any(|pod| pod.is_broken() && self.is_on_written_template(child, pod));
+        self.has_broken_pod = pods.iter().any(|pod| pod.is_broken() && self.is_on_written_template(workload, pod));
 
-        let mut blocking = if self.carries_target() { stuck::blocking(child, pods) } else { Vec::new() };
+        let mut blocking = if self.carries_target() { stuck::blocking(workload, pods) } else { Vec::new() };
         blocking.retain(|pod| !self.is_at_hook(pod));
         if self.abandoned_pod.is_some()
             || matches!(self.readiness, Err(Unready::Pod { problem: Problem::Stuck(_), .. }))
         {
             return Ok(());
         }
-        let cause = match self.blocker(child, &blocking)? {
+        let cause = match self.blocker(workload, &blocking)? {
             Some(blocker) => Some(blocker),
-            None => self.cause(child, pods, is_told_to_delete)?,
+            None => self.cause(workload, pods, is_told_to_delete)?,
         };
         if let Some((pod, problem)) = cause {
             self.readiness = Err(Unready::Pod { pod, problem });
@@ -67,22 +67,22 @@ impl StepState<'_> {
     }
 
     /// The pod that a person has to delete. One that we may delete goes into `stuck_pod`.
-    fn blocker(&mut self, child: &Child, blocking: &[&Pod]) -> Asking<Option<(String, Problem)>> {
+    fn blocker(&mut self, workload: &Workload, blocking: &[&Pod]) -> Asking<Option<(String, Problem)>> {
         let Context { chain, observed, .. } = self.cx;
         // Below a partition it would come back on an older template, and none waits for it.
-        let has_fix = |pod: &Pod| (pod.is_broken() || pod.is_unstarted) && stuck::would_get_template(child, pod);
+        let has_fix = |pod: &Pod| (pod.is_broken() || pod.is_unstarted) && stuck::would_get_template(workload, pod);
         let never_worked = |pod: &Pod| !self.memory.good_revisions.contains(&pod.revision) && !self.is_skipped();
         let hopeless = blocking.iter().rfind(|pod| never_worked(pod) || has_fix(pod));
         let Some(pod) = hopeless.or(blocking.first()) else { return Ok(None) };
         let command = self.delete_command(pod);
-        let is_left_to_people = child.is_on_delete() && !self.is_paced();
+        let is_left_to_people = workload.is_on_delete() && !self.is_paced();
         let problem = if hopeless.is_none() {
             Problem::Blocking { problem: Box::new(Problem::of_unready(pod)), command }
         } else if chain.spec.stuck_pods == StuckPods::Keep || chain.spec.suspend || is_left_to_people {
             Problem::Stuck(command)
         } else {
             // Beside an older copy of the StatefulSet, a pod of a newer template would look superseded.
-            observed.confirm_child(&child.id.name)?;
+            observed.confirm_workload(&workload.id.name)?;
             self.stuck_pod = Some(pod.id.clone());
             self.note_stuck(pod);
             Problem::of_unready(pod)
@@ -91,11 +91,11 @@ impl StepState<'_> {
     }
 
     /// The pod most likely to be the cause, unless the counters say more: that it is a scale-down, say.
-    fn cause(&self, child: &Child, pods: &[Pod], is_told_to_delete: bool) -> Asking<Option<(String, Problem)>> {
+    fn cause(&self, workload: &Workload, pods: &[Pod], is_told_to_delete: bool) -> Asking<Option<(String, Problem)>> {
         let Context { observed, now, .. } = self.cx;
-        let Err(Unready::Pod { pod: name, problem }) = readiness::by_pods(child, pods) else { return Ok(None) };
+        let Err(Unready::Pod { pod: name, problem }) = readiness::by_pods(workload, pods) else { return Ok(None) };
         let failure = || -> Asking<_> {
-            let asked = if self.is_slow() { observed.if_available(observed.pod_failure(child), now)? } else { None };
+            let asked = if self.is_slow() { observed.if_available(observed.pod_failure(workload), now)? } else { None };
             Ok(asked.flatten().map(str::to_owned))
         };
         let problem = match (problem, pods.iter().find(|pod| pod.id.name == name)) {
@@ -109,7 +109,7 @@ impl StepState<'_> {
         // Our partition keeps the new template from a pod that may need it.
         let is_below = |roster: &Roster| {
             let ordinal = name.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok());
-            roster.has_pods_left() && ordinal.is_some_and(|ordinal| !child.updates(ordinal))
+            roster.has_pods_left() && ordinal.is_some_and(|ordinal| !workload.updates(ordinal))
         };
         let advise = |problem| match problem {
             Problem::NotReady | Problem::Troubled(_) | Problem::Refused(_)

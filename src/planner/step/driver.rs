@@ -25,7 +25,7 @@ pub(crate) enum Order {
 impl StepState<'_> {
     /// Writes its target, unless its StatefulSet has to finish going first, or we are backing off from a fight over it.
     pub fn write(&self, order: Order) -> Turn {
-        if self.child.is_some_and(|child| child.deleting) {
+        if self.workload.is_some_and(|workload| workload.deleting) {
             return self.await_pods(None);
         }
         if self.spec.is_referenced() {
@@ -39,14 +39,14 @@ impl StepState<'_> {
 
     /// Whether getting it to its target takes a running pod down.
     pub fn takes_pods_down(&self) -> Asking<bool> {
-        let Some(child) = self.child else { return Ok(false) };
+        let Some(workload) = self.workload else { return Ok(false) };
         if self.is_pacing() || self.abandoned_pod.is_some() {
             return Ok(true);
         }
         if self.spec.is_referenced() {
-            return Ok(!child.is_observed() || child.may_have_outdated_pods());
+            return Ok(!workload.is_observed() || workload.may_have_outdated_pods());
         }
-        let shrinks = self.size(&self.target).is_some_and(|size| size < child.replicas);
+        let shrinks = self.size(&self.target).is_some_and(|size| size < workload.replicas);
         Ok(shrinks || self.cx.observed.replaces_pods(self.manifest(Order::OutOfTurn))?)
     }
 
@@ -80,7 +80,8 @@ impl StepState<'_> {
     pub(super) fn backoff(&self) -> Option<(&Fight, Timestamp)> {
         let fight = self.cx.observed.fights.get(&self.target.name)?;
         let is_contested = if self.spec.is_referenced() {
-            self.child.is_some_and(|child| !child.is_on_delete() && child.partition() != HOLD) && self.memory.is_held()
+            self.workload.is_some_and(|workload| !workload.is_on_delete() && workload.partition() != HOLD)
+                && self.memory.is_held()
         } else {
             self.ground() == Ground::Edited
         };

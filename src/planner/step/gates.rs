@@ -47,10 +47,12 @@ impl StepState<'_> {
             // A change of size must not get pods past the gates that an earlier write still owes.
             let owes_gates = self.memory.written.is_some()
                 && self.memory.done_with != self.memory.written
-                && self.child.is_none_or(|child| child.stamp.as_ref().is_none_or(|stamp| stamp.gated));
+                && self.workload.is_none_or(|workload| workload.stamp.as_ref().is_none_or(|stamp| stamp.gated));
             let replaces = owes_gates
-                || match self.child {
-                    Some(child) if self.spec.is_referenced() => child.status.updated_replicas < child.status.replicas,
+                || match self.workload {
+                    Some(workload) if self.spec.is_referenced() => {
+                        workload.status.updated_replicas < workload.status.replicas
+                    }
                     Some(_) => self.cx.observed.replaces_pods(self.manifest(Order::OutOfTurn))?,
                     None => false,
                 };
@@ -256,11 +258,11 @@ fn give_way_to(cx: Context, earlier: &Arc<Job>) -> Verdict {
 
 fn soak(step: &mut StepState, scope: Scope) -> Asking<Verdict> {
     let cx = step.cx;
-    let (Some(child), Some(length)) = (step.child, step.spec.gates(scope).soak) else { return Ok(Verdict::Open) };
+    let (Some(workload), Some(length)) = (step.workload, step.spec.gates(scope).soak) else { return Ok(Verdict::Open) };
     // The pods' own times show a lapse that the watch, or a stopped operator, missed.
-    let pods = cx.observed.pods(child)?;
+    let pods = cx.observed.pods(workload)?;
     let first = |count: i32| {
-        let end = child.first_ordinal.saturating_add(count);
+        let end = workload.first_ordinal.saturating_add(count);
         pods.iter().filter(move |pod| scope.ordinal().map_or(pod.ordinal < end, |ordinal| pod.ordinal == ordinal))
     };
     let ready_since = |count| first(count).filter_map(|pod| pod.since).max();
@@ -269,7 +271,7 @@ fn soak(step: &mut StepState, scope: Scope) -> Asking<Verdict> {
     });
     let soaked = unbroken.map(|soak| soak.clock.elapsed(cx.now));
     if soaked.is_none() {
-        step.memory.begin_soak(child.replicas, ready_since(child.replicas));
+        step.memory.begin_soak(workload.replicas, ready_since(workload.replicas));
     }
     let left = length.0.saturating_sub(soaked.unwrap_or_default());
     Ok(match checks(step, scope)? {

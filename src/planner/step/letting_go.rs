@@ -44,7 +44,7 @@ impl StepState<'_> {
         }
         // Under OrderedReady the controller touches no other pod while this one is down, so the partition can dip to reach it.
         let trapped = roster.trapped().filter(|_| !self.settings().is_parallel);
-        Ok(trapped.map(|pod| self.moving(self.set_partition(pod.ordinal - roster.child.first_ordinal, Some(pod)))))
+        Ok(trapped.map(|pod| self.moving(self.set_partition(pod.ordinal - roster.workload.first_ordinal, Some(pod)))))
     }
 
     fn has_never_worked(&self, pod: &Pod) -> bool {
@@ -91,16 +91,16 @@ impl StepState<'_> {
         if !pod.ready && self.is_at_hook(pod) {
             return Ok(None);
         }
-        if !roster.child.updates(pod.ordinal) {
-            return Ok(Some(self.moving(self.set_partition(pod.ordinal - roster.child.first_ordinal, Some(pod)))));
+        if !roster.workload.updates(pod.ordinal) {
+            return Ok(Some(self.moving(self.set_partition(pod.ordinal - roster.workload.first_ordinal, Some(pod)))));
         }
         if self.has_never_worked(pod) && self.cx.chain.spec.stuck_pods == StuckPods::Keep {
             return Ok(None);
         }
         // Beside an older copy of the StatefulSet, a pod of a newer template would look outdated.
-        self.cx.observed.confirm_child(&self.target.name)?;
-        let (step, child) = (self.spec.name.clone(), self.target.name.clone());
-        Ok(Some(self.moving(Some(Action::ReplacePod { step, child, pod: pod.id.clone() }))))
+        self.cx.observed.confirm_workload(&self.target.name)?;
+        let (step, workload) = (self.spec.name.clone(), self.target.name.clone());
+        Ok(Some(self.moving(Some(Action::ReplacePod { step, workload, pod: pod.id.clone() }))))
     }
 
     fn moving(&self, action: Option<Action>) -> Turn {

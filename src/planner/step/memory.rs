@@ -10,7 +10,7 @@ use std::ops::Deref;
 use jiff::Timestamp;
 
 use crate::{
-    planner::objects::{Child, Stamp, readiness},
+    planner::objects::{Stamp, Workload, readiness},
     resource::{
         Baseline, Checked, Digest, Gate, GateLedger, Ledger, Outage, Partition, Scope, Sizes, StepStatus, Volumes,
     },
@@ -127,13 +127,13 @@ impl Memory {
     }
 
     /// A later step was written in its turn, so this one was done, whatever has become of its pods since.
-    pub fn infer_done(&mut self, child: &Child, stamp: &Stamp) {
+    pub fn infer_done(&mut self, workload: &Workload, stamp: &Stamp) {
         if !self.gates.skipped && (self.in_flight || self.writes != stamp.writes) {
-            self.note_write(child, stamp);
+            self.note_write(workload, stamp);
             self.finish(stamp);
             // After a hand edit, its revision is not the one that was ready.
-            if self.checked.is_some_and(|checked| checked.fields == child.fields.digest) {
-                self.note_proven(child);
+            if self.checked.is_some_and(|checked| checked.fields == workload.fields.digest) {
+                self.note_proven(workload);
             }
         }
     }
@@ -168,18 +168,18 @@ impl Memory {
     }
 
     /// Whether we have written to this very StatefulSet, even if `kubectl replace` has taken all our marks off it.
-    pub(super) fn has_written_to(&self, child: &Child) -> bool {
-        self.uid.as_ref() == Some(&child.id.uid) && self.writes > 0
+    pub(super) fn has_written_to(&self, workload: &Workload) -> bool {
+        self.uid.as_ref() == Some(&workload.id.uid) && self.writes > 0
     }
 
     /// `stamp` is the StatefulSet's, if that is the chain's already.
-    pub(super) fn note_child(&mut self, child: &Child, stamp: Option<&Stamp>, now: Timestamp) {
-        let (is_known, is_another) = (self.has_written_to(child), self.uid.as_ref() != Some(&child.id.uid));
-        let former_size = self.0.replicas.replace(child.replicas);
-        if former_size < Some(child.replicas) && !self.in_flight {
+    pub(super) fn note_workload(&mut self, workload: &Workload, stamp: Option<&Stamp>, now: Timestamp) {
+        let (is_known, is_another) = (self.has_written_to(workload), self.uid.as_ref() != Some(&workload.id.uid));
+        let former_size = self.0.replicas.replace(workload.replicas);
+        if former_size < Some(workload.replicas) && !self.in_flight {
             self.0.ledger.grown_from = self.grown_from.or(former_size);
         }
-        if former_size > Some(child.replicas) {
+        if former_size > Some(workload.replicas) {
             // A smaller StatefulSet may never reach the old score.
             self.restart_deadline();
             self.doubt_counters();
@@ -191,12 +191,12 @@ impl Memory {
         ledger.adopted = ledger.reference.is_some() || stamp.map_or(!is_known || ledger.adopted, |stamp| stamp.adopted);
         match stamp {
             Some(stamp) if is_another || ledger.writes != stamp.writes => {
-                self.note_write(child, stamp);
+                self.note_write(workload, stamp);
                 (self.0.started_at, self.0.finished_at) = (Some(now), None);
             }
             Some(_) => {}
             None => {
-                ledger.uid = Some(child.id.uid.clone());
+                ledger.uid = Some(workload.id.uid.clone());
                 ledger.writes = if is_known { ledger.writes } else { 0 };
                 (ledger.written, ledger.in_flight) = (None, false);
             }
@@ -204,44 +204,44 @@ impl Memory {
     }
 
     /// Starts from a StatefulSet whose past we do not know: it was adopted, or our status was lost.
-    pub(super) fn inherit(&mut self, child: &Child, revision: i64, vouched_for: impl Iterator<Item = Gate>) {
+    pub(super) fn inherit(&mut self, workload: &Workload, revision: i64, vouched_for: impl Iterator<Item = Gate>) {
         (self.0.ledger.checked, self.0.ledger.done_with) = (None, None);
         self.0.ledger.gates.passed.extend(vouched_for);
         self.doubt_counters();
         // Created anew around old pods, it calls its new template current before any pod has run that.
         let is_untried =
-            !self.good_revisions.is_empty() && child.status.current_revision == child.status.update_revision;
+            !self.good_revisions.is_empty() && workload.status.current_revision == workload.status.update_revision;
         // A reference is often as new as its chain, and its first template may never have worked.
-        if !is_untried && (self.reference.is_none() || child.status.ready_replicas > 0) {
-            self.note_good(&child.status.current_revision);
+        if !is_untried && (self.reference.is_none() || workload.status.ready_replicas > 0) {
+            self.note_good(&workload.status.current_revision);
         }
-        if readiness::by_counters(child).is_ok() {
-            self.note_proven(child);
-        } else if child.is_down() {
+        if readiness::by_counters(workload).is_ok() {
+            self.note_proven(workload);
+        } else if workload.is_down() {
             self.0.ledger.outage = Some(Outage { template: None, revision });
         }
     }
 
-    pub(super) fn note_volumes(&mut self, live: Option<(&Child, Sizes)>) {
+    pub(super) fn note_volumes(&mut self, live: Option<(&Workload, Sizes)>) {
         self.0.ledger.volumes =
-            live.map(|(child, sizes)| Box::new(Volumes { uid: child.id.uid.clone(), sizes, checked: None }));
+            live.map(|(workload, sizes)| Box::new(Volumes { uid: workload.id.uid.clone(), sizes, checked: None }));
     }
 
     /// Only a new high restarts the clock, so a flapping pod adds up to the deadline.
-    pub(super) fn note_progress(&mut self, child: &Child) {
-        let score = Some(readiness::progress_score(child));
-        if child.is_observed() && score > self.best_score {
+    pub(super) fn note_progress(&mut self, workload: &Workload) {
+        let score = Some(readiness::progress_score(workload));
+        if workload.is_observed() && score > self.best_score {
             self.0.ledger.best_score = score;
             self.renew_deadline();
         }
         let ledger = &mut self.0.ledger;
         // A soak starts again when the last of its pods goes, and when the first comes.
-        ledger.gates.soak.take_if(|soak| (soak.replicas == 0) != (child.replicas == 0));
+        ledger.gates.soak.take_if(|soak| (soak.replicas == 0) != (workload.replicas == 0));
         if let Some(soak) = &mut ledger.gates.soak {
-            soak.replicas = soak.replicas.min(child.replicas);
+            soak.replicas = soak.replicas.min(workload.replicas);
         }
         // They may move back before it is ready, and then the counters add up with the wrong pods.
-        if ledger.first_ordinal != child.first_ordinal {
+        if ledger.first_ordinal != workload.first_ordinal {
             ledger.first_ordinal = MOVED;
         }
     }
@@ -279,40 +279,40 @@ impl Memory {
     }
 
     /// Whether it has as many ready pods as before it was given more.
-    pub fn is_only_growing(&self, child: &Child) -> bool {
-        self.grown_from.is_some_and(|size| size > 0 && child.status.ready_replicas >= size)
+    pub fn is_only_growing(&self, workload: &Workload) -> bool {
+        self.grown_from.is_some_and(|size| size > 0 && workload.status.ready_replicas >= size)
     }
 
-    pub(super) fn note_ready(&mut self, child: &Child) {
+    pub(super) fn note_ready(&mut self, workload: &Workload) {
         let ledger = &mut self.0.ledger;
-        (ledger.in_flight, ledger.outage, ledger.first_ordinal) = (false, None, child.first_ordinal);
+        (ledger.in_flight, ledger.outage, ledger.first_ordinal) = (false, None, workload.first_ordinal);
         ledger.grown_from = None;
     }
 
-    pub(super) fn note_unready(&mut self, child: &Child, revision: i64) {
+    pub(super) fn note_unready(&mut self, workload: &Workload, revision: i64) {
         let ledger = &mut self.0.ledger;
         if !ledger.in_flight && ledger.outage.is_none() {
             ledger.outage = Some(Outage { template: ledger.written, revision });
         }
         // With more pods than the soak began with, the unready one may be new: `gates` looks once all are ready.
-        if child.is_down() && ledger.gates.scope.ordinal().is_none() {
-            ledger.gates.soak.take_if(|soak| soak.replicas >= child.replicas);
+        if workload.is_down() && ledger.gates.scope.ordinal().is_none() {
+            ledger.gates.soak.take_if(|soak| soak.replicas >= workload.replicas);
         }
     }
 
-    pub(super) fn note_done(&mut self, child: &Child, stamp: &Stamp) {
+    pub(super) fn note_done(&mut self, workload: &Workload, stamp: &Stamp) {
         self.finish(stamp);
-        self.note_proven(child);
+        self.note_proven(workload);
     }
 
     /// A write of ours has landed, so the step is in flight.
-    fn note_write(&mut self, child: &Child, stamp: &Stamp) {
+    fn note_write(&mut self, workload: &Workload, stamp: &Stamp) {
         // Pods that were added a moment ago and are still starting must not excuse this template.
-        let is_only_growing = self.is_only_growing(child);
+        let is_only_growing = self.is_only_growing(workload);
         let ledger = &mut self.0.ledger;
         ledger.outage.take_if(|outage| is_only_growing && outage.revision == stamp.revision);
         ledger.grown_from = None;
-        (ledger.uid, ledger.writes) = (Some(child.id.uid.clone()), stamp.writes);
+        (ledger.uid, ledger.writes) = (Some(workload.id.uid.clone()), stamp.writes);
         (ledger.written, ledger.in_flight) = (Some(stamp.template), true);
         ledger.pace.iter_mut().for_each(|pace| pace.is_contiguous = false);
         self.forget_hold();
@@ -327,9 +327,9 @@ impl Memory {
     }
 
     /// With no pods, or a partition over all of them, a step is done with a revision that has never run.
-    fn note_proven(&mut self, child: &Child) {
-        if child.status.updated_replicas > 0 {
-            self.note_good(&child.status.update_revision);
+    fn note_proven(&mut self, workload: &Workload) {
+        if workload.status.updated_replicas > 0 {
+            self.note_good(&workload.status.update_revision);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::state::{Side, StepState};
 use crate::{
-    planner::objects::{Child, Pod, Roster},
+    planner::objects::{Pod, Roster, Workload},
     resource::{Gate, Ordinals, Scope},
 };
 
@@ -11,30 +11,30 @@ const JUDGING: [Gate; 3] = [Gate::After, Gate::Soak, Gate::Checks];
 
 impl StepState<'_> {
     /// Whether its pod template is another than the one that it was last done with.
-    fn has_untried_template(&self, child: &Child) -> bool {
-        self.is_on_trial() && self.memory.good_revisions.last() != Some(&child.status.update_revision)
+    fn has_untried_template(&self, workload: &Workload) -> bool {
+        self.is_on_trial() && self.memory.good_revisions.last() != Some(&workload.status.update_revision)
     }
 
     /// Whether any pod on its template is one that replaces another, and has gates to pass. Created pods have none.
-    pub(super) fn owes_gates_for_all_pods(&self, child: &Child) -> bool {
+    pub(super) fn owes_gates_for_all_pods(&self, workload: &Workload) -> bool {
         self.has_pod_gates()
-            && self.has_untried_template(child)
+            && self.has_untried_template(workload)
             && !self.memory.good_revisions.is_empty()
             && self.memory.in_flight
-            && child.stamp.as_ref().is_some_and(|stamp| stamp.gated)
+            && workload.stamp.as_ref().is_some_and(|stamp| stamp.gated)
     }
 
     /// The updated pods that need not be taken to their gates. None if no pod needs to be.
     pub(super) fn pods_through_gates(&self, roster: &Roster) -> Option<Ordinals> {
         let pace = self.memory.pace.as_ref();
         let last_look = pace.and_then(|pace| pace.updated.as_ref());
-        let is_under_way = pace.is_some_and(|pace| pace.to == roster.child.status.update_revision);
+        let is_under_way = pace.is_some_and(|pace| pace.to == roster.workload.status.update_revision);
         let has_no_past = self.memory.good_revisions.is_empty();
         if !self.has_pod_gates() || has_no_past && !self.replaces_pods() && !roster.outdated().any(Pod::is_healthy) {
             None
         } else if is_under_way && last_look.is_some() {
             last_look.cloned()
-        } else if !is_under_way && (has_no_past || self.owes_gates_for_all_pods(&roster.child)) {
+        } else if !is_under_way && (has_no_past || self.owes_gates_for_all_pods(&roster.workload)) {
             Some(Ordinals::default())
         } else if last_look.is_some() || roster.has_pods_left() {
             // On the way back, a pod that never left the old template is not new.
@@ -45,14 +45,14 @@ impl StepState<'_> {
     }
 
     /// Whether it has gates that would pass a new template without a pod to judge it by.
-    pub(super) fn has_no_pod_to_judge(&self, child: &Child) -> bool {
-        if child.replicas > 0 || !child.is_observed() || child.deleting {
+    pub(super) fn has_no_pod_to_judge(&self, workload: &Workload) -> bool {
+        if workload.replicas > 0 || !workload.is_observed() || workload.deleting {
             return false;
         }
         let judges = |scope| JUDGING.into_iter().any(|gate| self.spec.gates(scope).has(gate));
         let has_gates = self.gates_owed(Side::Exit).any(|gate| JUDGING.contains(&gate))
             || self.stops_ahead().any(judges)
-            || self.owes_gates_for_all_pods(child) && judges(Scope::ANY_POD);
-        has_gates && self.has_untried_template(child) && !self.is_skipped() && self.carries_target()
+            || self.owes_gates_for_all_pods(workload) && judges(Scope::ANY_POD);
+        has_gates && self.has_untried_template(workload) && !self.is_skipped() && self.carries_target()
     }
 }

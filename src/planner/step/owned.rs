@@ -7,7 +7,7 @@ use super::{
     state::{Role, Side, StepState},
 };
 use crate::planner::{
-    objects::{Child, HOLD, Identity, Marks, Pod, Stamp, goes_with},
+    objects::{HOLD, Identity, Marks, Pod, Stamp, Workload, goes_with},
     protocol::{Action, Turn, Wait},
     render::{Ground, Manifest, Target},
 };
@@ -16,7 +16,7 @@ use crate::resource::Partition;
 impl StepState<'_> {
     /// A step that goes pod by pod gets its template under a partition that lets no pod go.
     pub(super) fn apply(&self, mut manifest: Box<Manifest>) -> Turn {
-        let has_pods = self.child.is_some() || manifest.ground == Ground::Deleted;
+        let has_pods = self.workload.is_some() || manifest.ground == Ground::Deleted;
         if self.is_paced() && has_pods && !matches!(self.memory.partition, Some(Partition::Lowered(_))) {
             manifest.partition = manifest.partition.map(|_| HOLD);
             // Ready under our partition is not done, and the stamp has to say so even if the status is lost.
@@ -39,7 +39,7 @@ impl StepState<'_> {
     pub(super) fn apply_partition(&self, partition: i32, pod: Option<&Pod>) -> Option<Action> {
         let mut manifest = self.manifest_of(self.target.clone(), true, Order::OutOfTurn, Ground::Clear);
         let Stamp { generation, chain_uid, own_partition, .. } = manifest.marks.stamp;
-        manifest.marks.stamp = Stamp { generation, chain_uid, own_partition, ..self.child?.stamp.clone()? };
+        manifest.marks.stamp = Stamp { generation, chain_uid, own_partition, ..self.workload?.stamp.clone()? };
         manifest.marks.stamp.gated |= !self.was_done_with_target();
         manifest.partition = Some(partition);
         Some(Action::SetPartition(manifest, pod.map(|pod| pod.id.name.clone())))
@@ -54,7 +54,7 @@ impl StepState<'_> {
     fn manifest_of(&self, target: Target, gated: bool, order: Order, ground: Ground) -> Box<Manifest> {
         let (chain, adopted, stamp) = (self.cx.chain, self.memory.adopted, self.stamp(target.digest, gated, order));
         // Only housekeeping gives an existing StatefulSet an owner, since that needs a fresh look at the chain.
-        let owned = goes_with(chain, adopted) && self.child.is_none_or(|child| child.controller.is_some());
+        let owned = goes_with(chain, adopted) && self.workload.is_none_or(|workload| workload.controller.is_some());
         let marks = Marks { chain: chain.name().into(), step: self.spec.name.clone(), stamp, owned };
         // It may have kept a larger size than that template's, and would delete the pods that it has just taken back.
         let size = self.size(&target).max(self.memory.status().replicas.filter(|_| ground == Ground::Deleted));
@@ -63,7 +63,7 @@ impl StepState<'_> {
         let partition = (is_ours && !target.is_on_delete()).then(|| target.partition());
         let kept = self.kept_sizes();
         let target = if kept.is_empty() { target } else { target.with_sizes(&kept) };
-        let mut manifest = Manifest::new(target, marks, size, self.child.map(AsRef::as_ref), ground);
+        let mut manifest = Manifest::new(target, marks, size, self.workload.map(AsRef::as_ref), ground);
         manifest.partition = partition;
         manifest.marks.stamp.own_partition = partition;
         Box::new(manifest)
@@ -71,31 +71,32 @@ impl StepState<'_> {
 
     /// Under `scaleUp: Immediate`, gives it the pods that its target asks for, and nothing else of that.
     pub fn scale_up(&self) -> Option<Action> {
-        let (child, replicas) = self.larger_size().filter(|_| self.scaling_paused_until().is_none())?;
-        Some(Action::Scale { step: self.spec.name.clone(), child: child.id.clone(), replicas })
+        let (workload, replicas) = self.larger_size().filter(|_| self.scaling_paused_until().is_none())?;
+        Some(Action::Scale { step: self.spec.name.clone(), workload: workload.id.clone(), replicas })
     }
 
     /// Until when it is left smaller than its target, because someone keeps scaling it down.
     pub(super) fn scaling_paused_until(&self) -> Option<Timestamp> {
-        let (child, _) = self.larger_size()?;
-        self.cx.observed.fights.get(&self.target.name)?.paused_until(child.stamp.as_ref()?.template, self.cx.now)
+        let (workload, _) = self.larger_size()?;
+        self.cx.observed.fights.get(&self.target.name)?.paused_until(workload.stamp.as_ref()?.template, self.cx.now)
     }
 
-    fn larger_size(&self) -> Option<(&Child, i32)> {
-        let child =
-            self.child.filter(|child| child.stamp.is_some() && !child.deleting && self.role == Role::AsSpecified)?;
-        Some((child, self.target.replicas.filter(|asked| *asked > child.replicas)?))
+    fn larger_size(&self) -> Option<(&Workload, i32)> {
+        let workload = self
+            .workload
+            .filter(|workload| workload.stamp.is_some() && !workload.deleting && self.role == Role::AsSpecified)?;
+        Some((workload, self.target.replicas.filter(|asked| *asked > workload.replicas)?))
     }
 
     /// Deletes a pod that the way back has to replace.
     pub fn replace(&self, pod: &Identity) -> Turn {
-        self.await_pods(None).doing(Action::DeletePod { child: self.target.name.clone(), pod: pod.clone() })
+        self.await_pods(None).doing(Action::DeletePod { workload: self.target.name.clone(), pod: pod.clone() })
     }
 
     pub(super) fn ground(&self) -> Ground {
-        match self.child {
-            Some(child) if !self.has_partition(child) => Ground::Clear,
-            Some(child) if self.was_given_target() || child.stamp.is_none() && self.was_done_with_target() => {
+        match self.workload {
+            Some(workload) if !self.has_partition(workload) => Ground::Clear,
+            Some(workload) if self.was_given_target() || workload.stamp.is_none() && self.was_done_with_target() => {
                 Ground::Edited
             }
             Some(_) if self.checked().is_some_and(|checked| checked.fields.is_none()) => Ground::Obstructed,

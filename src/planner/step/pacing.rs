@@ -11,7 +11,7 @@ use super::{
 use crate::{
     planner::{
         objects::{
-            Child, Pod, Roster,
+            Pod, Roster, Workload,
             readiness::{self, Unready},
         },
         protocol::Asking,
@@ -27,37 +27,37 @@ impl<'a> StepState<'a> {
     }
 
     /// Why it is not ready, if it is on its way through its pods.
-    pub(super) fn survey_pace(&mut self, child: &'a Arc<Child>) -> Asking<Option<Unready>> {
+    pub(super) fn survey_pace(&mut self, workload: &'a Arc<Workload>) -> Asking<Option<Unready>> {
         if !self.is_paced() {
             self.memory.end_pace();
             return Ok(None);
         }
         let floor = self.target.partition();
-        let is_ours = !self.spec.is_referenced() && child.partition() > floor;
+        let is_ours = !self.spec.is_referenced() && workload.partition() > floor;
         if self.is_to_be_held() || is_ours {
             self.memory.take_partition();
         }
-        let (have, want) = (child.status.updated_replicas, child.replicas);
-        let owes_gates = self.owes_gates_for_all_pods(child);
+        let (have, want) = (workload.status.updated_replicas, workload.replicas);
+        let owes_gates = self.owes_gates_for_all_pods(workload);
         let may_have_begun = self.memory.pace.is_some()
             || owes_gates
             || if self.spec.is_referenced() {
-                child.may_have_outdated_pods()
+                workload.may_have_outdated_pods()
             } else {
                 is_ours || have < want.saturating_sub(floor)
             };
-        if !may_have_begun || !self.carries_target() || !child.is_observed() || child.deleting {
+        if !may_have_begun || !self.carries_target() || !workload.is_observed() || workload.deleting {
             return Ok(None);
         }
-        let unready = match readiness::by_counters(child) {
+        let unready = match readiness::by_counters(workload) {
             Ok(()) | Err(Unready::AwaitingDeletion { .. }) => Unready::NotUpdated { have, want },
             Err(unready) => unready,
         };
         self.readiness = Err(unready.clone());
-        let Some(roster) = self.roster_of(child, floor)? else { return Ok(Some(unready)) };
+        let Some(roster) = self.roster_of(workload, floor)? else { return Ok(Some(unready)) };
         let is_unfinished = roster.has_pods_left() || is_ours;
         if !is_unfinished && !owes_gates && self.memory.pace.is_none() {
-            return Ok(readiness::by_counters(child).err().map(|_| unready));
+            return Ok(readiness::by_counters(workload).err().map(|_| unready));
         }
         let through = self.pods_through_gates(&roster);
         self.memory.note_roster(&roster, roster.outdated().any(Pod::is_healthy));
@@ -66,7 +66,7 @@ impl<'a> StepState<'a> {
         let is_at_rest = roster.is_at_rest();
         if is_at_rest && !is_unfinished && self.visits().next().is_none() && self.stops_ahead().next().is_none() {
             // Until its counters agree it stays in flight, and its pods would owe their gates all over again.
-            if owes_gates && readiness::by_counters(child).is_err() {
+            if owes_gates && readiness::by_counters(workload).is_err() {
                 return Ok(Some(unready));
             }
             self.memory.end_pace();
@@ -77,21 +77,21 @@ impl<'a> StepState<'a> {
     }
 
     /// A listing grows with the step, so it is made only where the counters cannot tell.
-    fn roster_of(&self, child: &'a Arc<Child>, floor: i32) -> Asking<Option<Roster<'a>>> {
+    fn roster_of(&self, workload: &'a Arc<Workload>, floor: i32) -> Asking<Option<Roster<'a>>> {
         let Context { observed, now, .. } = self.cx;
         let pace = self.memory.pace.as_ref().filter(|_| !self.has_pod_gates() && !self.is_slow());
         let is_contiguous =
-            pace.is_some_and(|pace| pace.is_contiguous) && self.memory.first_ordinal == child.first_ordinal;
-        let pods = match is_contiguous.then(|| Roster::counted(child)).flatten() {
+            pace.is_some_and(|pace| pace.is_contiguous) && self.memory.first_ordinal == workload.first_ordinal;
+        let pods = match is_contiguous.then(|| Roster::counted(workload)).flatten() {
             Some(pods) => Some(Cow::Owned(pods)),
-            None if pace.is_some() && child.is_on_delete() && child.has_all_available() => {
-                observed.if_available(observed.ready_pods(child), now)?.map(Cow::Borrowed)
+            None if pace.is_some() && workload.is_on_delete() && workload.has_all_available() => {
+                observed.if_available(observed.ready_pods(workload), now)?.map(Cow::Borrowed)
             }
             // No other pod can go before this one is back.
-            None if pace.is_some() && child.is_on_delete() && self.most_unavailable() == 1 => None,
-            None => observed.if_available(observed.pods(child), now)?.map(Cow::Borrowed),
+            None if pace.is_some() && workload.is_on_delete() && self.most_unavailable() == 1 => None,
+            None => observed.if_available(observed.pods(workload), now)?.map(Cow::Borrowed),
         };
-        Ok(pods.map(|pods| Roster::new(child.clone(), pods, floor, lint::last(self.spec).ok().flatten())))
+        Ok(pods.map(|pods| Roster::new(workload.clone(), pods, floor, lint::last(self.spec).ok().flatten())))
     }
 
     /// Pods, labels and the spec all change while a gate is closed.
@@ -119,7 +119,7 @@ impl<'a> StepState<'a> {
                 roster.is_kept(pod) && (roster.is_early_for(pod) || self.is_past_stop(roster, pod) || is_stale(pod))
             };
             match (roster.pod(ordinal).is_some_and(has_to_wait), stage) {
-                _ if !roster.child.ordinals().contains(&ordinal) => self.memory.leave(scope),
+                _ if !roster.workload.ordinals().contains(&ordinal) => self.memory.leave(scope),
                 (true, Stage::Reached) => self.memory.leave(scope),
                 (true, _) => self.memory.move_on(scope, Stage::PutOff),
                 (false, _) => {}
@@ -129,7 +129,7 @@ impl<'a> StepState<'a> {
 
     /// Whether its partition has yet to come down. That of a reference need not, once no pod is left.
     pub(super) fn is_above_floor(&self, roster: &Roster) -> bool {
-        roster.child.partition() > roster.floor && (!self.spec.is_referenced() || roster.has_pods_left())
+        roster.workload.partition() > roster.floor && (!self.spec.is_referenced() || roster.has_pods_left())
     }
 
     pub(super) fn most_unavailable(&self) -> usize {
@@ -159,7 +159,7 @@ impl<'a> StepState<'a> {
     /// A pod that is deleted as stuck has the gates after it like any other.
     pub(super) fn note_stuck(&mut self, pod: &Pod) {
         // One that a scale-down takes away does not come back to pass them.
-        let comes_back = |roster: &Roster| roster.pod(pod.ordinal).is_some() && roster.child.updates(pod.ordinal);
+        let comes_back = |roster: &Roster| roster.pod(pod.ordinal).is_some() && roster.workload.updates(pod.ordinal);
         let is_reached = self.roster.as_ref().is_some_and(|roster| roster.is_outdated(pod) && comes_back(roster));
         if is_reached && self.has_pod_gates() && !self.memory.good_revisions.is_empty() && self.visit_of(pod).is_none()
         {
@@ -187,7 +187,7 @@ impl<'a> StepState<'a> {
 
     /// The stops and pods whose gates its target may yet have to pass. One pod stands for all.
     pub fn scopes_ahead(&self) -> impl Iterator<Item = Scope> {
-        let has_pods = self.child.is_some() && self.is_paced() && self.is_on_trial();
+        let has_pods = self.workload.is_some() && self.is_paced() && self.is_on_trial();
         self.spec.scopes().filter(move |scope| has_pods && *scope != Scope::Step)
     }
 

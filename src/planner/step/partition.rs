@@ -12,7 +12,7 @@ use super::{
 use crate::{
     planner::{
         objects::{
-            Child, Pod,
+            Pod, Workload,
             readiness::{Problem, Unready},
         },
         protocol::{Asking, Stranded},
@@ -28,41 +28,41 @@ impl StepState<'_> {
         self.memory.baseline.as_deref().filter(|_| is_due && !self.is_skipped() && self.carries_target())
     }
 
-    pub(super) fn is_abandoned(&self, child: &Child, pod: &Pod) -> bool {
-        self.baseline().is_some_and(|baseline| baseline.is_abandoned(child, pod))
+    pub(super) fn is_abandoned(&self, workload: &Workload, pod: &Pod) -> bool {
+        self.baseline().is_some_and(|baseline| baseline.is_abandoned(workload, pod))
     }
 
     /// Until no pod is on an abandoned template that could be on its old one, the step is not ready.
-    pub(super) fn find_abandoned_pods(&mut self, child: &Arc<Child>) -> Asking<()> {
+    pub(super) fn find_abandoned_pods(&mut self, workload: &Arc<Workload>) -> Asking<()> {
         match self.memory.partition {
             Some(Partition::Lowered(_)) if self.carries_target() && self.readiness.is_ok() => {
                 self.memory.raise_partition();
             }
-            Some(Partition::Raising) if child.partition() == self.target.partition() && !self.is_to_be_held() => {
+            Some(Partition::Raising) if workload.partition() == self.target.partition() && !self.is_to_be_held() => {
                 self.memory.note_partition_raised();
             }
             _ => {}
         }
         let Some(baseline) =
-            self.baseline().filter(|_| child.partition() > 0 && child.is_observed() && !child.deleting)
+            self.baseline().filter(|_| workload.partition() > 0 && workload.is_observed() && !workload.deleting)
         else {
             return Ok(());
         };
-        let pods = self.cx.observed.pods(child)?;
+        let pods = self.cx.observed.pods(workload)?;
         let (status, boundary) =
-            (&child.status, child.first_ordinal.saturating_add(child.partition().min(child.replicas)));
+            (&workload.status, workload.first_ordinal.saturating_add(workload.partition().min(workload.replicas)));
         let (deletable, others): (Vec<_>, Vec<_>) = pods
             .iter()
-            .filter(|pod| baseline.is_abandoned(child, pod))
+            .filter(|pod| baseline.is_abandoned(workload, pod))
             .partition(|pod| baseline.allows(pod.ordinal, &status.current_revision));
         let reachable = others
             .iter()
             .find(|pod| (pod.ordinal..boundary).all(|ordinal| baseline.allows(ordinal, &status.update_revision)));
 
         if let Some(pod) = deletable.iter().max_by_key(|pod| (!pod.ready, pod.ordinal)) {
-            self.delete_in_time(child, pod, pods)?;
+            self.delete_in_time(workload, pod, pods)?;
         } else if let Some(pod) = reachable {
-            self.memory.lower_partition(pod.ordinal - child.first_ordinal);
+            self.memory.lower_partition(pod.ordinal - workload.first_ordinal);
         } else if !others.is_empty() {
             self.stranded = Some(Stranded(others.iter().map(|pod| (pod.id.name.clone(), pod.image.clone())).collect()));
         }
@@ -70,7 +70,7 @@ impl StepState<'_> {
     }
 
     /// As in a rolling update, a pod that is ready goes only while all the others are.
-    fn delete_in_time(&mut self, child: &Child, pod: &Pod, pods: &[Pod]) -> Asking<()> {
+    fn delete_in_time(&mut self, workload: &Workload, pod: &Pod, pods: &[Pod]) -> Asking<()> {
         let Context { chain, observed, .. } = self.cx;
         if pods.iter().any(|pod| pod.terminating) || pod.ready && self.readiness.is_err() {
             return Ok(());
@@ -78,7 +78,7 @@ impl StepState<'_> {
         let problem = if chain.spec.stuck_pods == StuckPods::Keep {
             Problem::Stuck(self.delete_command(pod))
         } else {
-            observed.confirm_child(&child.id.name)?;
+            observed.confirm_workload(&workload.id.name)?;
             self.abandoned_pod = Some(pod.id.clone());
             Problem::Abandoned(pod.image.clone())
         };

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     planner::{
-        objects::{Child, HOLD, Hindrance, Pod, Roster, Strategy},
+        objects::{HOLD, Hindrance, Pod, Roster, Strategy, Workload},
         protocol::{Action, Asking, Fight, Stall, Turn, Wait},
         render::{Hold, Purpose, Target},
     },
@@ -19,14 +19,15 @@ use crate::{
 
 impl<'a> StepState<'a> {
     /// Reads the whole object when it is new to us or its template has changed, and never at rest.
-    pub(super) fn inspect(&mut self, child: &Child) -> Asking<()> {
+    pub(super) fn inspect(&mut self, workload: &Workload) -> Asking<()> {
         let known = self.memory.reference.clone().unwrap_or_default();
-        if known.revision != child.status.update_revision || child.chain.is_none() || self.restart_due().is_some() {
-            let inspection = self.cx.observed.inspection(child)?;
-            self.memory.note_inspection(child, inspection.settings.clone());
-            self.hindrance = inspection.hindrance.clone().filter(|_| child.chain.is_none() && !known.is_held);
+        if known.revision != workload.status.update_revision || workload.chain.is_none() || self.restart_due().is_some()
+        {
+            let inspection = self.cx.observed.inspection(workload)?;
+            self.memory.note_inspection(workload, inspection.settings.clone());
+            self.hindrance = inspection.hindrance.clone().filter(|_| workload.chain.is_none() && !known.is_held);
         }
-        if let Strategy::Unknown(strategy) = &child.strategy {
+        if let Strategy::Unknown(strategy) = &workload.strategy {
             self.hindrance = Some(Hindrance::UnknownStrategy(strategy.clone()));
         }
         Ok(())
@@ -38,60 +39,63 @@ impl<'a> StepState<'a> {
     }
 
     /// Its turn may have to come again: the owner has gone back to the template of its last, or it was skipped at a stop.
-    pub(super) fn find_held_pods(&mut self, child: &'a Arc<Child>) -> Asking<()> {
-        let is_doubtful = child.partition() > 0 && child.is_observed() && child.may_have_outdated_pods();
+    pub(super) fn find_held_pods(&mut self, workload: &'a Arc<Workload>) -> Asking<()> {
+        let is_doubtful = workload.partition() > 0 && workload.is_observed() && workload.may_have_outdated_pods();
         if is_doubtful && self.was_given_target() && !self.is_paced() {
-            let pods = Cow::Borrowed(self.cx.observed.pods(child)?);
-            self.has_held_pods = Roster::new(child.clone(), pods, 0, None).has_pods_left();
+            let pods = Cow::Borrowed(self.cx.observed.pods(workload)?);
+            self.has_held_pods = Roster::new(workload.clone(), pods, 0, None).has_pods_left();
         }
         Ok(())
     }
 
     /// Whether a pod is on the template that last had its turn. Its owner may have written another since.
-    pub(super) fn is_on_written_template(&self, child: &Child, pod: &Pod) -> bool {
-        pod.revision == child.status.update_revision
+    pub(super) fn is_on_written_template(&self, workload: &Workload, pod: &Pod) -> bool {
+        pod.revision == workload.status.update_revision
             || self.spec.is_referenced()
                 && self.memory.written == Some(Target::referenced(String::new(), &pod.revision).digest)
     }
 
     /// Whether pods are kept from the owner's template, for its turn or for a gate.
     pub fn is_held_back(&self) -> bool {
-        let is_behind = self.child.is_some_and(|child| child.may_have_outdated_pods());
+        let is_behind = self.workload.is_some_and(|workload| workload.may_have_outdated_pods());
         self.spec.is_referenced() && is_behind && (!self.carries_target() || self.is_pacing())
     }
 
     /// Begins its turn.
     pub(super) fn open(&self, order: Order) -> Turn {
         // A copy that the controller has not seen may have a newer template than its status names.
-        let Some(child) = self.child.filter(|child| child.is_observed()) else { return self.await_pods(None) };
+        let Some(workload) = self.workload.filter(|workload| workload.is_observed()) else {
+            return self.await_pods(None);
+        };
         let gated = self.gates_owed(Side::Exit).next().is_some() || self.is_paced() && !self.was_done_with_target();
-        let hold = self.hold(child, Purpose::Start(self.stamp(self.target.digest, gated, order)));
-        let hold = if child.may_have_outdated_pods() && !self.is_paced() { hold.at(0) } else { hold };
+        let hold = self.hold(workload, Purpose::Start(self.stamp(self.target.digest, gated, order)));
+        let hold = if workload.may_have_outdated_pods() && !self.is_paced() { hold.at(0) } else { hold };
         self.turn(Wait::Holding(self.target.name.clone())).doing(Action::Hold(Box::new(hold)))
     }
 
     pub(super) fn move_hold(&self, partition: i32, pod: Option<&Pod>) -> Option<Action> {
         let purpose =
             if partition == HOLD { Purpose::PutBack } else { Purpose::LetGo(pod.map(|pod| pod.id.name.clone())) };
-        Some(Action::Hold(Box::new(self.hold(self.child?, purpose).at(partition))))
+        Some(Action::Hold(Box::new(self.hold(self.workload?, purpose).at(partition))))
     }
 
     /// The hold that cannot wait for anything, since pods may be changing out of turn.
     pub fn urgent_hold(&self) -> Option<Turn> {
-        let child =
-            self.child.filter(|child| self.spec.is_referenced() && !child.deleting && self.hindrance.is_none())?;
-        if !child.is_written_by_others() {
+        let workload = self
+            .workload
+            .filter(|workload| self.spec.is_referenced() && !workload.deleting && self.hindrance.is_none())?;
+        if !workload.is_written_by_others() {
             // It had a template in this chain, and its fields and owner reference would get in its new owner's way.
             return Some(
-                Turn::new(None, Wait::Holding(child.id.name.clone())).doing(Action::Release(child.id.clone())),
+                Turn::new(None, Wait::Holding(workload.id.name.clone())).doing(Action::Release(workload.id.clone())),
             );
         }
         let is_overshot = self.replaces_pods()
             && self.roster.as_ref().is_some_and(|roster| roster.is_overshot() && !roster.is_recreating());
-        let is_open = !child.is_on_delete() && child.partition() != HOLD;
+        let is_open = !workload.is_on_delete() && workload.partition() != HOLD;
         let purpose = match self.restart_due() {
             _ if is_open && self.memory.is_held() || is_overshot => Purpose::PutBack,
-            _ if child.chain.is_none() => Purpose::Take,
+            _ if workload.chain.is_none() => Purpose::Take,
             Some(time) if !self.cx.chain.spec.suspend => Purpose::Restart(time.clone()),
             _ if is_open && !self.was_given_target() => Purpose::HoldAgain,
             _ => return None,
@@ -99,15 +103,16 @@ impl<'a> StepState<'a> {
         if let Some((Fight { edits, rounds, .. }, until)) = self.backoff() {
             return Some(self.turn(Stall::KeepsLifting { edits: edits.clone(), rounds: *rounds, until }));
         }
-        Some(self.holding(child, purpose))
+        Some(self.holding(workload, purpose))
     }
 
     /// The hold after its turn, which comes behind the hand-off.
     pub fn due_hold(&self) -> Option<Turn> {
-        let child =
-            self.child.filter(|child| self.spec.is_referenced() && !child.is_on_delete() && child.chain.is_some())?;
-        (child.partition() != HOLD && self.readiness.is_ok() && self.hindrance.is_none() && self.backoff().is_none())
-            .then(|| self.holding(child, Purpose::HoldAgain))
+        let workload = self
+            .workload
+            .filter(|workload| self.spec.is_referenced() && !workload.is_on_delete() && workload.chain.is_some())?;
+        (workload.partition() != HOLD && self.readiness.is_ok() && self.hindrance.is_none() && self.backoff().is_none())
+            .then(|| self.holding(workload, Purpose::HoldAgain))
     }
 
     fn restart_due(&self) -> Option<&'a String> {
@@ -116,11 +121,12 @@ impl<'a> StepState<'a> {
         self.cx.chain.spec.restart_at.as_ref().filter(|wanted| !done.contains(&Some(wanted)))
     }
 
-    fn holding(&self, child: &Child, purpose: Purpose) -> Turn {
-        Turn::new(None, Wait::Holding(child.id.name.clone())).doing(Action::Hold(Box::new(self.hold(child, purpose))))
+    fn holding(&self, workload: &Workload, purpose: Purpose) -> Turn {
+        Turn::new(None, Wait::Holding(workload.id.name.clone()))
+            .doing(Action::Hold(Box::new(self.hold(workload, purpose))))
     }
 
-    fn hold(&self, child: &Child, purpose: Purpose) -> Hold {
-        Hold::new(child, self.cx.chain.name(), &self.spec.name, purpose)
+    fn hold(&self, workload: &Workload, purpose: Purpose) -> Hold {
+        Hold::new(workload, self.cx.chain.name(), &self.spec.name, purpose)
     }
 }

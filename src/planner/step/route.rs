@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use super::state::StepState;
 use crate::{
     planner::{
-        objects::{Child, HOLD, Pod, Roster},
+        objects::{HOLD, Pod, Roster, Workload},
         render::lint,
     },
     resource::{MOST_UPCOMING, Scope, Step},
@@ -19,7 +19,7 @@ impl StepState<'_> {
     pub fn pod(&self) -> Option<String> {
         let roster = self.roster.as_ref().filter(|_| self.stop().is_none())?;
         let visited = || self.visits().next().map(|(ordinal, _)| ordinal);
-        Some(roster.child.pod_name(self.memory.gates.scope.ordinal().or_else(visited).or_else(|| roster.moving())?))
+        Some(roster.workload.pod_name(self.memory.gates.scope.ordinal().or_else(visited).or_else(|| roster.moving())?))
     }
 
     /// The next few pods and stops after that.
@@ -39,7 +39,13 @@ impl StepState<'_> {
 }
 
 /// The pods and stops of a write, in order. `outcome` is the StatefulSet after it, as a dry run gives it.
-pub fn route(step: &Step, mut outcome: Child, mut pods: Vec<Pod>, changes_pods: bool, has_stops: bool) -> Vec<String> {
+pub fn route(
+    step: &Step,
+    mut outcome: Workload,
+    mut pods: Vec<Pod>,
+    changes_pods: bool,
+    has_stops: bool,
+) -> Vec<String> {
     let floor = outcome.partition();
     if changes_pods {
         outcome.status.update_revision.clear();

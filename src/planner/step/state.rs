@@ -9,7 +9,7 @@ use super::{
 use crate::{
     planner::{
         objects::{
-            Child, Claim, Hindrance, Identity, Pod, Roster, Stamp,
+            Hindrance, Identity, Ownership, Pod, Roster, Stamp, Workload,
             readiness::{Problem, Unready},
         },
         protocol::{Action, Stranded, Turn, Why, plugin_command},
@@ -64,9 +64,9 @@ pub(crate) struct StepState<'a> {
     pub target: Target,
     pub role: Role,
     /// Its StatefulSet, if there is one that we may write to.
-    pub child: Option<&'a Arc<Child>>,
+    pub workload: Option<&'a Arc<Workload>>,
     /// The claim on a StatefulSet of its name that we may not write to.
-    pub obstacle: Option<Claim>,
+    pub obstacle: Option<Ownership>,
     /// Why it cannot be held, if it is a reference.
     pub hindrance: Option<Hindrance>,
     /// It is a reference that has had its turn, and our hold still keeps pods from its template.
@@ -112,7 +112,7 @@ impl<'a> StepState<'a> {
             spec,
             target,
             role,
-            child: None,
+            workload: None,
             obstacle: None,
             hindrance: None,
             has_held_pods: false,
@@ -158,7 +158,7 @@ impl<'a> StepState<'a> {
 
     /// Whether it has fewer ready pods than it should. A step that is yet to be created has not.
     pub fn is_down(&self) -> bool {
-        self.child.map_or(self.memory.written.is_some(), |child| child.is_down())
+        self.workload.map_or(self.memory.written.is_some(), |workload| workload.is_down())
     }
 
     /// Whether it went down on a write for a revision that has been given up since, and not by itself.
@@ -175,7 +175,7 @@ impl<'a> StepState<'a> {
         // A revert has given every pod the template that it was done with, so no release is to blame.
         let is_restored = self.memory.written == self.memory.done_with
             && !self.has_broken_pod
-            && self.child.is_some_and(|child| child.is_observed() && !child.may_have_outdated_pods());
+            && self.workload.is_some_and(|workload| workload.is_observed() && !workload.may_have_outdated_pods());
         self.live_stamp().is_some_and(is_superseded)
             && self.memory.outage.map_or(!is_restored, is_its_doing)
             && !self.has_only_come_back()
@@ -183,7 +183,8 @@ impl<'a> StepState<'a> {
 
     /// Whether a pod that is down may have the step's template waiting behind it.
     pub(super) fn may_need_fix(&self) -> bool {
-        self.carries_target() && self.child.is_some_and(|child| child.is_down() && child.may_have_outdated_pods())
+        self.carries_target()
+            && self.workload.is_some_and(|workload| workload.is_down() && workload.may_have_outdated_pods())
     }
 
     /// Whether its pods are all ready, and only a person can get it further.
@@ -200,27 +201,27 @@ impl<'a> StepState<'a> {
 
     /// Whether it is a reference to a StatefulSet that does not exist.
     pub fn is_absent(&self) -> bool {
-        self.spec.is_referenced() && self.child.is_none() && self.obstacle.is_none()
+        self.spec.is_referenced() && self.workload.is_none() && self.obstacle.is_none()
     }
 
     /// Whether we create it, or have, and it has never been done.
     pub fn is_new(&self) -> bool {
         let memory = &self.memory;
-        let has_no_past = |child: &Arc<Child>| {
+        let has_no_past = |workload: &Arc<Workload>| {
             (!memory.adopted || self.spec.is_referenced())
-                && (memory.good_revisions.is_empty() || child.generation == 1)
+                && (memory.good_revisions.is_empty() || workload.generation == 1)
         };
-        memory.done_with.is_none() && !self.is_absent() && self.child.is_none_or(has_no_past)
+        memory.done_with.is_none() && !self.is_absent() && self.workload.is_none_or(has_no_past)
     }
 
     /// Whether our only write to its StatefulSet was to create it again, on a template that it was done with.
     pub fn has_only_come_back(&self) -> bool {
-        self.child.is_some_and(|child| child.generation == 1) && self.memory.written == self.memory.done_with
+        self.workload.is_some_and(|workload| workload.generation == 1) && self.memory.written == self.memory.done_with
     }
 
     /// What our last write left on its StatefulSet.
     fn live_stamp(&self) -> Option<&Stamp> {
-        self.child?.stamp.as_ref()
+        self.workload?.stamp.as_ref()
     }
 
     pub fn unready(&self) -> Unready {
@@ -251,25 +252,27 @@ impl<'a> StepState<'a> {
 
     /// Whether its StatefulSet has its target now.
     pub fn carries_target(&self) -> bool {
-        let Some(child) = self.child.filter(|_| self.was_given_target()) else { return false };
+        let Some(workload) = self.workload.filter(|_| self.was_given_target()) else { return false };
         if self.spec.is_referenced() {
             return !self.has_held_pods;
         }
         // Over the fields that we last wrote, our template is valid. So a dry run that finds it obstructed has found an edit.
         let is_obstructed = matches!(self.cx.observed.verdict(&self.target.name, self.target.digest), Some(Ok(None)));
-        let is_edited =
-            self.checked().and_then(|checked| checked.fields).is_some_and(|fields| child.fields.digest != Some(fields));
+        let is_edited = self
+            .checked()
+            .and_then(|checked| checked.fields)
+            .is_some_and(|fields| workload.fields.digest != Some(fields));
         !is_obstructed
             && !is_edited
-            && self.has_partition(child)
-            && self.size(&self.target).is_none_or(|size| size == child.replicas)
+            && self.has_partition(workload)
+            && self.size(&self.target).is_none_or(|size| size == workload.replicas)
     }
 
-    pub(super) fn has_partition(&self, child: &Child) -> bool {
+    pub(super) fn has_partition(&self, workload: &Workload) -> bool {
         self.memory.partition.is_none_or(|partition| match partition {
-            Partition::Lowered(partition) => child.partition() == partition,
-            Partition::Raising if self.is_paced() => child.partition() >= self.target.partition(),
-            Partition::Raising => child.partition() == self.target.partition(),
+            Partition::Lowered(partition) => workload.partition() == partition,
+            Partition::Raising if self.is_paced() => workload.partition() >= self.target.partition(),
+            Partition::Raising => workload.partition() == self.target.partition(),
         })
     }
 
@@ -284,7 +287,7 @@ impl<'a> StepState<'a> {
         match target.replicas {
             asked @ Some(_) if self.cx.direction == Direction::Rollback => asked.max(last),
             asked @ Some(_) => asked,
-            None => last.filter(|_| self.child.is_none()),
+            None => last.filter(|_| self.workload.is_none()),
         }
     }
 
@@ -345,8 +348,8 @@ impl<'a> StepState<'a> {
 
     /// Notes that a ready step is done with what it carries, unless that has gates to pass.
     pub(super) fn finish_unless_gated(&mut self) {
-        let Some(child) = self.child.filter(|_| self.readiness.is_ok()) else { return };
-        let Some(stamp) = child.stamp.as_ref().filter(|stamp| self.memory.written == Some(stamp.template)) else {
+        let Some(workload) = self.workload.filter(|_| self.readiness.is_ok()) else { return };
+        let Some(stamp) = workload.stamp.as_ref().filter(|stamp| self.memory.written == Some(stamp.template)) else {
             return;
         };
         let is_done = if self.was_given_target() && self.role != Role::LeftAlone {
@@ -356,7 +359,7 @@ impl<'a> StepState<'a> {
             !stamp.gated && !self.spec.is_referenced() && self.memory.pace.is_none()
         };
         if is_done {
-            self.memory.note_done(child, stamp);
+            self.memory.note_done(workload, stamp);
         }
     }
 

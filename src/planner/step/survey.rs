@@ -10,7 +10,7 @@ use super::{
 use crate::{
     planner::{
         objects::{
-            Child, Claim,
+            Ownership, Workload,
             readiness::{self, Unready},
         },
         protocol::Asking,
@@ -31,32 +31,32 @@ impl<'a> StepState<'a> {
     ) -> Asking<Self> {
         let mut step = Self::unsurveyed(cx, index, spec, target, memory);
         step.memory.note_driver(spec.is_referenced(), cx.chain.spec.restart_at.as_ref());
-        step.find_child(is_new)?;
-        match step.child {
-            Some(child) if spec.is_referenced() => {
-                step.inspect(child)?;
-                step.find_held_pods(child)?;
+        step.find_workload(is_new)?;
+        match step.workload {
+            Some(workload) if spec.is_referenced() => {
+                step.inspect(workload)?;
+                step.find_held_pods(workload)?;
             }
             _ => step.note_verdict(),
         }
-        step.note_volumes(step.child.map(AsRef::as_ref))?;
+        step.note_volumes(step.workload.map(AsRef::as_ref))?;
         step.find_excess_request()?;
         step.confirm_before()?;
         step.notice_late_after();
-        if let Some(child) = step.child {
-            step.judge(child)?;
+        if let Some(workload) = step.workload {
+            step.judge(workload)?;
         }
         Ok(step)
     }
 
-    fn find_child(&mut self, is_new: bool) -> Asking<()> {
+    fn find_workload(&mut self, is_new: bool) -> Asking<()> {
         let Context { chain, observed, now, .. } = self.cx;
         let name = &self.target.name;
-        let Some(child) = observed.children.get(name) else {
+        let Some(workload) = observed.workloads.get(name) else {
             // The informer sees only what has our label, so "not cached" is not "absent".
             let may_exist = self.memory.uid.is_some() || self.memory.checked.is_none();
             if may_exist && check_name(name).is_ok() {
-                observed.confirm_child(name)?;
+                observed.confirm_workload(name)?;
             }
             if self.memory.uid.is_some() || is_new && self.cx.revision > 1 {
                 // It may find the pods of an earlier StatefulSet.
@@ -65,26 +65,30 @@ impl<'a> StepState<'a> {
             self.memory.note_missing();
             return Ok(());
         };
-        let stamp = match child.claim_for(chain) {
-            Claim::Ours => child.stamp.as_ref(),
-            Claim::Nobody if chain.spec.adopt || self.spec.is_referenced() || self.memory.has_written_to(child) => None,
+        let stamp = match workload.ownership_by(chain) {
+            Ownership::Ours => workload.stamp.as_ref(),
+            Ownership::Nobody
+                if chain.spec.adopt || self.spec.is_referenced() || self.memory.has_written_to(workload) =>
+            {
+                None
+            }
             claim => {
                 self.memory.note_foreign();
                 self.obstacle = Some(claim);
                 return Ok(());
             }
         };
-        if is_new || stamp.is_none() && self.memory.uid.as_ref() != Some(&child.id.uid) {
+        if is_new || stamp.is_none() && self.memory.uid.as_ref() != Some(&workload.id.uid) {
             // Its stamp can vouch for its gates, but only its pods can show that it is done.
             let has_passed = stamp.is_some_and(|stamp| stamp.template == self.target.digest && !stamp.gated);
-            self.memory.inherit(child, self.cx.revision, self.gates(Side::Exit).filter(|_| has_passed));
+            self.memory.inherit(workload, self.cx.revision, self.gates(Side::Exit).filter(|_| has_passed));
             // Its last stop may come after its last pod, and then only the stamp tells of it.
-            if stamp.is_some_and(|stamp| stamp.gated) && child.generation > 1 && !self.spec.canary.is_empty() {
-                self.memory.assume_replacing(child);
+            if stamp.is_some_and(|stamp| stamp.gated) && workload.generation > 1 && !self.spec.canary.is_empty() {
+                self.memory.assume_replacing(workload);
             }
         }
-        self.memory.note_child(child, stamp, now);
-        self.child = Some(child);
+        self.memory.note_workload(workload, stamp, now);
+        self.workload = Some(workload);
         Ok(())
     }
 
@@ -101,40 +105,40 @@ impl<'a> StepState<'a> {
     }
 
     /// A hold is no part of a reference's template. Its pods count as updated by the partition only while its turn is to come.
-    fn readiness_of(&self, child: &Arc<Child>) -> Asking<Result<(), Unready>> {
-        let pods = || self.cx.observed.pods(child);
+    fn readiness_of(&self, workload: &Arc<Workload>) -> Asking<Result<(), Unready>> {
+        let pods = || self.cx.observed.pods(workload);
         match (self.spec.is_referenced(), self.carries_target()) {
-            (true, true) => readiness::judge(&child.under(0), self.memory.first_ordinal, pods),
-            (true, false) if !self.needs_pods(child) => Ok(readiness::by_counters(child)),
-            _ => readiness::judge(child, self.memory.first_ordinal, pods),
+            (true, true) => readiness::judge(&workload.under(0), self.memory.first_ordinal, pods),
+            (true, false) if !self.needs_pods(workload) => Ok(readiness::by_counters(workload)),
+            _ => readiness::judge(workload, self.memory.first_ordinal, pods),
         }
     }
 
     /// Whether its counters can add up with the wrong pods.
-    pub(super) fn needs_pods(&self, child: &Child) -> bool {
-        let has_moved = child.first_ordinal != self.memory.first_ordinal;
-        if self.spec.is_referenced() { has_moved } else { readiness::needs_pods(child, self.memory.first_ordinal) }
+    pub(super) fn needs_pods(&self, workload: &Workload) -> bool {
+        let has_moved = workload.first_ordinal != self.memory.first_ordinal;
+        if self.spec.is_referenced() { has_moved } else { readiness::needs_pods(workload, self.memory.first_ordinal) }
     }
 
-    fn judge(&mut self, child: &'a Arc<Child>) -> Asking<()> {
-        self.memory.note_progress(child);
-        self.readiness = if self.has_no_pod_to_judge(child) {
+    fn judge(&mut self, workload: &'a Arc<Workload>) -> Asking<()> {
+        self.memory.note_progress(workload);
+        self.readiness = if self.has_no_pod_to_judge(workload) {
             Err(Unready::NoPods { skip: self.skip_command() })
-        } else if let Some(unready) = self.survey_pace(child)? {
+        } else if let Some(unready) = self.survey_pace(workload)? {
             Err(unready)
         } else {
-            self.readiness_of(child)?
+            self.readiness_of(workload)?
         };
         if self.memory.pace.is_none() {
-            self.memory.note_hold(child);
+            self.memory.note_hold(workload);
         }
-        self.find_abandoned_pods(child)?;
+        self.find_abandoned_pods(workload)?;
         if self.readiness.is_ok() {
-            self.memory.note_ready(child);
+            self.memory.note_ready(workload);
             self.finish_unless_gated();
             return Ok(());
         }
-        self.memory.note_unready(child, self.cx.revision);
-        self.diagnose(child)
+        self.memory.note_unready(workload, self.cx.revision);
+        self.diagnose(workload)
     }
 }

@@ -9,22 +9,23 @@ use super::{
 };
 use crate::{
     planner::{
-        objects::{Child, VolumeClaim, bytes},
+        objects::{VolumeClaim, Workload, bytes},
         protocol::{Action, Asking, Wait, plugin_command},
     },
     resource::{Regrowth, Sizes},
 };
 
 impl StepState<'_> {
-    pub(super) fn note_volumes(&mut self, child: Option<&Child>) -> Asking<()> {
-        let is_known = |child: &&Child| self.memory.volumes.as_ref().is_some_and(|known| known.uid == child.id.uid);
+    pub(super) fn note_volumes(&mut self, workload: Option<&Workload>) -> Asking<()> {
+        let is_known =
+            |workload: &&Workload| self.memory.volumes.as_ref().is_some_and(|known| known.uid == workload.id.uid);
         // Sizes outlast the field, since a revert of the edit that set it must still get through.
         let is_tracked = self.cx.chain.spec.grow_volumes || self.memory.volumes.is_some();
         if !is_tracked || self.spec.is_referenced() {
             self.memory.note_volumes(None);
-        } else if let Some(child) = child.filter(|child| !is_known(child)) {
-            let sizes = self.cx.observed.inspection(child)?.sizes.clone();
-            self.memory.note_volumes(Some((child, sizes)));
+        } else if let Some(workload) = workload.filter(|workload| !is_known(workload)) {
+            let sizes = self.cx.observed.inspection(workload)?.sizes.clone();
+            self.memory.note_volumes(Some((workload, sizes)));
         }
         Ok(())
     }
@@ -66,9 +67,10 @@ impl StepState<'_> {
 
     pub fn owes_growth(&self) -> bool {
         let is_under_way = self.regrowing().is_some_and(|regrowth| {
-            self.child.is_some_and(|child| child.id.name == regrowth.stateful_set && child.id.uid != regrowth.uid)
+            self.workload
+                .is_some_and(|workload| workload.id.name == regrowth.stateful_set && workload.id.uid != regrowth.uid)
         });
-        let is_due = self.cx.direction == Direction::Forward && self.child.is_some() && !self.is_skipped();
+        let is_due = self.cx.direction == Direction::Forward && self.workload.is_some() && !self.is_skipped();
         is_due
             && self.memory.volumes.is_some()
             && !self.carries_target()
@@ -101,8 +103,8 @@ impl StepState<'_> {
     /// What the gate waits for, and what helps. It is open once it is no longer owed.
     pub(super) fn grow(&self) -> Asking<(Wait, Option<Action>)> {
         let (name, sizes) = (&self.target.name, self.larger_sizes());
-        let is_ours = |regrowth: &Regrowth| self.child.is_some_and(|child| child.id.uid == regrowth.uid);
-        let Some(child) = self.child.filter(|child| !child.deleting && !sizes.is_empty()) else {
+        let is_ours = |regrowth: &Regrowth| self.workload.is_some_and(|workload| workload.id.uid == regrowth.uid);
+        let Some(workload) = self.workload.filter(|workload| !workload.deleting && !sizes.is_empty()) else {
             return Ok((Wait::Regrowing(name.clone()), None));
         };
         let claims = self.cx.observed.claims()?.iter().filter_map(|claim| Some((claim, claim.size_in(name, &sizes)?)));
@@ -127,7 +129,7 @@ impl StepState<'_> {
             return Ok((waiting(growing), None));
         }
         let is_mounted =
-            |claim: &VolumeClaim| claim.ordinal().is_some_and(|ordinal| child.ordinals().contains(&ordinal));
+            |claim: &VolumeClaim| claim.ordinal().is_some_and(|ordinal| workload.ordinals().contains(&ordinal));
         if let Some((claim, size)) = short.clone().find(|(claim, _)| is_mounted(claim))
             && !self.restarts_all_pods()?
         {
@@ -139,7 +141,7 @@ impl StepState<'_> {
             return Ok((Wait::Regrowing(other.stateful_set.clone()), None));
         }
         let pending = short.map(|(claim, _)| claim.id.name.clone()).collect();
-        let regrowth = Regrowth { stateful_set: name.clone(), uid: child.id.uid.clone(), sizes: sizes.clone() };
-        Ok((Wait::Regrowing(name.clone()), Some(Action::Orphan(child.id.clone(), regrowth, pending))))
+        let regrowth = Regrowth { stateful_set: name.clone(), uid: workload.id.uid.clone(), sizes: sizes.clone() };
+        Ok((Wait::Regrowing(name.clone()), Some(Action::Orphan(workload.id.clone(), regrowth, pending))))
     }
 }

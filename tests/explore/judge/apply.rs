@@ -62,7 +62,7 @@ impl Judge {
             self.turn(case)?;
         }
         // Taking back a field that has the right value leaves the pods as they are.
-        let is_idle = live.is_some_and(|live| live.wanted() == new && live.child.is_observed());
+        let is_idle = live.is_some_and(|live| live.wanted() == new && live.workload.is_observed());
         let was_rolled_out = last.is_some_and(|last| last.template == new && last.flight >= Flight::Landed);
         let has_landed =
             is_idle && (was_rolled_out || live.is_some_and(|live| self.rolled_out.contains(&spec_of(live))));
@@ -142,7 +142,7 @@ impl Judge {
         for other in chain.spec.steps.iter().filter(counts) {
             let is_up = self
                 .in_plain_sight(&name(other), cluster)
-                .is_none_or(|set| set.child.status.ready_replicas >= set.spec.replicas);
+                .is_none_or(|set| set.workload.status.ready_replicas >= set.spec.replicas);
             let had_rolled_out = self.writes.get(&name(other)).is_some_and(|write| {
                 write.flight == Flight::SeenLanded
                     && !write.tampered
@@ -190,7 +190,7 @@ impl Judge {
         require!(Rule::Order, new == template(step), "{} gets a template that is not its own", step.name);
         let goes_with = |other: &Step| {
             let is_up =
-                self.in_plain_sight(&name(step), cluster).is_some_and(|set| set.child.status.ready_replicas > 0);
+                self.in_plain_sight(&name(step), cluster).is_some_and(|set| set.workload.status.ready_replicas > 0);
             are_peers(chain, &other.name, &step.name)
                 || chain.spec.creation.is_some() && !is_up && self.is_new(step) && self.is_new(other)
         };

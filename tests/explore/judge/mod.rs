@@ -18,7 +18,7 @@ use std::{
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Child, Gate, Hook, Identity, Job, JobState, Purpose, Question, RolloutChain, Scope, Step, Version, keys,
+    Action, Gate, Hook, Identity, Job, JobState, Purpose, Question, RolloutChain, Scope, Step, Version, Workload, keys,
 };
 
 use self::{pace::Pace, references::References};
@@ -134,7 +134,7 @@ fn release(step: &Step) -> Release {
 
 /// What tells one spec of a StatefulSet from the others.
 fn spec_of(set: &Set) -> (String, i64) {
-    (set.child.id.uid.clone(), set.child.generation)
+    (set.workload.id.uid.clone(), set.workload.generation)
 }
 
 /// Whether two steps are of one group, by their names.
@@ -182,7 +182,7 @@ impl Judge {
             let set = cluster
                 .sets
                 .get(name)
-                .filter(|set| set.child.fields == untouched_fields() && set.child.chain.is_some());
+                .filter(|set| set.workload.fields == untouched_fields() && set.workload.chain.is_some());
             self.rolled_out.extend(set.filter(|set| write.tampered && set.has_rolled_out()).map(spec_of));
             write.tampered |= set.is_none();
             if let Some(score) = set.map(Set::score).filter(|score| write.best.is_none_or(|(best, _)| *score > best)) {
@@ -200,8 +200,9 @@ impl Judge {
         self.writes.entry(name.into()).and_modify(|write| write.tampered = true);
     }
 
-    pub fn note_pass(&mut self, children: &[Arc<Child>], cluster: &Cluster) {
-        self.cached = children.iter().map(|child| (child.id.name.clone(), child.id.version.clone())).collect();
+    pub fn note_pass(&mut self, workloads: &[Arc<Workload>], cluster: &Cluster) {
+        self.cached =
+            workloads.iter().map(|workload| (workload.id.name.clone(), workload.id.version.clone())).collect();
         self.cached_claims = cluster.claims.keys().cloned().collect();
         let is_plain = self.pace.as_ref().is_some_and(|pace| self.in_plain_sight(&pace.name, cluster).is_some());
         self.pace.iter_mut().for_each(|pace| pace.note_pass(cluster, is_plain));
@@ -235,8 +236,8 @@ impl Judge {
     /// The StatefulSet, if its status tells the truth about its pods and the operator's copy is the newest. What the
     /// operator cannot know is not held against it.
     fn in_plain_sight<'a>(&self, name: &str, cluster: &'a Cluster) -> Option<&'a Set> {
-        let set = cluster.sets.get(name).filter(|set| self.cached.get(name) == Some(&set.child.id.version))?;
-        (set.child.status == set.counters() && set.pods.values().all(|pod| !pod.terminating)).then_some(set)
+        let set = cluster.sets.get(name).filter(|set| self.cached.get(name) == Some(&set.workload.id.version))?;
+        (set.workload.status == set.counters() && set.pods.values().all(|pod| !pod.terminating)).then_some(set)
     }
 
     /// Judges a write that is about to succeed. `chain` is the copy that it was decided on.
@@ -262,7 +263,7 @@ impl Judge {
         if let Action::Hold(hold) = action
             && hold.purpose == Purpose::Lift
         {
-            return self.lifting(&cluster.sets[&hold.child.name], chain, cluster);
+            return self.lifting(&cluster.sets[&hold.workload.name], chain, cluster);
         }
         if self.references.is_some() {
             return self.by_reference(action, chain, cluster);
@@ -271,9 +272,9 @@ impl Judge {
         match action {
             Action::WriteStatus(status, _) => self.status(status, chain, cluster),
             Action::Apply(manifest) => self.apply(manifest, chain, cluster),
-            Action::DeletePod { child, pod } => self.pod_deletion(&cluster.sets[child], pod, chain),
+            Action::DeletePod { workload, pod } => self.pod_deletion(&cluster.sets[workload], pod, chain),
             Action::CreateJob(hook) => self.hook(hook, chain, cluster),
-            Action::Delete(child) => leaving::deletion(child, chain, cluster),
+            Action::Delete(workload) => leaving::deletion(workload, chain, cluster),
             _ => self.resizing(action, chain, cluster),
         }
     }
@@ -362,8 +363,8 @@ impl Judge {
         let is_going_back = chain.status.as_ref().is_some_and(|status| status.reverting || status.rollback.is_some());
         if is_going_back && !set.wanted().updates(pod.ordinal) && set.spec.ordinals().contains(&pod.ordinal) {
             let is_last_to_go = set.pods.values().all(|other| !other.terminating)
-                || self.cached.get(&set.child.id.name) != Some(&set.child.id.version);
-            let helps = pod.revision != set.child.status.current_revision || !works(&pod.revision);
+                || self.cached.get(&set.workload.id.name) != Some(&set.workload.id.version);
+            let helps = pod.revision != set.workload.status.current_revision || !works(&pod.revision);
             require!(
                 Rule::PodDeletion,
                 helps && is_last_to_go,
@@ -373,9 +374,9 @@ impl Judge {
             );
             return Ok(());
         }
-        let was_done = self.done_with.get(&set.child.id.name).is_some_and(|images| images.contains(&pod.revision));
+        let was_done = self.done_with.get(&set.workload.id.name).is_some_and(|images| images.contains(&pod.revision));
         // A hand edit can bring the pod's template back between the look and the deletion.
-        let is_superseded = pod.revision != set.spec.image || set.child.fields != untouched_fields();
+        let is_superseded = pod.revision != set.spec.image || set.workload.fields != untouched_fields();
         require!(
             Rule::PodDeletion,
             !pod.ready && is_superseded && (!was_done || self.has_crashed.contains(&pod.id.uid)),

@@ -149,7 +149,7 @@ impl Judge {
     /// Judges the pods that an action lets go, if it does.
     pub(super) fn letting_go(&mut self, action: &Action, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         let Some(set) = self.pace.as_ref().and_then(|pace| cluster.sets.get(&pace.name)) else { return Ok(()) };
-        let Some(step) = chain.spec.steps.iter().find(|step| name(step) == set.child.id.name) else { return Ok(()) };
+        let Some(step) = chain.spec.steps.iter().find(|step| name(step) == set.workload.id.name) else { return Ok(()) };
         let (spec, pods): (_, Vec<_>) = match action {
             Action::ReplacePod { pod, .. } => (set.spec, set.pods.values().filter(|live| live.id == *pod).collect()),
             Action::Apply(manifest) | Action::SetPartition(manifest, _) if manifest.target.name == name(step) => {
@@ -161,7 +161,7 @@ impl Judge {
                     |pod: &&Pod| partition >= asked.partition && partition.is_some() && spec.updates(pod.ordinal);
                 (spec, set.pods.values().filter(goes).collect())
             }
-            Action::Hold(hold) if hold.child.name == name(step) && hold.purpose != Purpose::Lift => {
+            Action::Hold(hold) if hold.workload.name == name(step) && hold.purpose != Purpose::Lift => {
                 let spec = Template { partition: hold.partition, ..set.spec };
                 let goes = |pod: &&Pod| {
                     spec.partition.is_some() && spec.updates(pod.ordinal) && !set.spec.updates(pod.ordinal)
@@ -173,7 +173,7 @@ impl Judge {
         let status = chain.status.as_ref().unwrap();
         let is_skipped = self.is_skipped_in(step, status);
         // The template can change between the look and the deletion.
-        let is_ours = set.child.fields == untouched_fields()
+        let is_ours = set.workload.fields == untouched_fields()
             || set.is_referenced && self.references.as_ref().is_some_and(|known| known.has_begun(set));
         let is_edited = !is_ours && matches!(action, Action::ReplacePod { .. });
         for pod in pods.into_iter().rev().filter(|pod| spec.ordinals().contains(&pod.ordinal)) {

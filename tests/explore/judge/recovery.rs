@@ -37,7 +37,7 @@ impl Judge {
                 let stuck = set.outdated().find(|pod| pod.trouble.is_some());
                 require!(Rule::Unstuck, stuck.is_none(), "{:?} is not replaced", stuck.map(|pod| &pod.id.name));
             }
-            let lacks_pods = |set: &Set| set.child.status.ready_replicas < set.spec.replicas;
+            let lacks_pods = |set: &Set| set.workload.status.ready_replicas < set.spec.replicas;
             let is_waited_for = message.starts_with(&format!("{}: pod", step.name)) && !message.contains("wait");
             if is_waited_for
                 && lacks_pods(set)

@@ -26,7 +26,7 @@ pub(super) struct References {
 }
 
 fn key(set: &Set) -> (String, Image) {
-    (set.child.id.name.clone(), set.spec.image)
+    (set.workload.id.name.clone(), set.spec.image)
 }
 
 impl References {
@@ -40,7 +40,7 @@ impl References {
     }
 
     pub fn has_begun(&self, set: &Set) -> bool {
-        self.begun.get(&set.child.id.name) == Some(&set.spec.image)
+        self.begun.get(&set.workload.id.name) == Some(&set.spec.image)
     }
 
     /// Once nothing lags, only a StatefulSet in its turn may be open.
@@ -49,14 +49,14 @@ impl References {
         for set in sets.filter(|set| {
             set.spec.partition.is_some() && (!self.has_begun(set) || set.has_rolled_out() && !is_paced(chain, set))
         }) {
-            require!(Rule::HeldAtRest, set.spec.partition == Some(i32::MAX), "{} is not held", set.child.id.name);
+            require!(Rule::HeldAtRest, set.spec.partition == Some(i32::MAX), "{} is not held", set.workload.id.name);
         }
         Ok(())
     }
 }
 
 fn is_paced(chain: &RolloutChain, set: &Set) -> bool {
-    chain.spec.steps.iter().any(|step| step.is_paced() && name(step) == set.child.id.name)
+    chain.spec.steps.iter().any(|step| step.is_paced() && name(step) == set.workload.id.name)
 }
 
 impl Judge {
@@ -119,10 +119,10 @@ impl Judge {
     }
 
     fn lowering(&mut self, hold: &Hold, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
-        let set = &cluster.sets[&hold.child.name];
-        let position = chain.spec.steps.iter().position(|step| name(step) == hold.child.name);
+        let set = &cluster.sets[&hold.workload.name];
+        let position = chain.spec.steps.iter().position(|step| name(step) == hold.workload.name);
         if let (Purpose::Start(_), Some(position)) = (&hold.purpose, position) {
-            self.references.as_mut().unwrap().begun.insert(hold.child.name.clone(), set.spec.image);
+            self.references.as_mut().unwrap().begun.insert(hold.workload.name.clone(), set.spec.image);
             self.turn_of_reference(set, position, chain, cluster)?;
         }
         Ok(())
@@ -130,11 +130,11 @@ impl Judge {
 
     fn turn_of_reference(&self, set: &Set, position: usize, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         let (known, status, ours) =
-            (self.references.as_ref().unwrap(), chain.status.as_ref().unwrap(), &set.child.id.name);
+            (self.references.as_ref().unwrap(), chain.status.as_ref().unwrap(), &set.workload.id.name);
         let seen = |step: &Step| self.in_plain_sight(&name(step), cluster);
         for written in chain.spec.steps.iter().filter_map(seen).chain([set]) {
             let age = cluster.now.duration_since(known.first_written[&key(written)]).as_secs();
-            require!(Rule::Settled, age >= SETTLE, "{ours} starts just after {} has changed", written.child.id.name);
+            require!(Rule::Settled, age >= SETTLE, "{ours} starts just after {} has changed", written.workload.id.name);
         }
         // A step that is down may go first, under a hold or with a quorum.
         if !set.has_pods_waiting() || !set.is_up() {
@@ -152,7 +152,7 @@ impl Judge {
                 .filter_map(seen)
                 .filter(|later| later.has_pods_waiting() && later.is_up())
             {
-                require!(Rule::Unwinding, known.has_begun(later), "{ours} goes back before {}", later.child.id.name);
+                require!(Rule::Unwinding, known.has_begun(later), "{ours} goes back before {}", later.workload.id.name);
             }
         } else if !status.reverting {
             for earlier in earlier.iter().filter(unskipped).filter_map(seen) {
@@ -160,7 +160,7 @@ impl Judge {
                     Rule::Order,
                     known.landed.contains(&key(earlier)),
                     "{ours} starts before {} is ready",
-                    earlier.child.id.name
+                    earlier.workload.id.name
                 );
             }
         }

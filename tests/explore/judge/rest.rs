@@ -129,7 +129,7 @@ impl Judge {
 
     fn gone_back(&self, set: &Set, reported: &StepStatus, status: &RolloutChainStatus) -> Verdict {
         let Some(then) = self.completed.sets.get(&reported.stateful_set) else { return Ok(()) };
-        if status.outcome() != Some(Outcome::RolledBack) || then.child.id.uid != set.child.id.uid {
+        if status.outcome() != Some(Outcome::RolledBack) || then.workload.id.uid != set.workload.id.uid {
             return Ok(());
         }
         for pod in set.pods.values().filter(|pod| set.spec.ordinals().contains(&pod.ordinal)) {
@@ -139,7 +139,7 @@ impl Judge {
                     == if set.wanted().updates(pod.ordinal) {
                         set.spec.image
                     } else {
-                        &then.child.status.current_revision
+                        &then.workload.status.current_revision
                     };
             let is_named = reported.message.contains(&format!("{}-", reported.stateful_set));
             require!(

@@ -11,47 +11,53 @@ use crate::{
 impl Judge {
     pub(super) fn resizing(&mut self, action: &Action, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         match action {
-            Action::Scale { child, replicas, .. } => {
+            Action::Scale { workload, replicas, .. } => {
                 let is_asked = chain
                     .spec
                     .steps
                     .iter()
-                    .any(|step| name(step) == child.name && template(step).replicas == *replicas);
-                let is_larger = *replicas > cluster.sets[&child.name].spec.replicas;
+                    .any(|step| name(step) == workload.name && template(step).replicas == *replicas);
+                let is_larger = *replicas > cluster.sets[&workload.name].spec.replicas;
                 require!(
                     Rule::ScalesAtOnce,
                     chain.spec.scale_up.is_some() && is_asked && is_larger,
                     "{} is scaled",
-                    child.name
+                    workload.name
                 );
-                self.note_hand_edit(&child.name);
+                self.note_hand_edit(&workload.name);
             }
             Action::GrowClaim(claim, size) => {
                 let has = bytes(&cluster.claims[&claim.id.name].capacity);
                 require!(Rule::Volumes, bytes(size).total_cmp(&has).is_gt(), "{} shrinks", claim.id.name);
             }
-            Action::Orphan(child, regrowth, _) => {
-                let (size, set) = (bytes(&regrowth.sizes["data"]), &cluster.sets[&child.name]);
+            Action::Orphan(workload, regrowth, _) => {
+                let (size, set) = (bytes(&regrowth.sizes["data"]), &cluster.sets[&workload.name]);
                 require!(
                     Rule::Volumes,
                     set.size.as_deref().is_some_and(|has| bytes(has) < size),
                     "{} shrinks",
-                    child.name
+                    workload.name
                 );
                 // A pod that was added since the last look brings a claim of the old size.
                 for claim in
-                    cluster.claims.values().filter(|claim| claim.size_in(&child.name, &regrowth.sizes).is_some())
+                    cluster.claims.values().filter(|claim| claim.size_in(&workload.name, &regrowth.sizes).is_some())
                 {
-                    let step = chain.spec.steps.iter().find(|step| name(step) == child.name).unwrap();
+                    let step = chain.spec.steps.iter().find(|step| name(step) == workload.name).unwrap();
                     let has_pod = set.spec.ordinals().any(|ordinal| claim.id.name.ends_with(&format!("-{ordinal}")));
                     let is_mounted_anew = !has_pod || template(step).partition.is_none_or(|partition| partition == 0);
                     let has_grown = bytes(&claim.capacity) >= size
                         || claim.awaits_file_system && is_mounted_anew
                         || !self.cached_claims.contains(&claim.id.name);
-                    require!(Rule::Volumes, has_grown, "{} is deleted before {} has grown", child.name, claim.id.name);
+                    require!(
+                        Rule::Volumes,
+                        has_grown,
+                        "{} is deleted before {} has grown",
+                        workload.name,
+                        claim.id.name
+                    );
                 }
                 let is_stored = chain.status.as_ref().is_some_and(|status| status.regrowing.as_ref() == Some(regrowth));
-                require!(Rule::Volumes, is_stored, "{} is deleted before the status says so", child.name);
+                require!(Rule::Volumes, is_stored, "{} is deleted before the status says so", workload.name);
             }
             _ => {}
         }
@@ -82,7 +88,7 @@ impl Judge {
             }
         }
         for step in chain.spec.steps.iter().filter(|_| chain.spec.scale_up.is_some() && status.rollback.is_none()) {
-            if let Some(set) = cluster.sets.get(&name(step)).filter(|set| set.child.stamp.is_some()) {
+            if let Some(set) = cluster.sets.get(&name(step)).filter(|set| set.workload.stamp.is_some()) {
                 require!(
                     Rule::ScalesAtOnce,
                     set.spec.replicas >= template(step).replicas,

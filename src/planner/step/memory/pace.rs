@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Memory;
 use crate::{
-    planner::objects::{Child, Pod, Roster},
+    planner::objects::{Pod, Roster, Workload},
     resource::{Gate, Ordinals, Pace, Passage, Scope, Stage},
 };
 
@@ -29,7 +29,7 @@ impl Memory {
 
     /// The step is in flight until it has been through all its pods.
     pub(in crate::planner::step) fn note_roster(&mut self, roster: &Roster, replaces_pods: bool) {
-        let to = &roster.child.status.update_revision;
+        let to = &roster.workload.status.update_revision;
         if self.pace.as_ref().is_none_or(|pace| pace.to != *to) {
             // What a pod's `before` hook has done is still in force, whichever template the pod gets now.
             let carried: Vec<_> = self.passages().filter_map(|passage| passage.scope.ordinal()).collect();
@@ -47,7 +47,7 @@ impl Memory {
         let ledger = &mut self.0.ledger;
         ledger.in_flight = true;
         if roster.is_at_rest() {
-            ledger.first_ordinal = roster.child.first_ordinal;
+            ledger.first_ordinal = roster.workload.first_ordinal;
         }
         if let Some(pace) = &mut ledger.pace {
             pace.replaces_pods |= replaces_pods;
@@ -71,8 +71,8 @@ impl Memory {
         }
     }
 
-    pub(in crate::planner::step) fn assume_replacing(&mut self, child: &Child) {
-        let (to, updated) = (child.status.update_revision.clone(), Some(Ordinals::default()));
+    pub(in crate::planner::step) fn assume_replacing(&mut self, workload: &Workload) {
+        let (to, updated) = (workload.status.update_revision.clone(), Some(Ordinals::default()));
         self.0.ledger.pace = Some(Box::new(Pace { to, replaces_pods: true, updated, ..Pace::default() }));
     }
 

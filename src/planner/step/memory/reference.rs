@@ -2,7 +2,7 @@
 
 use super::Memory;
 use crate::{
-    planner::objects::{Child, HOLD},
+    planner::objects::{HOLD, Workload},
     resource::{Reference, Settings},
 };
 
@@ -17,20 +17,20 @@ impl Memory {
         }
     }
 
-    pub(in crate::planner::step) fn note_inspection(&mut self, child: &Child, settings: Settings) {
+    pub(in crate::planner::step) fn note_inspection(&mut self, workload: &Workload, settings: Settings) {
         if let Some(known) = &mut self.0.ledger.reference {
             known.settings = settings;
-            if !child.status.update_revision.is_empty() {
-                known.revision.clone_from(&child.status.update_revision);
+            if !workload.status.update_revision.is_empty() {
+                known.revision.clone_from(&workload.status.update_revision);
             }
         }
     }
 
     /// From now on, a lower partition is someone else's doing.
-    pub(in crate::planner::step) fn note_hold(&mut self, child: &Child) {
+    pub(in crate::planner::step) fn note_hold(&mut self, workload: &Workload) {
         if let Some(known) = &mut self.0.ledger.reference {
             known.is_held =
-                !child.is_on_delete() && (known.is_held || child.partition() == HOLD && child.chain.is_some());
+                !workload.is_on_delete() && (known.is_held || workload.partition() == HOLD && workload.chain.is_some());
         }
     }
 

@@ -23,11 +23,11 @@ fn position(facts: &str) -> Position {
         ..Ledger::default()
     };
     ledger.gates.skipped = is("skipped");
-    let child = Arc::new(Child { replicas: if is("scaled") { 5 } else { 2 }, ..Child::default() });
+    let workload = Arc::new(Workload { replicas: if is("scaled") { 5 } else { 2 }, ..Workload::default() });
     let role = if is("new") { Role::LeftAlone } else { Role::AsSpecified };
     let memory = StepStatus { ledger, ..StepStatus::default() }.into();
     let step = StepState {
-        child: (!is("deleted")).then_some(&child),
+        workload: (!is("deleted")).then_some(&workload),
         readiness: if is("ready") { Ok(()) } else { Err(Unready::NotReady { have: 1, want: 2 }) },
         ..StepState::unsurveyed(cx, 0, chain.spec.steps.first().unwrap(), (target, role), memory)
     };

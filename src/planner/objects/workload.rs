@@ -20,7 +20,7 @@ pub(crate) const HOLD: i32 = i32::MAX;
 /// A StatefulSet that a chain owns or names.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Wire")]
-pub struct Child {
+pub struct Workload {
     pub id: Identity,
     pub generation: i64,
     pub deleting: bool,
@@ -91,7 +91,7 @@ pub struct Counters {
 
 /// Whose a StatefulSet is, as one chain sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Claim {
+pub enum Ownership {
     Ours,
     /// Nobody's, so it may be adopted.
     Nobody,
@@ -99,21 +99,21 @@ pub enum Claim {
     Other(String),
 }
 
-impl Child {
+impl Workload {
     /// Whether it has fewer ready pods than it should.
     pub(crate) fn is_down(&self) -> bool {
         self.status.ready_replicas < self.replicas
     }
 
     /// Whose it is. Our marks without an owner count, as after a restore from backup.
-    pub(crate) fn claim_for(&self, chain: &RolloutChain) -> Claim {
+    pub(crate) fn ownership_by(&self, chain: &RolloutChain) -> Ownership {
         match (&self.controller, &self.chain) {
-            (Some(controller), _) if controller.uid == chain.uid() => Claim::Ours,
-            (Some(controller), _) => Claim::Other(controller.title.clone()),
-            (None, Some(label)) if label == chain.name() => Claim::Ours,
-            (None, Some(label)) => Claim::Other(format!("RolloutChain {label}")),
-            (None, None) if self.stamp.as_ref().is_some_and(|stamp| stamp.chain_uid == chain.uid()) => Claim::Ours,
-            (None, None) => Claim::Nobody,
+            (Some(controller), _) if controller.uid == chain.uid() => Ownership::Ours,
+            (Some(controller), _) => Ownership::Other(controller.title.clone()),
+            (None, Some(label)) if label == chain.name() => Ownership::Ours,
+            (None, Some(label)) => Ownership::Other(format!("RolloutChain {label}")),
+            (None, None) if self.stamp.as_ref().is_some_and(|stamp| stamp.chain_uid == chain.uid()) => Ownership::Ours,
+            (None, None) => Ownership::Nobody,
         }
     }
 
@@ -206,7 +206,7 @@ struct WireRollingUpdate {
     partition: i32,
 }
 
-impl From<Wire> for Child {
+impl From<Wire> for Workload {
     fn from(Wire { mut metadata, spec, status }: Wire) -> Self {
         Self {
             id: metadata.identity(),
