@@ -52,8 +52,8 @@ impl Actor<'_> {
             Action::GrowClaim(claim, size) => Fact::Claim(cluster.grow(claim, size).await?),
             Action::Orphan(workload, regrowth, _) => Box::pin(self.orphan(workload, regrowth)).await?,
             Action::Restore(regrowth) => Box::pin(self.restore(regrowth)).await?,
-            Action::Mark(workload, marks) => {
-                self.patch_workload(workload, Patch::Strategic(&marks.patch(workload))).await?
+            Action::SetMetadata(workload, metadata) => {
+                self.patch_workload(workload, Patch::Strategic(&metadata.patch(workload))).await?
             }
             Action::Release(workload) => {
                 let patch = release_patch(&self.whole(workload).await?, self.chain.uid());

@@ -37,7 +37,7 @@ impl Throttle {
             Action::Restore(regrowth) => ["restore", &regrowth.stateful_set],
             Action::Scale { workload, .. }
             | Action::Orphan(workload, ..)
-            | Action::Mark(workload, _)
+            | Action::SetMetadata(workload, _)
             | Action::Release(workload)
             | Action::Delete(workload) => ["statefulset", &workload.name],
             Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ["pod", &pod.name],

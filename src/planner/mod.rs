@@ -25,14 +25,14 @@ pub(crate) use self::render::former_owners;
 pub use self::{
     chain::settled_status,
     objects::{
-        Edits, Eviction, Identity, Inspection, Job, Ownership, Pod, Strategy, VolumeClaim, Workload, bytes, foreign,
-        orphaned_template, release_patch, without_manager,
+        Edits, FieldRemoval, Identity, Inspection, Job, Ownership, Pod, Strategy, VolumeClaim, Workload, bytes,
+        foreign, orphaned_template, release_patch, without_manager,
     },
     pass::{Cached, Pass, Receipts},
     preview::Preview,
     protocol::{Action, CannotGrow, CheckResult, Fact, Plan, Question},
     render::{
-        Ground, Hold, Hook, Manifest, Mistake, Purpose, Refusal, Snapshot, Target, after_handover, check_name,
+        Hold, Hook, LiveState, Manifest, Mistake, Purpose, Refusal, Snapshot, Target, after_handover, check_name,
         check_size, pod_probe, replaced_pods,
     },
     status::{Event, REPORT_DELAY, warnings},
@@ -40,7 +40,9 @@ pub use self::{
 };
 #[cfg(feature = "internals")]
 pub use self::{
-    objects::{Controller, Counters, Handover, JobState, Marks, OwnedFields, Stamp, Trouble, Version, readiness},
+    objects::{
+        Annotations, ChainMetadata, Controller, Counters, Handover, JobState, OwnedFields, Trouble, Version, readiness,
+    },
     plan::plan,
     preview::StepPreview,
     protocol::Observed,

@@ -12,7 +12,7 @@ use super::{
     objects::{Job, Version, Workload},
     plan::plan,
     preview::{Preview, preview},
-    protocol::{Action, Fact, Fight, Observed, Plan, Question, Request, Setback},
+    protocol::{Action, EditConflict, Fact, FailingRequest, Observed, Plan, Question, Request},
     render::Snapshot,
 };
 use crate::resource::RolloutChain;
@@ -36,8 +36,8 @@ pub struct Receipts {
     unreported_since: Option<Timestamp>,
     /// What the last pass knew of archives, so that none is created or deleted again while that status waits.
     unreported_archives: BTreeMap<String, Option<Snapshot>>,
-    fights: BTreeMap<String, Fight>,
-    setbacks: BTreeMap<Request, Setback>,
+    edit_conflicts: BTreeMap<String, EditConflict>,
+    failing_requests: BTreeMap<Request, FailingRequest>,
 }
 
 impl Receipts {
@@ -45,8 +45,8 @@ impl Receipts {
         self.chain.is_none()
             && self.workloads.is_empty()
             && self.unreported_since.is_none()
-            && self.fights.is_empty()
-            && self.setbacks.is_empty()
+            && self.edit_conflicts.is_empty()
+            && self.failing_requests.is_empty()
     }
 }
 
@@ -86,9 +86,9 @@ impl Pass {
         observed.snapshots = std::mem::take(&mut receipts.unreported_archives);
         observed.workloads =
             cached.workloads.into_iter().map(|workload| (workload.id.name.clone(), workload)).collect();
-        observed.fights = std::mem::take(&mut receipts.fights);
-        observed.setbacks = std::mem::take(&mut receipts.setbacks);
-        observed.setbacks.values_mut().for_each(|setback| setback.is_fresh = false);
+        observed.edit_conflicts = std::mem::take(&mut receipts.edit_conflicts);
+        observed.failing_requests = std::mem::take(&mut receipts.failing_requests);
+        observed.failing_requests.values_mut().for_each(|failing| failing.is_fresh = false);
         observed.jobs = cached
             .jobs
             .into_iter()
@@ -126,13 +126,13 @@ impl Pass {
     /// The next thing to do. From here on a write counts as possibly done, until [`Pass::learn`] says more.
     pub fn next(&mut self, now: Timestamp) -> Plan {
         self.planned_at = now;
-        self.observed.fights.retain(|_, fight| !fight.is_over(now));
+        self.observed.edit_conflicts.retain(|_, conflict| !conflict.is_over(now));
         let plan = plan(&self.chain, &self.observed, now);
         if let Plan::Act(action) = &plan {
             self.request = Request::of(action).map(|request| (request, action.written_workload().map(Into::into)));
         } else {
             // A request that was due and that the plan has not asked for is no longer needed.
-            self.observed.setbacks.retain(|_, setback| setback.pause_left(now).is_some());
+            self.observed.failing_requests.retain(|_, failing| failing.pause_left(now).is_some());
         }
         match &plan {
             Plan::Act(Action::WriteStatus(..) | Action::SetFinalizers(..)) => {
@@ -158,11 +158,11 @@ impl Pass {
     /// Takes in what came of the last action.
     pub fn learn(&mut self, mut fact: Fact) {
         if let Some((request, written)) = self.request.take() {
-            let before = self.observed.setbacks.remove(&request);
+            let before = self.observed.failing_requests.remove(&request);
             if let Fact::Failed(message) = &fact {
                 self.observed
-                    .setbacks
-                    .insert(request, Setback::after_failure(before, message.clone(), self.planned_at));
+                    .failing_requests
+                    .insert(request, FailingRequest::after_failure(before, message.clone(), self.planned_at));
                 self.observed.workloads_in_doubt.extend(written);
             }
         }
@@ -185,14 +185,14 @@ impl Pass {
             Fact::PutBack(workload, edits) | Fact::ScaledBack(workload, edits) => {
                 let name = &workload.id.name;
                 self.keep_receipt(name, Some(workload));
-                if let Some(stamp) = &workload.stamp {
-                    let fight = Fight::after_round(
-                        self.observed.fights.remove(name),
+                if let Some(annotations) = &workload.annotations {
+                    let conflict = EditConflict::after_round(
+                        self.observed.edit_conflicts.remove(name),
                         edits.clone(),
-                        stamp.template,
+                        annotations.template,
                         self.planned_at,
                     );
-                    self.observed.fights.insert(name.clone(), fight);
+                    self.observed.edit_conflicts.insert(name.clone(), conflict);
                 }
             }
             Fact::Jobs(jobs) => jobs.retain(|job| job.is_of(&self.chain)),
@@ -205,7 +205,11 @@ impl Pass {
     pub fn fail(&mut self, message: String) -> Option<u32> {
         let (request, _) = self.request.clone()?;
         self.learn(Fact::Failed(message));
-        self.observed.setbacks.get(&request).filter(|setback| setback.is_lasting()).map(|setback| setback.failures)
+        self.observed
+            .failing_requests
+            .get(&request)
+            .filter(|failing| failing.is_lasting())
+            .map(|failing| failing.failures)
     }
 
     /// Ends the pass, at any point.
@@ -213,8 +217,8 @@ impl Pass {
         Receipts {
             unreported_since: self.observed.unreported_since,
             unreported_archives: self.observed.unreported_since.map(|_| self.observed.snapshots).unwrap_or_default(),
-            fights: self.observed.fights,
-            setbacks: self.observed.setbacks,
+            edit_conflicts: self.observed.edit_conflicts,
+            failing_requests: self.observed.failing_requests,
             ..self.receipts
         }
     }

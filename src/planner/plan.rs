@@ -17,12 +17,12 @@ use crate::resource::{RolloutChain, keys};
 pub fn plan(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Plan {
     let mut plan = decide(chain, observed, now).unwrap_or_else(|question| Plan::Act(Action::Ask(question)));
     if let Plan::Act(action) = &plan
-        && let Some(setback) = observed.setback(action, now)
+        && let Some(failing) = observed.failing_request(action, now)
     {
         // Nothing can be decided without this request, but the status can still say so.
-        plan = timing::if_it_differs(chain, report::set_back(chain, setback, now));
+        plan = timing::if_it_differs(chain, report::with_failing_request(chain, failing, now));
     }
-    let retry = observed.setbacks.values().filter_map(|setback| setback.pause_left(now)).min();
+    let retry = observed.failing_requests.values().filter_map(|failing| failing.pause_left(now)).min();
     match plan {
         Plan::Wait(wake) => Plan::Wait(wake.into_iter().chain(retry).min()),
         Plan::Defer(delay) => Plan::Defer(retry.map_or(delay, |retry| retry.min(delay))),
@@ -52,8 +52,9 @@ fn read_again_what_may_be_stale(chain: &RolloutChain, observed: &Observed) -> As
     if let Some(name) = observed.workloads_in_doubt.first() {
         return Err(Question::Workload(name.clone()));
     }
-    let mut stamps = observed.workloads.values().filter_map(|workload| workload.stamp.as_ref());
-    if stamps.any(|stamp| stamp.chain_uid == chain.uid() && stamp.generation > chain.generation()) {
+    let mut annotated = observed.workloads.values().filter_map(|workload| workload.annotations.as_ref());
+    if annotated.any(|annotations| annotations.chain_uid == chain.uid() && annotations.generation > chain.generation())
+    {
         observed.confirm_chain()?;
     }
     Ok(())
@@ -82,7 +83,7 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     if timing::comes_first(chain, &status, &schedule) {
         return Ok(timing::now(chain, status));
     }
-    if let Some(action) = schedule.acting().and_then(|turn| turn.action.clone()) {
+    if let Some(action) = schedule.acting().and_then(|decision| decision.action.clone()) {
         return Ok(Plan::Act(action));
     }
     if let Some(action) = housekeeping::due(cx, &steps, &status)?.chain(trim).find(|action| cx.can_try(action)) {
@@ -103,7 +104,7 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     Ok(if is_stored {
         Plan::Wait(wake)
     } else {
-        timing::soon(cx, status, schedule.current().map(|turn| &turn.why), wake)
+        timing::soon(cx, status, schedule.current().map(|decision| &decision.why), wake)
     })
 }
 

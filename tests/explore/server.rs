@@ -97,7 +97,7 @@ pub fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
         Action::GrowClaim(claim, _) => cluster.claims[&claim.id.name].id == claim.id,
         Action::Scale { workload, .. }
         | Action::Orphan(workload, ..)
-        | Action::Mark(workload, _)
+        | Action::SetMetadata(workload, _)
         | Action::Release(workload)
         | Action::Delete(workload) => is_live(workload),
         Action::DeletePod { workload, pod } | Action::ReplacePod { workload, pod, .. } => {
@@ -132,7 +132,7 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
                 set.set_spec(spec);
                 set.floor = floor;
                 set.workload.fields = untouched_fields();
-                set.mark(Some(&manifest.marks));
+                set.mark(Some(&manifest.metadata));
             })?)
         }
         Action::Hold(hold) => Fact::Applied(cluster.change_set(&hold.workload.name, |set| set.hold(hold))?),
@@ -155,8 +155,8 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             let name = &regrowth.stateful_set;
             Fact::Restored(name.clone(), cluster.sets.get(name).map(|set| set.workload.clone()))
         }
-        Action::Mark(workload, marks) => {
-            Fact::Workload(workload.name.clone(), cluster.change_set(&workload.name, |set| set.mark(Some(marks))))
+        Action::SetMetadata(workload, metadata) => {
+            Fact::Workload(workload.name.clone(), cluster.change_set(&workload.name, |set| set.mark(Some(metadata))))
         }
         Action::Release(workload) => {
             Fact::Workload(workload.name.clone(), cluster.change_set(&workload.name, |set| set.mark(None)))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Controller, Counters, Hold, Identity, Marks, Pod, Purpose, Strategy, Trouble, Version, Workload,
+    ChainMetadata, Controller, Counters, Hold, Identity, Pod, Purpose, Strategy, Trouble, Version, Workload,
 };
 
 use crate::template::{Image, Template, works};
@@ -72,19 +72,20 @@ impl Set {
         }
         (self.workload.chain, self.workload.step, self.is_referenced) =
             (Some(hold.chain.clone()), Some(hold.step.clone()), true);
-        if let Purpose::Start(stamp) = &hold.purpose {
-            self.workload.stamp = Some(stamp.clone());
+        if let Purpose::Start(annotations) = &hold.purpose {
+            self.workload.annotations = Some(annotations.clone());
         }
     }
 
-    pub fn mark(&mut self, marks: Option<&Marks>) {
-        self.is_referenced &= marks.is_some();
+    pub fn mark(&mut self, metadata: Option<&ChainMetadata>) {
+        self.is_referenced &= metadata.is_some();
         let workload = &mut self.workload;
-        (workload.chain, workload.step) = marks.map(|marks| (marks.chain.clone(), marks.step.clone())).unzip();
-        workload.stamp = marks.map(|marks| marks.stamp.clone());
-        workload.controller = marks
-            .filter(|marks| marks.owned)
-            .map(|marks| Controller { title: String::new(), uid: marks.stamp.chain_uid.clone() });
+        (workload.chain, workload.step) =
+            metadata.map(|metadata| (metadata.chain.clone(), metadata.step.clone())).unzip();
+        workload.annotations = metadata.map(|metadata| metadata.annotations.clone());
+        workload.controller = metadata
+            .filter(|metadata| metadata.owned)
+            .map(|metadata| Controller { title: String::new(), uid: metadata.annotations.chain_uid.clone() });
     }
 
     /// Its spec, as it will be once the operator has let every pod go.

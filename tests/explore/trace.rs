@@ -31,7 +31,7 @@ fn request(action: &Action) -> Value {
         Action::WriteStatus(status, version) => json!([status, version.0]),
         Action::Apply(manifest) | Action::SetPartition(manifest, _) => manifest.fenced(manifest.base.as_ref()),
         Action::Hold(hold) => hold.patch(),
-        Action::Mark(workload, marks) => marks.patch(workload),
+        Action::SetMetadata(workload, metadata) => metadata.patch(workload),
         Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => json!(["delete", pod.uid]),
         Action::CreateJob(hook) => hook.object(),
         Action::CreateArchive(archive) => archive.object(),

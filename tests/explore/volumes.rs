@@ -58,7 +58,7 @@ impl Cluster {
         self.change_set(name, |set| {
             (set.floor, set.size) = (old.floor, sizes.get("data").cloned());
             (set.workload.chain, set.workload.step) = (old.workload.chain, old.workload.step);
-            (set.workload.stamp, set.workload.fields) = (old.workload.stamp, old.workload.fields);
+            (set.workload.annotations, set.workload.fields) = (old.workload.annotations, old.workload.fields);
         });
     }
 }

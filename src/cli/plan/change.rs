@@ -122,7 +122,7 @@ fn summarise(live: &Value, new: &Value, step: &Step) -> String {
         (1, _) => "1 pod restarts".into(),
         (restarting, _) => format!("{restarting} pods restart"),
     };
-    let verb = if before.stamp.is_some() { "updates" } else { "adopts" };
+    let verb = if before.annotations.is_some() { "updates" } else { "adopts" };
     let scale = if before.replicas == after.replicas {
         String::new()
     } else {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::Actor;
 use crate::{
     client::{Error, Kind, Patch},
-    planner::{Edits, Eviction, Fact, Ground, Identity, Manifest, Workload},
+    planner::{Edits, Fact, FieldRemoval, Identity, LiveState, Manifest, Workload},
 };
 
 impl Actor<'_> {
@@ -23,13 +23,13 @@ impl Actor<'_> {
     }
 
     async fn write(&self, manifest: &Manifest) -> Result<(Workload, Option<Edits>), Error> {
-        if manifest.ground == Ground::Deleted
+        if manifest.live_state == LiveState::Deleted
             && let Some(workload) = self.recreate_around_pods(manifest).await?
         {
             return Ok((workload, None));
         }
         let base = manifest.base.as_ref();
-        let needs_care = manifest.handover.is_needed() || manifest.ground != Ground::Clear;
+        let needs_care = manifest.handover.is_needed() || manifest.live_state != LiveState::Clear;
         if let Some(base) = base.filter(|_| needs_care) {
             return self.write_with_care(manifest, base).await;
         }
@@ -46,8 +46,8 @@ impl Actor<'_> {
         let cleared = self.clear_the_way(manifest, handed_over.clone()).await?;
         let base = workload(&cleared)?.id;
         let after: Value = self.patch(&base.name, Patch::Apply(&manifest.fenced(Some(&base)))).await?;
-        let edits = match manifest.ground {
-            Ground::Edited => Edits::between(&before, &after),
+        let edits = match manifest.live_state {
+            LiveState::Edited => Edits::between(&before, &after),
             _ if cleared == handed_over => None,
             _ => Edits::of_others(&handed_over, &after),
         };
@@ -67,23 +67,23 @@ impl Actor<'_> {
 
     /// Takes over no more of others' fields than it needs for a valid result.
     async fn clear_the_way(&self, manifest: &Manifest, mut live: Value) -> Result<Value, Error> {
-        if manifest.ground == Ground::Edited {
-            live = self.evict(Eviction::Replacements, manifest, live).await?;
+        if manifest.live_state == LiveState::Edited {
+            live = self.remove_fields(FieldRemoval::Replacements, manifest, live).await?;
         }
-        for eviction in [Eviction::Rivals, Eviction::Everything] {
+        for removal in [FieldRemoval::Rivals, FieldRemoval::Everything] {
             match self.cluster.try_merged(manifest).await {
                 Err(error) if error.is_invalid() => {}
                 merged => return merged.map(|_| live),
             }
             // If the template is refused by itself too, others' fields are not the cause, and stay.
             self.cluster.try_alone(manifest).await?;
-            live = self.evict(eviction, manifest, live).await?;
+            live = self.remove_fields(removal, manifest, live).await?;
         }
         Ok(live)
     }
 
-    async fn evict(&self, eviction: Eviction, manifest: &Manifest, live: Value) -> Result<Value, Error> {
-        match eviction.patch(&live, &manifest.object()) {
+    async fn remove_fields(&self, removal: FieldRemoval, manifest: &Manifest, live: Value) -> Result<Value, Error> {
+        match removal.patch(&live, &manifest.object()) {
             Some(patch) => self.patch(&manifest.target.name, Patch::Merge(&patch)).await,
             None => Ok(live),
         }

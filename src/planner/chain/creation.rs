@@ -3,14 +3,14 @@
 use super::flight::is_busy;
 use crate::{
     planner::{
-        protocol::{Asking, Turn},
+        protocol::{Asking, Decision},
         step::{Context, MayGo, Order, StepState},
     },
     resource::Creation,
 };
 
 /// New steps do not wait for each other, nor does a fix for them.
-pub(super) fn create_together(cx: Context, steps: &mut [StepState]) -> Asking<Option<Turn>> {
+pub(super) fn create_together(cx: Context, steps: &mut [StepState]) -> Asking<Option<Decision>> {
     if cx.chain.spec.creation != Some(Creation::Together) || steps.iter().any(|step| is_busy(step) && !step.is_new()) {
         return Ok(None);
     }
@@ -19,8 +19,8 @@ pub(super) fn create_together(cx: Context, steps: &mut [StepState]) -> Asking<Op
         step.workload.is_none_or(|workload| workload.is_observed() && workload.status.ready_replicas == 0)
     };
     for step in steps.iter_mut().filter(|step| step.is_new() && step.is_down()) {
-        if let Some(turn) = step.pace(MayGo::OnlyUnready)?.filter(|turn| turn.action.is_some()) {
-            return Ok(Some(turn));
+        if let Some(decision) = step.pace(MayGo::OnlyUnready)?.filter(|decision| decision.action.is_some()) {
+            return Ok(Some(decision));
         }
     }
     let next = steps.iter_mut().find(|step| !is_passed(step)).filter(|step| step.is_new() && has_no_ready_pod(step));

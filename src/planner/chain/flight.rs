@@ -2,7 +2,7 @@
 
 use super::degraded::blockers;
 use crate::planner::{
-    protocol::{Asking, Turn, Why},
+    protocol::{Asking, Decision, Why},
     step::{Context, Position, StepState},
 };
 
@@ -27,7 +27,7 @@ pub(super) fn has_place(step: &StepState) -> bool {
 }
 
 /// One at a time: a step of another group that is in flight finishes or stalls first, and under a hold any unready one recovers.
-pub(super) fn await_others(cx: Context, step: &StepState, all: &[StepState]) -> Asking<Option<Turn>> {
+pub(super) fn await_others(cx: Context, step: &StepState, all: &[StepState]) -> Asking<Option<Decision>> {
     // A hold outlasts the deadline, so it is the truer reason.
     let held = blockers(cx, step, all)?.first().map(|down| down.await_pods(Some(step)));
     let busy = all.iter().find(|other| is_busy(other) && !step.group().contains(&other.index));
@@ -35,12 +35,16 @@ pub(super) fn await_others(cx: Context, step: &StepState, all: &[StepState]) -> 
 }
 
 /// A turn whose request keeps failing waits for the next try, and gives the server's words as its reason.
-pub(super) fn unless_set_back(cx: Context, steps: &[StepState], turn: Turn) -> Turn {
-    let Some(setback) = turn.action.as_ref().and_then(|action| cx.observed.setback(action, cx.now)) else {
-        return turn;
+pub(super) fn unless_failing(cx: Context, steps: &[StepState], decision: Decision) -> Decision {
+    let Some(failing) = decision.action.as_ref().and_then(|action| cx.observed.failing_request(action, cx.now)) else {
+        return decision;
     };
-    let deadline = turn.step.and_then(|index| steps.get(index)).map_or(cx.chain.deadline(None), StepState::deadline);
-    let why =
-        if let Why::Wait(_) = turn.why { Why::of_setback(setback, deadline, Some(cx.began), cx.now) } else { turn.why };
-    Turn { why, action: None, ..turn }
+    let deadline =
+        decision.step.and_then(|index| steps.get(index)).map_or(cx.chain.deadline(None), StepState::deadline);
+    let why = if let Why::Wait(_) = decision.why {
+        Why::of_failing_request(failing, deadline, Some(cx.began), cx.now)
+    } else {
+        decision.why
+    };
+    Decision { why, action: None, ..decision }
 }

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     planner::{
-        objects::{Job, JobState, Marks, Stamp, Workload, goes_with},
-        protocol::{Action, Asking, Question, Setback, Turn, Wait},
+        objects::{Annotations, ChainMetadata, Job, JobState, Workload, goes_with},
+        protocol::{Action, Asking, Decision, FailingRequest, Question, Wait},
         step::{Context, StepState},
     },
     resource::{Outcome, RolloutChainStatus},
@@ -20,7 +20,7 @@ pub(crate) fn due(
     steps: &[StepState],
     status: &RolloutChainStatus,
 ) -> Asking<impl Iterator<Item = Action>> {
-    let mut due = Vec::from_iter(mark(cx, steps)?.and_then(|turn| turn.action));
+    let mut due = Vec::from_iter(correct_metadata(cx, steps)?.and_then(|decision| decision.action));
     if !cx.chain.spec.suspend {
         let stuck = steps.iter().filter_map(|step| {
             Some(Action::DeletePod { workload: step.target.name.clone(), pod: step.stuck_pod.clone()? })
@@ -44,30 +44,30 @@ pub(crate) fn failing<'a>(
     steps: &[StepState],
     status: &RolloutChainStatus,
     trim: Option<Action>,
-) -> Asking<Option<&'a Setback>> {
-    if cx.observed.setbacks.is_empty() {
+) -> Asking<Option<&'a FailingRequest>> {
+    if cx.observed.failing_requests.is_empty() {
         return Ok(None);
     }
     let unready = steps.iter().filter(|step| step.readiness.is_err());
     let looks = unready.filter_map(|step| Some(Action::Ask(Question::Pods(step.workload?.clone()))));
-    Ok(looks.chain(due(cx, steps, status)?).chain(trim).find_map(|action| cx.observed.setback(&action, cx.now)))
+    Ok(looks.chain(due(cx, steps, status)?).chain(trim).find_map(|action| cx.observed.failing_request(&action, cx.now)))
 }
 
 /// Holds a reference again, or corrects a workload's marks. Ready waits for this, since the owner reference decides what a
 /// deletion takes.
-pub(crate) fn mark(cx: Context, steps: &[StepState]) -> Asking<Option<Turn>> {
-    if let Some(turn) = steps.iter().find_map(StepState::due_hold) {
-        return Ok(Some(turn));
+pub(crate) fn correct_metadata(cx: Context, steps: &[StepState]) -> Asking<Option<Decision>> {
+    if let Some(decision) = steps.iter().find_map(StepState::due_hold) {
+        return Ok(Some(decision));
     }
     for workload in cx.observed.ours(cx.chain).filter(|workload| !workload.deleting) {
         let step = steps.iter().find(|step| step.target.name == workload.id.name);
-        if let Some(marks) = correction(cx, workload, step) {
-            if marks.owned && workload.controller.is_none() {
+        if let Some(metadata) = correction(cx, workload, step) {
+            if metadata.owned && workload.controller.is_none() {
                 // An orphan cascade may just have removed it, and putting it back would delete the StatefulSet.
                 cx.observed.confirm_chain()?;
             }
-            let why = Wait::Marking(workload.id.name.clone());
-            return Ok(Some(Turn::new(None, why).doing(Action::Mark(workload.id.clone(), marks))));
+            let why = Wait::UpdatingMetadata(workload.id.name.clone());
+            return Ok(Some(Decision::new(None, why).doing(Action::SetMetadata(workload.id.clone(), metadata))));
         }
     }
     Ok(None)
@@ -85,27 +85,27 @@ fn unwanted<'a>(cx: Context<'a>, steps: &[StepState]) -> impl Iterator<Item = &'
     jobs.filter(|job| steps.iter().flat_map(StepState::hooks_ahead).all(|hook| hook.name != job.id.name))
 }
 
-/// The marks that a workload should have, if it has others.
-fn correction(cx: Context, workload: &Workload, step: Option<&StepState>) -> Option<Marks> {
-    let (chain, stamp) = (cx.chain, workload.stamp.as_ref()?);
-    let done = step.is_some_and(|step| step.memory.done_with == Some(stamp.template));
-    let wanted = Marks {
+/// The metadata that a workload should have, if it has others.
+fn correction(cx: Context, workload: &Workload, step: Option<&StepState>) -> Option<ChainMetadata> {
+    let (chain, annotations) = (cx.chain, workload.annotations.as_ref()?);
+    let done = step.is_some_and(|step| step.memory.done_with == Some(annotations.template));
+    let wanted = ChainMetadata {
         chain: chain.name().into(),
         step: step.map(|step| step.spec.name.clone()).or_else(|| workload.step.clone()).unwrap_or_default(),
-        owned: goes_with(chain, stamp.adopted)
+        owned: goes_with(chain, annotations.adopted)
             && step.map_or(chain.spec.prune && !workload.is_written_by_others(), |step| !step.spec.is_referenced()),
-        stamp: Stamp {
+        annotations: Annotations {
             chain_uid: chain.uid().into(),
-            generation: if stamp.chain_uid == chain.uid() { stamp.generation } else { chain.generation() },
-            gated: stamp.gated && !done,
-            ..stamp.clone()
+            generation: if annotations.chain_uid == chain.uid() { annotations.generation } else { chain.generation() },
+            gated: annotations.gated && !done,
+            ..annotations.clone()
         },
     };
     let owned = workload.controller.is_some();
-    let present = Marks {
+    let present = ChainMetadata {
         chain: workload.chain.clone().unwrap_or_default(),
         step: workload.step.clone().unwrap_or_default(),
-        stamp: stamp.clone(),
+        annotations: annotations.clone(),
         owned,
     };
     // Even a suspended chain drops an owner reference: a foreground deletion would not ask us first.

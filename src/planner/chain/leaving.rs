@@ -66,11 +66,11 @@ pub(super) fn next(
 
 /// The partition of a StatefulSet's template, if we may have set another. What 0.2.0 wrote does not say.
 fn own_partition(chain: &RolloutChain, workload: &Workload) -> Option<i32> {
-    let stamp = workload.stamp.as_ref()?;
+    let annotations = workload.annotations.as_ref()?;
     let paced =
         chain.spec.steps.iter().find(|step| step.is_paced() && step.stateful_set(chain.name()) == workload.id.name);
     let specified = || paced.map(|step| Target::of_step(chain.name(), step, None).partition());
-    stamp.own_partition.or_else(specified).or((workload.partition() == HOLD).then_some(0))
+    annotations.own_partition.or_else(specified).or((workload.partition() == HOLD).then_some(0))
 }
 
 /// Whether it has a pod down, or is about to. A terminating pod still counts as ready.

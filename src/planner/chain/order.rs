@@ -5,11 +5,11 @@ use std::{ops::Range, slice::Iter};
 use super::{
     creation::create_together,
     degraded::{self, blockers},
-    flight::{await_others, has_place, unless_set_back},
+    flight::{await_others, has_place, unless_failing},
 };
 use crate::{
     planner::{
-        protocol::{Asking, Schedule, Stall, Turn, Wait, Why},
+        protocol::{Asking, Decision, Schedule, Stall, Wait, Why},
         step::{Context, MayGo, Order, Position, StepState},
     },
     resource::Gate,
@@ -19,11 +19,11 @@ use crate::{
 pub(super) fn forward(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
     for step in steps.iter().filter(|step| !step.is_skipped()) {
         if let Some(failure) = &step.memory.gates.failure {
-            return Ok(step.turn(Stall::Failed(failure.clone())).into());
+            return Ok(step.decision(Stall::Failed(failure.clone())).into());
         }
     }
-    if let Some(turn) = create_together(cx, steps)? {
-        return Ok(turn.into());
+    if let Some(decision) = create_together(cx, steps)? {
+        return Ok(decision.into());
     }
     let mut next = 0;
     while let Some(members) = steps.get_mut(cx.chain.spec.group_of(next)) {
@@ -48,7 +48,7 @@ fn has_work(step: &StepState) -> bool {
 }
 
 /// What to do, given the first step that is not finished, and the turns of its group's members that are at a gate.
-fn go_on(cx: Context, steps: &mut [StepState], first: usize, mut turns: Vec<Turn>) -> Asking<Vec<Turn>> {
+fn go_on(cx: Context, steps: &mut [StepState], first: usize, mut decisions: Vec<Decision>) -> Asking<Vec<Decision>> {
     let group = cx.chain.spec.group_of(first);
     let has_just_finished = |step: &StepState| {
         !group.contains(&step.index) && step.position().is_finished() && step.memory.status().finished_at.is_none()
@@ -58,45 +58,50 @@ fn go_on(cx: Context, steps: &mut [StepState], first: usize, mut turns: Vec<Turn
         let unready = steps.iter_mut().filter(|step| group.contains(&step.index) && step.readiness.is_err());
         unready.filter(|step| !step.position().needs_write()).for_each(|step| step.memory.renew_deadline());
     }
-    if turns.is_empty()
+    if decisions.is_empty()
         && !members(steps, &group).any(has_work)
         && let Some(fixed) = fix_in_flight(steps).map(StepState::group)
     {
         let fixes: Vec<_> = members(steps, &fixed).filter(|step| is_fix(step)).map(|step| step.index).collect();
-        return fixes.into_iter().filter_map(|index| take_turn(cx, steps, index, first).transpose()).collect();
+        return fixes.into_iter().filter_map(|index| decide_for(cx, steps, index, first).transpose()).collect();
     }
     let unready =
         members(steps, &group).filter(|step| matches!(step.position(), Position::Rolling | Position::Degraded));
-    turns.extend(unready.filter(|step| !has_work(step)).map(|step| blamed(step, steps).await_pods(None)));
-    start_members(cx, steps, first, turns)
+    decisions.extend(unready.filter(|step| !has_work(step)).map(|step| blamed(step, steps).await_pods(None)));
+    start_members(cx, steps, first, decisions)
 }
 
 /// Those that have begun go on. Then others begin in list order, while there is a place and none has stalled.
-fn start_members(cx: Context, steps: &mut [StepState], first: usize, mut turns: Vec<Turn>) -> Asking<Vec<Turn>> {
+fn start_members(
+    cx: Context,
+    steps: &mut [StepState],
+    first: usize,
+    mut decisions: Vec<Decision>,
+) -> Asking<Vec<Decision>> {
     let group = cx.chain.spec.group_of(first);
     let free = cx.chain.spec.places().saturating_sub(members(steps, &group).filter(|step| has_place(step)).count());
     let at_work = members(steps, &group).filter(|step| has_work(step)).map(|step| (step.index, has_place(step)));
     let (begun, waiting): (Vec<_>, Vec<_>) = at_work.partition(|(_, has_begun)| *has_begun);
     for (index, _) in begun {
-        turns.extend(take_turn(cx, steps, index, first)?);
+        decisions.extend(decide_for(cx, steps, index, first)?);
     }
     for (index, _) in waiting.into_iter().take(free) {
-        turns = turns.into_iter().map(|turn| unless_set_back(cx, steps, turn)).collect();
-        if turns.iter().any(Turn::is_stall) {
+        decisions = decisions.into_iter().map(|decision| unless_failing(cx, steps, decision)).collect();
+        if decisions.iter().any(Decision::is_stall) {
             break;
         }
-        let Some(turn) = take_turn(cx, steps, index, first)? else { continue };
-        let is_kept_back = turn.step != Some(index) || matches!(turn.gate, Some((Gate::Approval, _)));
-        turns.push(turn);
+        let Some(decision) = decide_for(cx, steps, index, first)? else { continue };
+        let is_kept_back = decision.step != Some(index) || matches!(decision.gate, Some((Gate::Approval, _)));
+        decisions.push(decision);
         if is_kept_back {
             break;
         }
     }
-    Ok(turns)
+    Ok(decisions)
 }
 
 /// A step's own turn, or that of another which it has to wait for.
-fn take_turn(cx: Context, steps: &mut [StepState], index: usize, first: usize) -> Asking<Option<Turn>> {
+fn decide_for(cx: Context, steps: &mut [StepState], index: usize, first: usize) -> Asking<Option<Decision>> {
     let Some(step) = steps.get(index) else { return Ok(None) };
     let next = if degraded::may_change_order(cx) { fix_for_hold(step, blockers(cx, step, steps)?) } else { None };
     let next = next.unwrap_or(step);
@@ -125,17 +130,17 @@ fn blamed<'s, 'a>(first: &'s StepState<'a>, all: &'s [StepState<'a>]) -> &'s Ste
 }
 
 /// A step may be down because a later one is, whose fix waits behind it. Only a person knows whether that may go first.
-pub(super) fn name_broken_later_step(steps: &[StepState], mut turn: Turn) -> Turn {
+pub(super) fn name_broken_later_step(steps: &[StepState], mut decision: Decision) -> Decision {
     let is_broken = |later: &&StepState| later.workload.is_some() && later.is_down() && later.position().needs_write();
-    if let Some(step) = turn.step.and_then(|index| steps.get(index)).filter(|step| step.is_stuck())
+    if let Some(step) = decision.step.and_then(|index| steps.get(index)).filter(|step| step.is_stuck())
         && let Some(later) = steps.iter().skip(step.group().end).find(is_broken)
-        && let Why::Wait(wait) | Why::Stall(Stall::Deadline(wait)) = &mut turn.why
+        && let Why::Wait(wait) | Why::Stall(Stall::Deadline(wait)) = &mut decision.why
         && let Wait::Pods(unready) = wait
     {
         let unready = Box::new(unready.clone().without_advice());
         *wait = Wait::BeforeBrokenStep { unready, down: later.spec.name.clone(), skip: step.skip_command() };
     }
-    turn
+    decision
 }
 
 /// A new template for a step in flight does not wait for earlier steps that are unchanged, even unready ones.

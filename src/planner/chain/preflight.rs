@@ -3,7 +3,7 @@
 use crate::{
     planner::{
         objects::{Ownership, Strategy},
-        protocol::{Asking, Question, Stall, Turn},
+        protocol::{Asking, Decision, Question, Stall},
         render::{Mistake, lint},
         step::{Context, Order, Role, StepState},
     },
@@ -11,27 +11,27 @@ use crate::{
 };
 
 /// The first step that cannot be written. What passes is remembered, so a hand-off asks nothing again.
-pub(crate) fn check(cx: Context, steps: &mut [StepState]) -> Asking<Option<Turn>> {
+pub(crate) fn check(cx: Context, steps: &mut [StepState]) -> Asking<Option<Decision>> {
     // One that an earlier release has rolled out may stay as it is.
     if steps
         .iter()
         .any(|step| step.position().needs_write() && !step.was_given_target() && step.role == Role::AsSpecified)
         && let Err(size) = lint::check_size(cx.chain.spec.steps.iter().map(lint::size).sum())
     {
-        return Ok(Some(Turn::new(None, Stall::TooLarge(size))));
+        return Ok(Some(Decision::new(None, Stall::TooLarge(size))));
     }
     // What needs no request comes first, for all steps.
     for step in steps.iter().filter(|step| step.role != Role::LeftAlone) {
         if let Err(stall) = inspect(cx, step, steps) {
-            return Ok(Some(step.turn(stall)));
+            return Ok(Some(step.decision(stall)));
         }
     }
     for step in steps.iter_mut().filter(|step| step.role != Role::LeftAlone) {
         if let Err(stall) = dry_run(cx, step)? {
-            return Ok(Some(step.turn(stall)));
+            return Ok(Some(step.decision(stall)));
         }
     }
-    Ok(dry_run_growth(cx, steps)?.map(|(index, stall)| Turn::new(Some(index), stall)))
+    Ok(dry_run_growth(cx, steps)?.map(|(index, stall)| Decision::new(Some(index), stall)))
 }
 
 /// All steps are judged together, since their claims may share a quota. Gives the step whose claims cannot grow.

@@ -2,7 +2,7 @@
 
 use crate::{
     planner::{
-        protocol::{Asking, Question, Turn},
+        protocol::{Asking, Decision, Question},
         render::{Target, lint},
         step::{Context, Order, StepState},
     },
@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// It gets the template that it had, so that no pod restarts. A new one follows in its turn.
-pub(super) fn recreate(cx: Context, steps: &[StepState], status: &RolloutChainStatus) -> Asking<Option<Turn>> {
+pub(super) fn recreate(cx: Context, steps: &[StepState], status: &RolloutChainStatus) -> Asking<Option<Decision>> {
     for step in steps.iter().filter(|step| step.workload.is_none() && !step.spec.is_referenced()) {
         let Some(former) = former_target(cx, step, status)? else { continue };
         // If the server refuses this, the step is created in its turn, and says why if that fails too.

@@ -47,7 +47,7 @@ pub(crate) fn wake(status: &RolloutChainStatus) -> Option<Duration> {
 
 /// Notes the StatefulSet that is about to be deleted.
 pub(crate) fn begin(schedule: &Schedule, status: &mut RolloutChainStatus) {
-    if let Some(Action::Orphan(_, regrowth, _)) = schedule.acting().and_then(|turn| turn.action.as_ref()) {
+    if let Some(Action::Orphan(_, regrowth, _)) = schedule.acting().and_then(|decision| decision.action.as_ref()) {
         status.regrowing = Some(regrowth.clone());
     }
 }

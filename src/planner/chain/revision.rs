@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{overrides, settle};
 use crate::{
     planner::{
-        objects::Stamp,
+        objects::Annotations,
         protocol::{Asking, Observed},
         render::{Archive, Target},
         step::Memory,
@@ -35,7 +35,7 @@ pub(super) fn catch_up(
             let baseline = |revision| baseline(observed, memory).map(|baseline| (revision, baseline));
             memory.begin_revision(completed.map(baseline).transpose()?);
         }
-        let written = observed.ours(chain).filter_map(|workload| Some(workload.stamp.as_ref()?.revision));
+        let written = observed.ours(chain).filter_map(|workload| Some(workload.annotations.as_ref()?.revision));
         let next = written.fold(status.revision, i64::max).saturating_add(1);
         let revision = (next..i64::MAX).find(|number| !status.unused_revisions.contains(number)).unwrap_or(next);
         status.reverting = completed.is_none() && is_revert(chain, observed, &status, targets, &memories, now)?;
@@ -104,17 +104,20 @@ fn last_lost_revision(chain: &RolloutChain, observed: &Observed) -> Asking<i64> 
 /// A hand-off comes before the status that reports it. If that status was lost, the write itself shows that the
 /// steps ahead of it were done, whatever has become of their pods since.
 fn infer_hand_off(chain: &RolloutChain, observed: &Observed, generation: i64, memories: &mut [Memory]) {
-    let stamped = |memory: &Memory| {
+    let annotated = |memory: &Memory| {
         let workload = observed.workloads.get(&memory.status().stateful_set)?;
-        Some((workload, workload.stamp.as_ref()?))
+        Some((workload, workload.annotations.as_ref()?))
     };
     let started = memories.iter().rposition(|memory| {
-        let is_news = |stamp: &Stamp| stamp.writes > memory.writes && stamp.generation == generation;
-        stamped(memory).is_some_and(|(_, stamp)| is_news(stamp) && stamp.in_turn && stamp.chain_uid == chain.uid())
+        let is_news =
+            |annotations: &Annotations| annotations.writes > memory.writes && annotations.generation == generation;
+        annotated(memory).is_some_and(|(_, annotations)| {
+            is_news(annotations) && annotations.in_turn && annotations.chain_uid == chain.uid()
+        })
     });
     for memory in memories.iter_mut().take(started.unwrap_or(0)) {
-        if let Some((workload, stamp)) = stamped(memory) {
-            memory.infer_done(workload, stamp);
+        if let Some((workload, annotations)) = annotated(memory) {
+            memory.infer_done(workload, annotations);
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::{
     planner::{
         objects::readiness::Unready,
-        protocol::{Asking, Schedule, Stall, Turn, Wait, Why},
+        protocol::{Asking, Decision, Schedule, Stall, Wait, Why},
         render::{Snapshot, Target},
         step::{Context, Direction, Role, StepState},
     },
@@ -33,7 +33,8 @@ pub(super) fn consider(
 ) -> Asking<Schedule> {
     Ok(match (status.rollback.clone(), status.outcome()) {
         (None, None) => {
-            let failed = schedule.turns().find_map(|turn| begin(cx, steps, turn, status).transpose()).transpose()?;
+            let failed =
+                schedule.decisions().find_map(|decision| begin(cx, steps, decision, status).transpose()).transpose()?;
             let Some((step, rollback)) = failed else { return Ok(schedule) };
             let why = Wait::RollbackBegins(rollback.cause.clone());
             status.rollback = Some(rollback);
@@ -45,8 +46,8 @@ pub(super) fn consider(
         // A step that has come back late may still have its `onAbort` to run, and speaks for itself.
         (Some(rollback), Some(_))
             if schedule
-                .turns()
-                .all(|turn| turn.gate.is_none() && !matches!(turn.why, Why::Stall(Stall::Failed(_)))) =>
+                .decisions()
+                .all(|decision| decision.gate.is_none() && !matches!(decision.why, Why::Stall(Stall::Failed(_)))) =>
         {
             let step = steps.iter().position(|step| step.spec.name == rollback.step);
             schedule.explained(step, ending(rollback, steps, last_completed(cx, status)?))
@@ -59,13 +60,13 @@ pub(super) fn consider(
 fn begin(
     cx: Context,
     steps: &[StepState],
-    turn: &Turn,
+    decision: &Decision,
     status: &RolloutChainStatus,
 ) -> Asking<Option<(usize, Rollback)>> {
     if cx.chain.spec.on_failure == OnFailure::Rollback
         && cx.direction == Direction::Forward
-        && let Why::Stall(cause @ (Stall::Deadline(_) | Stall::Failed(_))) = &turn.why
-        && let Some(step) = turn.step.and_then(|index| steps.get(index))
+        && let Why::Stall(cause @ (Stall::Deadline(_) | Stall::Failed(_))) = &decision.why
+        && let Some(step) = decision.step.and_then(|index| steps.get(index))
         && let Some(to) = status.last_completed().map(|completed| completed.revision)
         && let Some(completed) = last_completed(cx, status)?
         && !has_other_cause(cx, step, cause, completed)

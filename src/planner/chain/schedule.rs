@@ -1,12 +1,12 @@
 //! What keeps the chain from being Ready, and what to do about it.
 
 use super::{
-    flight::unless_set_back, history, housekeeping, order, preflight, recreate::recreate, rollback, settle, teardown,
+    flight::unless_failing, history, housekeeping, order, preflight, recreate::recreate, rollback, settle, teardown,
     unwind::unwind,
 };
 use crate::{
     planner::{
-        protocol::{Action, Asking, Question, Schedule, Turn, Wait},
+        protocol::{Action, Asking, Decision, Question, Schedule, Wait},
         step::{Context, Direction, MayGo, StepState},
     },
     resource::{Outcome, RolloutChainStatus, ScaleUp},
@@ -14,8 +14,8 @@ use crate::{
 
 /// Also notes in `status` when the revision ends, or turns into a rollback.
 pub(crate) fn schedule(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus) -> Asking<Schedule> {
-    let mut schedule = if let Some(turn) = hold(cx, steps) {
-        turn.into()
+    let mut schedule = if let Some(decision) = hold(cx, steps) {
+        decision.into()
     } else if cx.chain.spec.suspend {
         settle::waiting(cx, steps).map_or_else(|| suspended(steps), Schedule::from)
     } else {
@@ -25,49 +25,57 @@ pub(crate) fn schedule(cx: Context, steps: &mut [StepState], status: &mut Rollou
         let is_rollback = cx.direction == Direction::Rollback;
         history::conclude(status, if is_rollback { Outcome::RolledBack } else { Outcome::Completed });
         schedule = match teardown::dropped(cx, steps)?.filter(|_| !is_rollback) {
-            Some(turn) => turn.into(),
-            None => housekeeping::mark(cx, steps)?.into_iter().collect(),
+            Some(decision) => decision.into(),
+            None => housekeeping::correct_metadata(cx, steps)?.into_iter().collect(),
         };
     }
-    let schedule = schedule.map(|turn| unless_set_back(cx, steps, turn)).stalls_first();
-    Ok(rollback::consider(cx, steps, schedule, status)?.map(|turn| order::name_broken_later_step(steps, turn)))
+    let schedule = schedule.map(|decision| unless_failing(cx, steps, decision)).stalls_first();
+    Ok(rollback::consider(cx, steps, schedule, status)?.map(|decision| order::name_broken_later_step(steps, decision)))
 }
 
 /// References are held before anything else, even when suspended. A new chain that cannot work takes hold of none.
-fn hold(cx: Context, steps: &[StepState]) -> Option<Turn> {
-    let can_act = |turn: &Turn| turn.action.as_ref().is_some_and(|action| cx.can_try(action));
-    let turn = steps.iter().filter_map(StepState::urgent_hold).min_by_key(|turn| !can_act(turn))?;
+fn hold(cx: Context, steps: &[StepState]) -> Option<Decision> {
+    let can_act = |decision: &Decision| decision.action.as_ref().is_some_and(|action| cx.can_try(action));
+    let decision = steps.iter().filter_map(StepState::urgent_hold).min_by_key(|decision| !can_act(decision))?;
     let is_new = cx.observed.ours(cx.chain).next().is_none();
-    (!is_new || steps.iter().all(|step| preflight::inspect(cx, step, steps).is_ok())).then_some(turn)
+    (!is_new || steps.iter().all(|step| preflight::inspect(cx, step, steps).is_ok())).then_some(decision)
 }
 
 /// A question that keeps failing becomes the chain's turn, so that the rest of the status stays current.
 fn unanswered(cx: Context, question: Question) -> Asking<Schedule> {
     let ask = Action::Ask(question.clone());
-    cx.observed.setback(&ask, cx.now).map(|_| Turn::new(None, Wait::Writing).doing(ask).into()).ok_or(question)
+    cx.observed
+        .failing_request(&ask, cx.now)
+        .map(|_| Decision::new(None, Wait::Writing).doing(ask).into())
+        .ok_or(question)
 }
 
 fn suspended(steps: &[StepState]) -> Schedule {
-    steps.iter().filter(|step| !step.position().is_finished()).take(1).map(|step| step.turn(Wait::Suspended)).collect()
+    steps
+        .iter()
+        .filter(|step| !step.position().is_finished())
+        .take(1)
+        .map(|step| step.decision(Wait::Suspended))
+        .collect()
 }
 
 fn advance(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus) -> Asking<Schedule> {
-    if let Some(turn) = recreate(cx, steps, status)? {
-        return Ok(turn.into());
+    if let Some(decision) = recreate(cx, steps, status)? {
+        return Ok(decision.into());
     }
-    if let Some(turn) = scale_up(cx, steps)? {
-        return Ok(turn.into());
+    if let Some(decision) = scale_up(cx, steps)? {
+        return Ok(decision.into());
     }
-    if let Some(turn) = preflight::check(cx, steps)? {
-        return Ok(turn.into());
+    if let Some(decision) = preflight::check(cx, steps)? {
+        return Ok(decision.into());
     }
-    if let Some(turn) = settle::waiting(cx, steps) {
-        return Ok(turn.into());
+    if let Some(decision) = settle::waiting(cx, steps) {
+        return Ok(decision.into());
     }
     // Without its archive, a revision could not be gone back to. The way back does not wait for that.
     let unarchived = history::archive(cx, steps, status).filter(|archive| !cx.can_try(archive));
     if let Some(archive) = unarchived.filter(|_| cx.direction == Direction::Forward) {
-        return Ok(Turn::new(None, Wait::Writing).doing(archive).into());
+        return Ok(Decision::new(None, Wait::Writing).doing(archive).into());
     }
     let back = if cx.direction == Direction::Forward { Schedule::default() } else { unwind(cx, steps)? };
     // A revert ends like any rollout, with every step done.
@@ -77,21 +85,22 @@ fn advance(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus
 }
 
 /// Under `scaleUp: Immediate`, a larger size goes ahead of everything else.
-fn scale_up(cx: Context, steps: &mut [StepState]) -> Asking<Option<Turn>> {
+fn scale_up(cx: Context, steps: &mut [StepState]) -> Asking<Option<Decision>> {
     let is_immediate = cx.chain.spec.scale_up == Some(ScaleUp::Immediate);
     let can_try = |action: &Action| is_immediate && cx.can_try(action);
-    let turn = steps.iter().find_map(|step| Some(step.turn(Wait::Writing).doing(step.scale_up().filter(can_try)?)));
-    if turn.is_some() {
+    let decision =
+        steps.iter().find_map(|step| Some(step.decision(Wait::Writing).doing(step.scale_up().filter(can_try)?)));
+    if decision.is_some() {
         // Asked now, before the added pods bring claims that are not bound yet and would be refused.
         cx.observed.if_available(preflight::dry_run_growth(cx, steps), cx.now)?;
     }
-    Ok(turn)
+    Ok(decision)
 }
 
 /// A step that others wait for may need us to replace its unready pods, though it is not its turn.
 fn mend(steps: &mut [StepState], schedule: Schedule) -> Asking<Schedule> {
-    schedule.try_map(|turn| {
-        let awaited = turn.step.filter(|_| turn.awaits_pods()).and_then(|index| steps.get_mut(index));
-        Ok(awaited.map(|step| step.pace(MayGo::OnlyUnready)).transpose()?.flatten().unwrap_or(turn))
+    schedule.try_map(|decision| {
+        let awaited = decision.step.filter(|_| decision.awaits_pods()).and_then(|index| steps.get_mut(index));
+        Ok(awaited.map(|step| step.pace(MayGo::OnlyUnready)).transpose()?.flatten().unwrap_or(decision))
     })
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::{
     planner::{
         objects::Ownership,
-        protocol::{Asking, Observed, Stall, Turn, Wait},
+        protocol::{Asking, Decision, Observed, Stall, Wait},
         render::Target,
         step::{Context, StepState},
     },
@@ -62,15 +62,15 @@ pub(super) fn catch_up(
 }
 
 /// The chain's turn while it waits.
-pub(super) fn waiting(cx: Context, steps: &[StepState]) -> Option<Turn> {
+pub(super) fn waiting(cx: Context, steps: &[StepState]) -> Option<Decision> {
     let until = cx.settling_until?;
     let is_unobserved =
         |step: &&StepState| step.spec.is_referenced() && step.workload.is_some_and(|workload| !workload.is_observed());
     let Some(step) = steps.iter().find(is_unobserved).filter(|_| until <= cx.now) else {
-        return Some(Turn::new(None, Wait::Settling(until)));
+        return Some(Decision::new(None, Wait::Settling(until)));
     };
     let why = Wait::Unobserved(step.target.name.clone());
-    Some(if wake(cx).is_some() { Turn::new(None, why) } else { Turn::new(None, Stall::Deadline(why)) })
+    Some(if wake(cx).is_some() { Decision::new(None, why) } else { Decision::new(None, Stall::Deadline(why)) })
 }
 
 /// When the wait ends, or else misses its deadline.

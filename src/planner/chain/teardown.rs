@@ -8,7 +8,7 @@ use super::leaving::{self, Leaving};
 use crate::{
     planner::{
         objects::{Version, Workload, goes_with},
-        protocol::{Action, Asking, Observed, Plan, Schedule, Stall, Turn, Wait, Why},
+        protocol::{Action, Asking, Decision, Observed, Plan, Schedule, Stall, Wait, Why},
         render::Snapshot,
         step::{Context, StepState},
     },
@@ -28,20 +28,22 @@ pub(crate) fn without_step<'a>(
 }
 
 /// Deletes or releases the StatefulSet of a dropped step. Until now it stayed ours, so that a revert could find it.
-pub(crate) fn dropped(cx: Context, steps: &[StepState]) -> Asking<Option<Turn>> {
+pub(crate) fn dropped(cx: Context, steps: &[StepState]) -> Asking<Option<Decision>> {
     let is_dropped = |workload: &Workload| steps.iter().all(|step| step.target.name != workload.id.name);
     let last = without_step(cx, steps).next_back();
     if cx.chain.spec.suspend {
-        return Ok(last.map(|_| Turn::new(None, Wait::Suspended)));
+        return Ok(last.map(|_| Decision::new(None, Wait::Suspended)));
     }
     Ok(match leaving::next(cx.chain, cx.observed, former_order(cx, steps)?, is_dropped)? {
-        Some(Leaving::Wait(why)) if time_to_leave(cx, steps).is_zero() => Some(Turn::new(None, Stall::Deadline(why))),
-        Some(Leaving::Wait(why)) => Some(Turn::new(None, why)),
+        Some(Leaving::Wait(why)) if time_to_leave(cx, steps).is_zero() => {
+            Some(Decision::new(None, Stall::Deadline(why)))
+        }
+        Some(Leaving::Wait(why)) => Some(Decision::new(None, why)),
         Some(Leaving::Act(action)) => {
-            Some(Turn::new(None, Wait::Dropped(action.written_workload().unwrap_or_default().into())).doing(action))
+            Some(Decision::new(None, Wait::Dropped(action.written_workload().unwrap_or_default().into())).doing(action))
         }
         None => last.map(|workload| {
-            Turn::new(None, Wait::Dropped(workload.id.name.clone()))
+            Decision::new(None, Wait::Dropped(workload.id.name.clone()))
                 .doing(delete_or_release(workload, cx.chain.spec.prune))
         }),
     })
@@ -57,7 +59,7 @@ fn time_to_leave(cx: Context, steps: &[StepState]) -> Duration {
 pub(crate) fn wake(cx: Context, steps: &[StepState], schedule: &Schedule) -> Option<Duration> {
     schedule
         .current()
-        .filter(|turn| matches!(turn.why, Why::Wait(Wait::Leaving { .. })))
+        .filter(|decision| matches!(decision.why, Why::Wait(Wait::Leaving { .. })))
         .map(|_| time_to_leave(cx, steps))
 }
 

@@ -9,11 +9,11 @@ use crate::planner::{
 /// Restores the touched steps last to first. Each is ready and has run its `onAbort`, or cannot finish, before the next.
 /// The members of a group go back together. Under `holdWhileDegraded: true`, those that are down go before those that they keep back.
 pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
-    let (mut held, mut turns, mut free) = (None, Vec::new(), 0);
+    let (mut held, mut decisions, mut free) = (None, Vec::new(), 0);
     for index in (0..steps.len()).rev() {
         let group = cx.chain.spec.group_of(index);
         if index + 1 == group.end {
-            if !turns.is_empty() {
+            if !decisions.is_empty() {
                 break;
             }
             let members = steps.iter().filter(|member| group.contains(&member.index));
@@ -36,12 +36,12 @@ pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
         let is_last =
             !steps.iter().take(group.start).any(|earlier| is_to_be_disturbed(earlier) || earlier.owes_abort());
         let may_go = degraded::may_go(cx, step, steps);
-        if let Some(turn) = steps.get_mut(index).map(|step| step.pace(may_go)).transpose()?.flatten() {
-            turns.push(turn);
+        if let Some(decision) = steps.get_mut(index).map(|step| step.pace(may_go)).transpose()?.flatten() {
+            decisions.push(decision);
             continue;
         }
         let Some(step) = steps.get(index) else { continue };
-        let turn = match (step.position(), &step.abandoned_pod) {
+        let decision = match (step.position(), &step.abandoned_pod) {
             (Position::Waiting | Position::Superseded, _) => Some(step.write(Order::OutOfTurn)),
             (_, Some(pod)) => Some(step.replace(pod)),
             (Position::Paused, _) => Some(step.await_pods(None)),
@@ -55,13 +55,13 @@ pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
             }
             _ => None,
         };
-        turns.extend(turn);
+        decisions.extend(decision);
     }
-    if !turns.is_empty() {
-        return Ok(turns.into_iter().collect());
+    if !decisions.is_empty() {
+        return Ok(decisions.into_iter().collect());
     }
     // A rollback names such pods when it has ended.
-    let stranded = || steps.iter().find_map(|step| Some(step.turn(Stall::NotRestored(step.stranded.clone()?))));
+    let stranded = || steps.iter().find_map(|step| Some(step.decision(Stall::NotRestored(step.stranded.clone()?))));
     Ok(held.or_else(|| stranded().filter(|_| cx.direction == Direction::Revert)).into_iter().collect())
 }
 

@@ -5,11 +5,11 @@ pub mod foreign;
 mod identity;
 mod inspection;
 mod job;
+mod metadata;
 mod orphaned;
 mod pod;
 pub mod readiness;
 mod roster;
-mod stamp;
 pub(crate) mod stuck;
 pub(crate) mod volume_claim;
 mod wire;
@@ -21,20 +21,20 @@ pub use self::{
     workload::{Controller, Counters},
 };
 pub use self::{
-    fields::{Edits, Eviction, Handover, release_patch, without_manager},
+    fields::{Edits, FieldRemoval, Handover, release_patch, without_manager},
     identity::{Identity, Version},
     inspection::Inspection,
     job::{Job, JobState},
+    metadata::{Annotations, ChainMetadata},
     orphaned::orphaned_template,
     pod::{Pod, Trouble},
-    stamp::{Marks, Stamp},
     volume_claim::{VolumeClaim, bytes},
     workload::{Ownership, Strategy, Workload},
 };
 pub(crate) use self::{
     fields::{is_part_of, keep_pull_policies},
     inspection::Hindrance,
+    metadata::{goes_with, owner_reference},
     roster::Roster,
-    stamp::{goes_with, owner_reference},
     workload::HOLD,
 };

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{
     fields::{ManagedFields, OwnedFields},
     identity::Identity,
-    stamp::Stamp,
+    metadata::Annotations,
     wire::Metadata,
 };
 use crate::resource::{RolloutChain, keys};
@@ -30,7 +30,7 @@ pub struct Workload {
     /// Our step label.
     pub step: Option<String>,
     /// Our annotations.
-    pub stamp: Option<Stamp>,
+    pub annotations: Option<Annotations>,
     /// What `managedFields` says.
     pub fields: OwnedFields,
     /// Its pods' label selector, as a query.
@@ -105,21 +105,25 @@ impl Workload {
         self.status.ready_replicas < self.replicas
     }
 
-    /// Whose it is. Our marks without an owner count, as after a restore from backup.
+    /// Whose it is. Our labels without an owner count, as after a restore from backup.
     pub(crate) fn ownership_by(&self, chain: &RolloutChain) -> Ownership {
         match (&self.controller, &self.chain) {
             (Some(controller), _) if controller.uid == chain.uid() => Ownership::Ours,
             (Some(controller), _) => Ownership::Other(controller.title.clone()),
             (None, Some(label)) if label == chain.name() => Ownership::Ours,
             (None, Some(label)) => Ownership::Other(format!("RolloutChain {label}")),
-            (None, None) if self.stamp.as_ref().is_some_and(|stamp| stamp.chain_uid == chain.uid()) => Ownership::Ours,
+            (None, None)
+                if self.annotations.as_ref().is_some_and(|annotations| annotations.chain_uid == chain.uid()) =>
+            {
+                Ownership::Ours
+            }
             (None, None) => Ownership::Nobody,
         }
     }
 
     /// Whether it was there before the chain. Without a stamp we cannot tell, so it is kept safe.
     pub fn is_adopted(&self) -> bool {
-        self.stamp.as_ref().is_none_or(|stamp| stamp.adopted)
+        self.annotations.as_ref().is_none_or(|annotations| annotations.adopted)
     }
 
     /// Whether the status describes the present spec.
@@ -217,7 +221,7 @@ impl From<Wire> for Workload {
                 .map(|owner| Controller { title: format!("{} {}", owner.kind, owner.name), uid: owner.uid.clone() }),
             chain: metadata.labels.remove(keys::CHAIN),
             step: metadata.labels.remove(keys::STEP),
-            stamp: Stamp::read(&metadata.annotations),
+            annotations: Annotations::read(&metadata.annotations),
             fields: OwnedFields::read(metadata.managed_fields),
             selector: Selector::try_from(spec.selector).map(|selector| selector.to_string()).unwrap_or_default(),
             replicas: spec.replicas,

@@ -6,7 +6,7 @@ use thiserror::Error;
 
 use crate::{
     planner::{
-        objects::{Edits, Identity, Inspection, Job, Marks, Pod, Version, VolumeClaim, Workload},
+        objects::{ChainMetadata, Edits, Identity, Inspection, Job, Pod, Version, VolumeClaim, Workload},
         render::{Archive, Hold, Hook, Manifest, Refusal, Snapshot},
     },
     resource::{Digest, Regrowth, RolloutChain, RolloutChainStatus, Sizes},
@@ -49,7 +49,7 @@ pub enum Action {
     /// Create it from that copy, unless it exists, and then delete the copy.
     Restore(Regrowth),
     /// Correct a workload's labels, annotations or owner reference.
-    Mark(Identity, Marks),
+    SetMetadata(Identity, ChainMetadata),
     /// Let a workload go, running.
     Release(Identity),
     /// Delete a workload, in the foreground so that it outlasts its pods.
@@ -201,7 +201,7 @@ impl Action {
             Self::Restore(regrowth) => Some(&regrowth.stateful_set),
             Self::Scale { workload, .. }
             | Self::Orphan(workload, ..)
-            | Self::Mark(workload, _)
+            | Self::SetMetadata(workload, _)
             | Self::Release(workload)
             | Self::Delete(workload) => Some(&workload.name),
             _ => None,

@@ -1,18 +1,18 @@
 //! What goes into a plan and what comes out: observations in, actions and reasons out.
 
 mod action;
-mod fight;
+mod edit_conflict;
+mod failing_request;
 mod observed;
 mod reason;
 mod schedule;
-mod setback;
 
 pub(crate) use self::{
     action::Asking,
-    fight::Fight,
+    edit_conflict::EditConflict,
+    failing_request::{FailingRequest, Request},
     reason::{Stall, Stranded, Wait, Why, plugin_command},
-    schedule::{Schedule, Turn},
-    setback::{Request, Setback},
+    schedule::{Decision, Schedule},
 };
 pub use self::{
     action::{Action, CannotGrow, CheckResult, Fact, Plan, Question},

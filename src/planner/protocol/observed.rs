@@ -9,8 +9,8 @@ use jiff::Timestamp;
 
 use super::{
     action::{Action, Asking, CannotGrow, CheckResult, Fact, Question},
-    fight::Fight,
-    setback::{Request, Setback},
+    edit_conflict::EditConflict,
+    failing_request::{FailingRequest, Request},
 };
 use crate::{
     planner::{
@@ -30,8 +30,8 @@ pub struct Observed {
     /// StatefulSets by name. Those not labelled for the chain are here only once asked for.
     pub(crate) workloads: BTreeMap<String, Arc<Workload>>,
     /// The hand edits that were put back of late, by StatefulSet.
-    pub(crate) fights: BTreeMap<String, Fight>,
-    pub(crate) setbacks: BTreeMap<Request, Setback>,
+    pub(crate) edit_conflicts: BTreeMap<String, EditConflict>,
+    pub(crate) failing_requests: BTreeMap<Request, FailingRequest>,
     /// Jobs by name.
     pub(crate) jobs: BTreeMap<String, Arc<Job>>,
     /// Our copy of the chain may be older than our own write.
@@ -135,8 +135,8 @@ impl Observed {
     /// A write is its own verdict, and outdates the pods that were listed before it.
     fn learn_applied(&mut self, workload: Workload) {
         let name = workload.id.name.clone();
-        if let Some(stamp) = &workload.stamp {
-            self.verdicts.insert((stamp.template, name.clone()), Ok(workload.fields.digest));
+        if let Some(annotations) = &workload.annotations {
+            self.verdicts.insert((annotations.template, name.clone()), Ok(workload.fields.digest));
         }
         self.pods.remove(&name);
         self.pod_metadata.remove(&name);
@@ -218,17 +218,17 @@ impl Observed {
     }
 
     /// Why this action is not to be tried again yet.
-    pub(crate) fn setback(&self, action: &Action, now: Timestamp) -> Option<&Setback> {
-        if self.setbacks.is_empty() {
+    pub(crate) fn failing_request(&self, action: &Action, now: Timestamp) -> Option<&FailingRequest> {
+        if self.failing_requests.is_empty() {
             return None;
         }
-        self.setbacks.get(&Request::of(action)?).filter(|setback| setback.pause_left(now).is_some())
+        self.failing_requests.get(&Request::of(action)?).filter(|failing| failing.pause_left(now).is_some())
     }
 
     /// Goes on without an answer that cannot be had. A deadline or a rollback must not wait for a nicety.
     pub(crate) fn if_available<T>(&self, answer: Asking<T>, now: Timestamp) -> Asking<Option<T>> {
         match answer {
-            Err(question) if self.setback(&Action::Ask(question.clone()), now).is_some() => Ok(None),
+            Err(question) if self.failing_request(&Action::Ask(question.clone()), now).is_some() => Ok(None),
             answer => answer.map(Some),
         }
     }

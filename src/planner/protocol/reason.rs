@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use thiserror::Error;
 
-use super::{action::CannotGrow, setback::Setback};
+use super::{action::CannotGrow, failing_request::FailingRequest};
 use crate::{
     planner::{
         objects::{
@@ -29,14 +29,14 @@ pub(crate) enum Why {
 impl Why {
     /// A request that keeps failing is waited for until the deadline, like anything else. The deadline runs
     /// from no earlier than when the revision `began`.
-    pub fn of_setback(
-        setback: &Setback,
+    pub fn of_failing_request(
+        failing: &FailingRequest,
         deadline: std::time::Duration,
         began: Option<Timestamp>,
         now: Timestamp,
     ) -> Self {
-        let wait = Wait::Request(setback.message.clone());
-        if setback.age(began, now) >= deadline { Stall::Deadline(wait).into() } else { wait.into() }
+        let wait = Wait::Request(failing.message.clone());
+        if failing.age(began, now) >= deadline { Stall::Deadline(wait).into() } else { wait.into() }
     }
 
     /// Whether its message has words from an admission webhook or Prometheus, which every pass asks anew.
@@ -121,7 +121,7 @@ pub(crate) enum Wait {
     #[error("removing StatefulSet {0}, whose step was dropped")]
     Dropped(String),
     #[error("updating the labels, annotations or owner of StatefulSet {0}")]
-    Marking(String),
+    UpdatingMetadata(String),
     #[error("the chain is suspended; set spec.suspend to false to go on")]
     Suspended,
 }
@@ -181,7 +181,7 @@ impl Wait {
             Self::Claim { .. } | Self::FileSystem { .. } | Self::Regrowing(_) => "GrowingVolumes",
             Self::Settling(_) | Self::Unobserved(_) => "Settling",
             Self::Dropped(_) | Self::Leaving { .. } => "RemovingDroppedStep",
-            Self::Marking(_) => "UpdatingMetadata",
+            Self::UpdatingMetadata(_) => "UpdatingMetadata",
             Self::Suspended | Self::LeavingSuspended { .. } => "Suspended",
         }
     }

@@ -7,7 +7,7 @@ use super::{
 use crate::resource::Gate;
 
 /// One step's part, or the chain's own.
-pub(crate) struct Turn {
+pub(crate) struct Decision {
     /// The step's index.
     pub step: Option<usize>,
     pub why: Why,
@@ -18,7 +18,7 @@ pub(crate) struct Turn {
     pub action: Option<Action>,
 }
 
-impl Turn {
+impl Decision {
     pub fn new(step: Option<usize>, why: impl Into<Why>) -> Self {
         Self { step, why: why.into(), gate: None, place: String::new(), action: None }
     }
@@ -44,18 +44,18 @@ impl Turn {
 
 /// A turn for each step that is at work. The first speaks for the chain. With none, the chain is Ready.
 #[derive(Default)]
-pub(crate) struct Schedule(Vec<Turn>);
+pub(crate) struct Schedule(Vec<Decision>);
 
 impl Schedule {
     /// In the order of the steps, with a stall ahead of the rest.
-    pub fn in_order(mut turns: Vec<Turn>) -> Self {
-        turns.sort_by_key(|turn| turn.step);
-        Self(turns).stalls_first()
+    pub fn in_order(mut decisions: Vec<Decision>) -> Self {
+        decisions.sort_by_key(|decision| decision.step);
+        Self(decisions).stalls_first()
     }
 
     /// A stall speaks for the chain.
     pub fn stalls_first(mut self) -> Self {
-        self.0.sort_by_key(|turn| !turn.is_stall());
+        self.0.sort_by_key(|decision| !decision.is_stall());
         self
     }
 
@@ -63,50 +63,50 @@ impl Schedule {
         self.0.is_empty()
     }
 
-    pub fn current(&self) -> Option<&Turn> {
+    pub fn current(&self) -> Option<&Decision> {
         self.0.first()
     }
 
-    pub fn of(&self, step: usize) -> Option<&Turn> {
-        self.0.iter().find(|turn| turn.step == Some(step))
+    pub fn of(&self, step: usize) -> Option<&Decision> {
+        self.0.iter().find(|decision| decision.step == Some(step))
     }
 
-    pub fn turns(&self) -> impl Iterator<Item = &Turn> {
+    pub fn decisions(&self) -> impl Iterator<Item = &Decision> {
         self.0.iter()
     }
 
-    pub fn map(self, change: impl FnMut(Turn) -> Turn) -> Self {
+    pub fn map(self, change: impl FnMut(Decision) -> Decision) -> Self {
         self.0.into_iter().map(change).collect()
     }
 
     /// The same, for a change that may have a question.
-    pub fn try_map<E>(self, change: impl FnMut(Turn) -> Result<Turn, E>) -> Result<Self, E> {
+    pub fn try_map<E>(self, change: impl FnMut(Decision) -> Result<Decision, E>) -> Result<Self, E> {
         self.0.into_iter().map(change).collect()
     }
 
     /// The first turn with something to do. A plan has one action, and the others come in the plans after it.
-    pub fn acting(&self) -> Option<&Turn> {
-        self.0.iter().find(|turn| turn.action.is_some())
+    pub fn acting(&self) -> Option<&Decision> {
+        self.0.iter().find(|decision| decision.action.is_some())
     }
 
     /// The same schedule, with another reason for the chain.
     pub fn explained(mut self, step: Option<usize>, why: impl Into<Why>) -> Self {
         match self.0.first_mut() {
             Some(current) => (current.step, current.why, current.place) = (step, why.into(), String::new()),
-            None => self.0.push(Turn::new(step, why)),
+            None => self.0.push(Decision::new(step, why)),
         }
         self
     }
 }
 
-impl From<Turn> for Schedule {
-    fn from(turn: Turn) -> Self {
-        Self(vec![turn])
+impl From<Decision> for Schedule {
+    fn from(decision: Decision) -> Self {
+        Self(vec![decision])
     }
 }
 
-impl FromIterator<Turn> for Schedule {
-    fn from_iter<I: IntoIterator<Item = Turn>>(turns: I) -> Self {
-        Self(turns.into_iter().collect())
+impl FromIterator<Decision> for Schedule {
+    fn from_iter<I: IntoIterator<Item = Decision>>(decisions: I) -> Self {
+        Self(decisions.into_iter().collect())
     }
 }

@@ -1,11 +1,11 @@
-//! All that we write to a referenced StatefulSet: our marks, its partition, and the annotation of `restartAt`.
+//! All that we write to a referenced StatefulSet: our metadata, its partition, and the annotation of `restartAt`.
 //!
 //! It is a merge patch. An apply would take with it whatever an earlier apply of ours had set.
 
 use serde_json::{Map, Value, json};
 
 use crate::{
-    planner::objects::{HOLD, Identity, Stamp, Workload},
+    planner::objects::{Annotations, HOLD, Identity, Workload},
     resource::keys,
 };
 
@@ -33,7 +33,7 @@ pub enum Purpose {
     /// Its pod template gets this `restartAt`.
     Restart(String),
     /// Its turn begins, as this says.
-    Start(Stamp),
+    Start(Annotations),
     /// This pod goes, or all that are left.
     LetGo(Option<String>),
     /// It leaves the chain. This one is also for a step with a template.
@@ -63,7 +63,7 @@ impl Hold {
             spec.insert("updateStrategy".into(), json!({"rollingUpdate": {"partition": partition}}));
         }
         match &self.purpose {
-            Purpose::Start(stamp) => _ = metadata.insert("annotations".into(), json!(stamp.annotations())),
+            Purpose::Start(annotations) => _ = metadata.insert("annotations".into(), json!(annotations.to_map())),
             Purpose::Restart(time) => {
                 spec.insert("template".into(), json!({"metadata": {"annotations": {keys::RESTARTED_AT: time}}}));
             }

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{refusal::Refusal, target::Target};
 use crate::{
-    planner::objects::{Handover, Identity, Marks, Strategy, Workload, owner_reference},
+    planner::objects::{ChainMetadata, Handover, Identity, Strategy, Workload, owner_reference},
     resource::keys,
 };
 
@@ -14,7 +14,7 @@ pub struct Manifest {
     /// What it should carry.
     pub target: Target,
     /// What makes it ours.
-    pub marks: Marks,
+    pub metadata: ChainMetadata,
     /// The size to write, which a rollback or a re-creation may set against the template's.
     pub replicas: Option<i32>,
     /// The copy that this write was decided on, or none to create it.
@@ -24,13 +24,13 @@ pub struct Manifest {
     /// The partition to write against the template's.
     pub(crate) partition: Option<i32>,
     /// Whether others' fields may be in the way.
-    pub(crate) ground: Ground,
+    pub(crate) live_state: LiveState,
     present_size: Option<i32>,
 }
 
 /// What a write finds on its StatefulSet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ground {
+pub enum LiveState {
     /// Nothing that we know to be in the way.
     Clear,
     /// Someone has changed this very template.
@@ -44,14 +44,14 @@ pub enum Ground {
 impl Manifest {
     pub(crate) fn new(
         target: Target,
-        marks: Marks,
+        metadata: ChainMetadata,
         replicas: Option<i32>,
         workload: Option<&Workload>,
-        ground: Ground,
+        live_state: LiveState,
     ) -> Self {
         let handover = workload.map_or_else(Handover::default, |workload| {
             // With the template unchanged nothing needs to go, and after a restore the wrong fields might.
-            let changes = workload.stamp.as_ref().is_none_or(|stamp| stamp.template != target.digest);
+            let changes = workload.annotations.as_ref().is_none_or(|annotations| annotations.template != target.digest);
             Handover {
                 absorb: workload.fields.former_author && changes,
                 disown_replicas: workload.fields.replicas && replicas.is_none(),
@@ -60,7 +60,7 @@ impl Manifest {
             }
         });
         let (base, present_size) = workload.map(|workload| (workload.id.clone(), workload.replicas)).unzip();
-        Self { target, marks, replicas, base, handover, partition: None, ground, present_size }
+        Self { target, metadata, replicas, base, handover, partition: None, live_state, present_size }
     }
 
     #[cfg(feature = "internals")]
@@ -97,19 +97,19 @@ impl Manifest {
             let cause = "an admission webhook changes its partition, by which the chain paces its pods; exempt it";
             return Err(Refusal::Invalid(cause.into()));
         }
-        let Marks { chain, step, stamp, .. } = &self.marks;
-        let found = (outcome.chain.as_ref(), outcome.step.as_ref(), outcome.stamp.as_ref());
-        if found == (Some(chain), Some(step), Some(stamp)) { Ok(()) } else { Err(Refusal::Unmarked) }
+        let ChainMetadata { chain, step, annotations, .. } = &self.metadata;
+        let found = (outcome.chain.as_ref(), outcome.step.as_ref(), outcome.annotations.as_ref());
+        if found == (Some(chain), Some(step), Some(annotations)) { Ok(()) } else { Err(Refusal::Unmarked) }
     }
 
     fn render(&self, mut metadata: Map<String, Value>, spec: &Map<String, Value>) -> Value {
         let given = &self.target.template.metadata;
         let (mut labels, mut annotations) = (object(json!(given.labels)), object(json!(given.annotations)));
-        labels.extend(object(json!(self.marks.labels())));
-        annotations.extend(object(json!(self.marks.stamp.annotations())));
+        labels.extend(object(json!(self.metadata.labels())));
+        annotations.extend(object(json!(self.metadata.annotations.to_map())));
         metadata.extend(object(json!({"name": self.target.name, "labels": labels, "annotations": annotations})));
-        if self.marks.owned {
-            let owner = owner_reference(&self.marks.chain, &self.marks.stamp.chain_uid);
+        if self.metadata.owned {
+            let owner = owner_reference(&self.metadata.chain, &self.metadata.annotations.chain_uid);
             metadata.insert("ownerReferences".into(), json!([owner]));
         }
         json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata, "spec": spec})

@@ -19,7 +19,7 @@ pub use self::{
     hold::{Hold, Purpose},
     hook::Hook,
     lint::{Mistake, check_name, check_size},
-    manifest::{Ground, Manifest},
+    manifest::{LiveState, Manifest},
     pod_probe::pod_probe,
     refusal::Refusal,
     target::Target,

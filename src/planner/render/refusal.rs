@@ -22,7 +22,7 @@ pub enum Refusal {
         "an admission webhook changes spec.replicas from {asked} to {admitted}; ask for that, or leave replicas out"
     )]
     Resized { asked: i32, admitted: i32 },
-    /// Admission takes the object, without our marks.
+    /// Admission takes the object, without our metadata.
     #[error("an admission webhook changes the StatefulSet's rolloutchain.dev labels or annotations; exempt them")]
     Unmarked,
 }

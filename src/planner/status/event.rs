@@ -9,7 +9,7 @@ use thiserror::Error;
 use crate::planner::{
     objects::{Edits, bytes},
     protocol::{Action, Fact},
-    render::{Ground, Purpose, query},
+    render::{LiveState, Purpose, query},
 };
 use crate::resource::{
     ConditionType, Gate, Outcome, Phase, Rollback, RolloutChain, RolloutChainStatus, StepPhase, StepStatus, elapsed,
@@ -120,12 +120,12 @@ impl Event {
                 let warnings = warnings(chain).filter(|_| old.observed_generation != new.observed_generation);
                 lost.into_iter().chain(warnings).chain(Transition { old, new, now }.events()).collect()
             }
-            Action::Apply(manifest) if manifest.ground == Ground::Edited => Vec::new(),
-            Action::Apply(manifest) if manifest.ground == Ground::Deleted => {
-                vec![Self::Recreated { step: manifest.marks.step.clone(), name: manifest.target.name.clone() }]
+            Action::Apply(manifest) if manifest.live_state == LiveState::Edited => Vec::new(),
+            Action::Apply(manifest) if manifest.live_state == LiveState::Deleted => {
+                vec![Self::Recreated { step: manifest.metadata.step.clone(), name: manifest.target.name.clone() }]
             }
             Action::Apply(manifest) => vec![Self::StepStarted {
-                step: manifest.marks.step.clone(),
+                step: manifest.metadata.step.clone(),
                 name: manifest.target.name.clone(),
                 // A rollback writes under the number of the revision that it leaves.
                 revision: chain
@@ -133,16 +133,18 @@ impl Event {
                     .iter()
                     .flat_map(|status| &status.rollback)
                     .next()
-                    .map_or(manifest.marks.stamp.revision, |rollback| rollback.to),
+                    .map_or(manifest.metadata.annotations.revision, |rollback| rollback.to),
             }],
             Action::SetPartition(manifest, Some(pod)) => {
-                vec![Self::ReplacingPod { step: manifest.marks.step.clone(), pod: pod.clone() }]
+                vec![Self::ReplacingPod { step: manifest.metadata.step.clone(), pod: pod.clone() }]
             }
             Action::Hold(hold) => {
                 let (step, name) = (hold.step.clone(), hold.workload.name.clone());
                 Vec::from_iter(match &hold.purpose {
                     Purpose::Take => Some(Self::Held { step, name }),
-                    Purpose::Start(stamp) => Some(Self::ReferenceStarted { step, name, revision: stamp.revision }),
+                    Purpose::Start(annotations) => {
+                        Some(Self::ReferenceStarted { step, name, revision: annotations.revision })
+                    }
                     Purpose::LetGo(pod) => pod.clone().map(|pod| Self::ReplacingPod { step, pod }),
                     Purpose::HoldAgain | Purpose::PutBack | Purpose::Restart(_) | Purpose::Lift => None,
                 })

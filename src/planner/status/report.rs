@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::{
     planner::{
         objects::{Strategy, Workload, readiness::Unready},
-        protocol::{Observed, Schedule, Setback, Stall, Turn, Wait, Why},
+        protocol::{Decision, FailingRequest, Observed, Schedule, Stall, Wait, Why},
         step::{Context, Position, Role, StepState},
     },
     resource::{
@@ -21,11 +21,11 @@ pub(crate) fn fill(
     cx: Context,
     steps: &[StepState],
     schedule: &Schedule,
-    failing: Option<&Setback>,
+    failing: Option<&FailingRequest>,
     status: &mut RolloutChainStatus,
 ) {
-    let turn = schedule.current();
-    let current = turn.and_then(|turn| steps.get(turn.step?));
+    let decision = schedule.current();
+    let current = decision.and_then(|decision| steps.get(decision.step?));
     status.steps = steps.iter().map(|step| describe(cx, step, schedule.of(step.index), current)).collect();
     status.current_step = current.map(|step| step.spec.name.clone());
     let is_active = |step: &&StepState| {
@@ -33,19 +33,19 @@ pub(crate) fn fill(
     };
     status.active_steps = steps.iter().filter(is_active).map(|step| step.spec.name.clone()).collect();
     status.progress = format!("{}/{}", status.steps_done(), steps.len());
-    if matches!(turn, Some(Turn { why: Why::Stall(Stall::TooLarge(_)), .. })) {
+    if matches!(decision, Some(Decision { why: Why::Stall(Stall::TooLarge(_)), .. })) {
         // There may be no room for steps of which there is nothing to remember.
         status.steps.retain(|step| step.ledger != Ledger::default());
     }
 
-    let message = match (turn, current) {
-        (Some(turn), Some(step)) => format!("{}: {}", step.spec.name, turn.message()),
-        (Some(turn), None) => turn.why.to_string(),
+    let message = match (decision, current) {
+        (Some(decision), Some(step)) => format!("{}: {}", step.spec.name, decision.message()),
+        (Some(decision), None) => decision.why.to_string(),
         (None, _) => format!("revision {} is rolled out", status.revision),
     };
     let skipped: Vec<_> =
         status.steps.iter().filter(|step| step.phase == StepPhase::Skipped).map(|step| &*step.name).collect();
-    let (phase, reason, message) = match (turn.map(|turn| &turn.why), &status.rollback) {
+    let (phase, reason, message) = match (decision.map(|decision| &decision.why), &status.rollback) {
         (None, _) if skipped.is_empty() => (Phase::Ready, "RolledOut", message),
         (None, _) => (Phase::Ready, "StepsSkipped", format!("{message}, skipping {}", skipped.join(", "))),
         (Some(Why::Stall(stall)), Some(rollback)) if status.outcome().is_none() => {
@@ -64,18 +64,22 @@ pub(crate) fn fill(
         _ => (!cx.chain.spec.suspend).then_some(ConditionType::Reconciling),
     };
     let missed = steps.iter().filter_map(|step| Some(format!("{}: {}", step.spec.name, unfinished_hook(step)?)));
-    let hint = turn.and_then(|turn| creation_hint(cx, steps, turn)).map(Into::into);
-    let failing = failing.map(|setback| setback.message.clone()).filter(|words| !message.contains(words));
+    let hint = decision.and_then(|decision| creation_hint(cx, steps, decision)).map(Into::into);
+    let failing = failing.map(|failing| failing.message.clone()).filter(|words| !message.contains(words));
     let message = [message.clone()].into_iter().chain(missed).chain(hint).chain(failing).collect::<Vec<_>>().join(". ");
     set_conditions(status, holding, reason, &message, cx.now);
 }
 
 /// The stored status, with a request that the plan cannot do without as its reason.
-pub(crate) fn set_back(chain: &RolloutChain, setback: &Setback, now: Timestamp) -> RolloutChainStatus {
+pub(crate) fn with_failing_request(
+    chain: &RolloutChain,
+    failing: &FailingRequest,
+    now: Timestamp,
+) -> RolloutChainStatus {
     let mut status =
         RolloutChainStatus { observed_generation: chain.generation(), ..chain.status.clone().unwrap_or_default() };
     let began = status.history.last().map(|present| present.started_at);
-    let why = Why::of_setback(setback, chain.deadline(None), began, now);
+    let why = Why::of_failing_request(failing, chain.deadline(None), began, now);
     let (phase, holding, reason) = match &why {
         Why::Stall(stall) => (Phase::Stalled, ConditionType::Stalled, stall.reason().into()),
         Why::Wait(wait) => (Phase::Progressing, ConditionType::Reconciling, wait.reason()),
@@ -139,14 +143,19 @@ pub(crate) fn recheck(status: &RolloutChainStatus, now: Timestamp) -> Option<Dur
 }
 
 /// A step's phase and message: from its turn if it has one, and otherwise from its position.
-fn phase_of(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<&StepState>) -> (StepPhase, String) {
-    if let Some(turn @ Turn { why, .. }) = turn {
+fn phase_of(
+    cx: Context,
+    step: &StepState,
+    decision: Option<&Decision>,
+    current: Option<&StepState>,
+) -> (StepPhase, String) {
+    if let Some(decision @ Decision { why, .. }) = decision {
         let phase = match why {
             Why::Stall(_) => StepPhase::Stalled,
             Why::Wait(_) if cx.chain.spec.suspend && step.position().needs_write() => StepPhase::Waiting,
             Why::Wait(_) => StepPhase::Progressing,
         };
-        return (phase, turn.message());
+        return (phase, decision.message());
     }
     let unready = step.readiness.as_ref().err().filter(|_| step.workload.is_some());
     let waiting =
@@ -179,8 +188,8 @@ fn phase_of(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
     }
 }
 
-fn describe(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<&StepState>) -> StepStatus {
-    let (phase, message) = phase_of(cx, step, turn, current);
+fn describe(cx: Context, step: &StepState, decision: Option<&Decision>, current: Option<&StepState>) -> StepStatus {
+    let (phase, message) = phase_of(cx, step, decision, current);
     let stranded = step.stranded.as_ref().map(ToString::to_string).filter(|words| !message.contains(words));
     let remarks = [
         Some(message).filter(|message| !message.is_empty()),
@@ -209,7 +218,7 @@ fn describe(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
         message: plain(&message),
         ready_replicas: counters.map_or(0, |(counters, _)| counters.ready_replicas),
         updated_replicas: counters.filter(|(_, current)| *current).map_or(0, |(counters, _)| counters.updated_replicas),
-        gate: turn.and_then(|turn| turn.gate.as_ref()).map(|(gate, _)| *gate).or(failed_gate),
+        gate: decision.and_then(|decision| decision.gate.as_ref()).map(|(gate, _)| *gate).or(failed_gate),
         stop: step.stop(),
         pod: step.pod(),
         upcoming: step.upcoming(),
@@ -221,10 +230,10 @@ fn describe(cx: Context, step: &StepState, turn: Option<&Turn>, current: Option<
 }
 
 /// A quorum's first member cannot turn ready alone, and looks like any other pod that does not.
-fn creation_hint(cx: Context, steps: &[StepState], turn: &Turn) -> Option<&'static str> {
+fn creation_hint(cx: Context, steps: &[StepState], decision: &Decision) -> Option<&'static str> {
     let is_alone =
         matches!(steps, [first, second, ..] if first.is_new() && !first.has_broken_pod && second.workload.is_none());
-    let is_stuck = turn.step == Some(0) && matches!(turn.why, Why::Stall(Stall::Deadline(Wait::Pods(_))));
+    let is_stuck = decision.step == Some(0) && matches!(decision.why, Why::Stall(Stall::Deadline(Wait::Pods(_))));
     (is_alone && is_stuck && cx.chain.spec.creation != Some(Creation::Together))
         .then_some("If it needs the later steps to turn ready, as in a quorum, set spec.creation: Together")
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::{
     planner::{
         objects::Version,
-        protocol::{Action, Plan, Schedule, Setback, Turn, Wait, Why},
+        protocol::{Action, Decision, FailingRequest, Plan, Schedule, Wait, Why},
         render::Purpose,
         step::Context,
     },
@@ -25,7 +25,7 @@ const REWORDING_DELAY: Duration = Duration::from_secs(10);
 /// the newest.
 pub(crate) fn comes_first(chain: &RolloutChain, new: &RolloutChainStatus, schedule: &Schedule) -> bool {
     let Some(old) = &chain.status else { return true };
-    has_new_decision(new, old) || schedule.acting().is_some_and(|turn| hides_a_write(turn, new, old))
+    has_new_decision(new, old) || schedule.acting().is_some_and(|decision| hides_a_write(decision, new, old))
 }
 
 pub(crate) fn now(chain: &RolloutChain, status: RolloutChainStatus) -> Plan {
@@ -40,7 +40,8 @@ pub(crate) fn if_it_differs(chain: &RolloutChain, status: RolloutChainStatus) ->
 
 /// Now, unless the status can wait and has not waited its time. `wake` is when the chain needs a look anyway.
 pub(crate) fn soon(cx: Context, status: RolloutChainStatus, why: Option<&Why>, wake: Option<Duration>) -> Plan {
-    let quotes_a_reply = why.is_some_and(Why::quotes_a_reply) || cx.observed.setbacks.values().any(Setback::was_told);
+    let quotes_a_reply =
+        why.is_some_and(Why::quotes_a_reply) || cx.observed.failing_requests.values().any(FailingRequest::was_told);
     let delay = match &cx.chain.status {
         Some(old) if is_routine(&status, old) => REPORT_DELAY,
         Some(old) if quotes_a_reply && wordless(&status) == wordless(old) => REWORDING_DELAY,
@@ -80,12 +81,12 @@ fn way_through_pods(ledger: &Ledger) -> (Option<&String>, &[Passage]) {
 }
 
 /// Writes that the status has not caught up with can be retraced only if they went down the list.
-fn hides_a_write(turn: &Turn, new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool {
-    let begins = match &turn.action {
+fn hides_a_write(decision: &Decision, new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool {
+    let begins = match &decision.action {
         Some(Action::Hold(hold)) => matches!(hold.purpose, Purpose::Start(_)),
         action => matches!(action, Some(Action::Apply(_))),
     };
-    let Some(index) = turn.step.filter(|_| begins) else { return false };
+    let Some(index) = decision.step.filter(|_| begins) else { return false };
     let steps = || new.steps.iter().zip(&old.steps).skip(index);
     // A write that takes added pods away is known for a scale-down only by the stored size.
     steps().take(1).any(|(new, old)| old.replicas.is_some() && new.replicas > old.replicas)

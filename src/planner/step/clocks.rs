@@ -6,7 +6,7 @@ use super::{memory::Running, state::StepState};
 use crate::{
     planner::{
         objects::readiness::{self, Unready},
-        protocol::{Stall, Turn, Wait},
+        protocol::{Decision, Stall, Wait},
     },
     resource::{Stopwatch, elapsed},
 };
@@ -20,7 +20,7 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 impl StepState<'_> {
     /// Waits for its pods, until its deadline. `held` is the step that `holdWhileDegraded` keeps back meanwhile.
-    pub fn await_pods(&self, held: Option<&Self>) -> Turn {
+    pub fn await_pods(&self, held: Option<&Self>) -> Decision {
         let unready = self.unready();
         let why = match held {
             Some(held) => Wait::Degraded {
@@ -30,14 +30,14 @@ impl StepState<'_> {
             },
             None => Wait::Pods(unready),
         };
-        if self.has_missed_deadline() { self.turn(Stall::Deadline(why)) } else { self.turn(why) }
+        if self.has_missed_deadline() { self.decision(Stall::Deadline(why)) } else { self.decision(why) }
     }
 
     /// The same for a step in flight that something else is `waiting` for, which says until when and how to go on.
-    pub fn keep_waiting(&self, waiting: String) -> Turn {
+    pub fn keep_waiting(&self, waiting: String) -> Decision {
         let now = self.cx.now;
         let from = self.memory.idle.excused_until(now).unwrap_or(now);
-        self.turn(Wait::Queued {
+        self.decision(Wait::Queued {
             unready: Box::new(self.unready()),
             waiting,
             until: from.checked_add(self.deadline().saturating_sub(self.idle())).ok().filter(|_| self.has_deadline()),
@@ -95,8 +95,8 @@ impl StepState<'_> {
     }
 
     /// Runs the clocks of what its turn waits for, and stops the rest.
-    pub fn set_clocks(&mut self, turn: Option<&Turn>) {
-        let at_gate = turn.and_then(|turn| turn.gate.as_ref()).map(|(_, why)| why);
+    pub fn set_clocks(&mut self, decision: Option<&Decision>) {
+        let at_gate = decision.and_then(|decision| decision.gate.as_ref()).map(|(_, why)| why);
         let running = Running {
             pods: !self.cx.chain.spec.suspend && self.has_deadline(),
             gate: at_gate.is_some_and(Wait::has_deadline),

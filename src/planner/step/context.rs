@@ -55,6 +55,6 @@ impl<'a> Context<'a> {
 
     /// Whether this request is not waiting out the pause after a failure.
     pub fn can_try(&self, action: &Action) -> bool {
-        self.observed.setback(action, self.now).is_none()
+        self.observed.failing_request(action, self.now).is_none()
     }
 }

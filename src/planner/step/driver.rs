@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::state::StepState;
 use crate::{
     planner::{
-        objects::{HOLD, Pod, Stamp},
-        protocol::{Action, Asking, Fight, Turn, Wait},
-        render::Ground,
+        objects::{Annotations, HOLD, Pod},
+        protocol::{Action, Asking, Decision, EditConflict, Wait},
+        render::LiveState,
     },
     resource::Digest,
 };
@@ -23,16 +23,16 @@ pub(crate) enum Order {
 }
 
 impl StepState<'_> {
-    /// Writes its target, unless its StatefulSet has to finish going first, or we are backing off from a fight over it.
-    pub fn write(&self, order: Order) -> Turn {
+    /// Writes its target, unless its StatefulSet has to finish going first, or we are backing off from an edit conflict over it.
+    pub fn write(&self, order: Order) -> Decision {
         if self.workload.is_some_and(|workload| workload.deleting) {
             return self.await_pods(None);
         }
         if self.spec.is_referenced() {
             return self.open(order);
         }
-        if let Some((Fight { edits, rounds, .. }, until)) = self.backoff() {
-            return self.turn(Wait::Contested { edits: edits.clone(), rounds: *rounds, until });
+        if let Some((EditConflict { edits, rounds, .. }, until)) = self.backoff() {
+            return self.decision(Wait::Contested { edits: edits.clone(), rounds: *rounds, until });
         }
         self.apply(self.manifest(order))
     }
@@ -55,8 +55,8 @@ impl StepState<'_> {
         if self.spec.is_referenced() { self.move_hold(partition, pod) } else { self.apply_partition(partition, pod) }
     }
 
-    pub(super) fn stamp(&self, template: Digest, gated: bool, order: Order) -> Stamp {
-        Stamp {
+    pub(super) fn annotations(&self, template: Digest, gated: bool, order: Order) -> Annotations {
+        Annotations {
             template,
             revision: self.cx.revision,
             generation: self.cx.chain.generation(),
@@ -70,21 +70,21 @@ impl StepState<'_> {
         }
     }
 
-    /// How long a write that it needs is still held back for a fight.
+    /// How long a write that it needs is still held back for an edit conflict.
     pub fn backoff_left(&self) -> Option<Duration> {
         let write = self.backoff().filter(|_| self.position().needs_write() || self.spec.is_referenced());
         let until = write.map(|(_, until)| until).or_else(|| self.scaling_paused_until())?;
         Some(until.duration_since(self.cx.now).unsigned_abs())
     }
 
-    pub(super) fn backoff(&self) -> Option<(&Fight, Timestamp)> {
-        let fight = self.cx.observed.fights.get(&self.target.name)?;
+    pub(super) fn backoff(&self) -> Option<(&EditConflict, Timestamp)> {
+        let conflict = self.cx.observed.edit_conflicts.get(&self.target.name)?;
         let is_contested = if self.spec.is_referenced() {
             self.workload.is_some_and(|workload| !workload.is_on_delete() && workload.partition() != HOLD)
                 && self.memory.is_held()
         } else {
-            self.ground() == Ground::Edited
+            self.live_state() == LiveState::Edited
         };
-        Some((fight, fight.paused_until(self.target.digest, self.cx.now).filter(|_| is_contested)?))
+        Some((conflict, conflict.paused_until(self.target.digest, self.cx.now).filter(|_| is_contested)?))
     }
 }

@@ -15,7 +15,7 @@ use crate::{
             Job, JobState,
             readiness::{Problem, Unready},
         },
-        protocol::{Action, Asking, CheckResult, Stall, Turn, Wait},
+        protocol::{Action, Asking, CheckResult, Decision, Stall, Wait},
         render::Hook,
     },
     resource::{Failure, Gate, GatesOn, Scope, StallReason, plain},
@@ -31,7 +31,7 @@ enum Verdict {
 
 impl StepState<'_> {
     /// Takes it through its entry gates, and writes it.
-    pub fn start(&mut self, order: Order) -> Asking<Turn> {
+    pub fn start(&mut self, order: Order) -> Asking<Decision> {
         if self.is_absent() {
             return Ok(self.await_pods(None));
         }
@@ -47,7 +47,9 @@ impl StepState<'_> {
             // A change of size must not get pods past the gates that an earlier write still owes.
             let owes_gates = self.memory.written.is_some()
                 && self.memory.done_with != self.memory.written
-                && self.workload.is_none_or(|workload| workload.stamp.as_ref().is_none_or(|stamp| stamp.gated));
+                && self
+                    .workload
+                    .is_none_or(|workload| workload.annotations.as_ref().is_none_or(|annotations| annotations.gated));
             let replaces = owes_gates
                 || match self.workload {
                     Some(workload) if self.spec.is_referenced() => {
@@ -62,9 +64,9 @@ impl StepState<'_> {
     }
 
     /// Takes it through its exit gates. It is done unless one is closed.
-    pub fn finish(&mut self) -> Asking<Option<Turn>> {
+    pub fn finish(&mut self) -> Asking<Option<Decision>> {
         if let Some(failure) = self.memory.gates.failure.clone().filter(|failure| failure.gate == Gate::Abort) {
-            return Ok(Some(self.turn(Stall::Failed(failure))));
+            return Ok(Some(self.decision(Stall::Failed(failure))));
         }
         let closed = self.pass_side(Side::Exit)?;
         if closed.is_none() {
@@ -73,12 +75,12 @@ impl StepState<'_> {
         Ok(closed)
     }
 
-    fn pass_side(&mut self, side: Side) -> Asking<Option<Turn>> {
+    fn pass_side(&mut self, side: Side) -> Asking<Option<Decision>> {
         self.pass(Scope::Step, self.gates_owed(side).collect())
     }
 
     /// Takes it through these gates of one scope, up to the first that is closed.
-    pub(super) fn pass(&mut self, scope: Scope, gates: Vec<Gate>) -> Asking<Option<Turn>> {
+    pub(super) fn pass(&mut self, scope: Scope, gates: Vec<Gate>) -> Asking<Option<Decision>> {
         for gate in gates {
             self.memory.enter(scope);
             let (why, action) = match judge(self, scope, gate)? {
@@ -89,17 +91,17 @@ impl StepState<'_> {
                 Verdict::Failed(reason, message) => {
                     let failure = Failure { gate, reason, message: plain(&(self.place(scope) + &message)) };
                     self.memory.fail_gate(failure.clone());
-                    return Ok(Some(self.turn(Stall::Failed(failure))));
+                    return Ok(Some(self.decision(Stall::Failed(failure))));
                 }
                 Verdict::Closed(why, action) => (why, action),
             };
             self.memory.wait_at_gate(why.object().cloned(), why.has_deadline());
-            let turn = if self.is_overdue_at_gate() {
-                self.turn(Stall::Deadline(why.clone()))
+            let decision = if self.is_overdue_at_gate() {
+                self.decision(Stall::Deadline(why.clone()))
             } else {
-                self.turn(why.clone())
+                self.decision(why.clone())
             };
-            return Ok(Some(Turn { gate: Some((gate, why)), place: self.place(scope), action, ..turn }));
+            return Ok(Some(Decision { gate: Some((gate, why)), place: self.place(scope), action, ..decision }));
         }
         Ok(None)
     }

@@ -4,7 +4,7 @@ use super::state::StepState;
 use crate::{
     planner::{
         objects::{HOLD, Pod, Roster},
-        protocol::{Action, Asking, Stall, Turn, Wait},
+        protocol::{Action, Asking, Decision, Stall, Wait},
     },
     resource::{Gate, Scope, Stage, StuckPods},
 };
@@ -19,10 +19,10 @@ pub(crate) enum MayGo {
 
 impl StepState<'_> {
     /// Its turn, unless it can only wait for its pods.
-    pub fn pace(&mut self, may_go: MayGo) -> Asking<Option<Turn>> {
+    pub fn pace(&mut self, may_go: MayGo) -> Asking<Option<Decision>> {
         let Some(roster) = self.roster.clone() else { return Ok(None) };
         if let Some(failure) = self.memory.gates.failure.clone().filter(|_| self.memory.gates.scope != Scope::Step) {
-            return Ok(Some(self.turn(Stall::Failed(failure))));
+            return Ok(Some(self.decision(Stall::Failed(failure))));
         }
         if roster.is_overshot() && self.replaces_pods() {
             return Ok((!roster.is_recreating()).then(|| self.moving(self.set_partition(HOLD, None))));
@@ -75,7 +75,7 @@ impl StepState<'_> {
         is_free.then_some(pod)
     }
 
-    fn let_go(&mut self, roster: &Roster, pod: &Pod) -> Asking<Option<Turn>> {
+    fn let_go(&mut self, roster: &Roster, pod: &Pod) -> Asking<Option<Decision>> {
         if self.has_pod_gates() && roster.is_kept(pod) {
             let begun = self.visit_of(pod).map(|passage| passage.scope);
             let scope = begun.unwrap_or_else(|| self.memory.visit(pod.ordinal));
@@ -103,12 +103,12 @@ impl StepState<'_> {
         Ok(Some(self.moving(Some(Action::ReplacePod { step, workload, pod: pod.id.clone() }))))
     }
 
-    fn moving(&self, action: Option<Action>) -> Turn {
-        self.turn(Wait::Pods(self.unready())).doing(action)
+    fn moving(&self, action: Option<Action>) -> Decision {
+        self.decision(Wait::Pods(self.unready())).doing(action)
     }
 
     /// The gates after each pod that is back, one pod at a time.
-    fn pass_replaced_pods(&mut self, roster: &Roster) -> Asking<Option<Turn>> {
+    fn pass_replaced_pods(&mut self, roster: &Roster) -> Asking<Option<Decision>> {
         let visits: Vec<_> = self.visits().map(|(ordinal, passage)| (ordinal, passage.scope, passage.stage)).collect();
         for (ordinal, scope, stage) in visits {
             let is_through = |pod: &&Pod| {
@@ -126,7 +126,7 @@ impl StepState<'_> {
         Ok(None)
     }
 
-    fn pass_stops(&mut self, roster: &Roster) -> Asking<Option<Turn>> {
+    fn pass_stops(&mut self, roster: &Roster) -> Asking<Option<Decision>> {
         while let Some(stop) = self.stop_reached(roster).filter(|_| roster.is_at_rest()) {
             self.memory.reach(stop);
             let is_approved = stop.stop().is_some_and(|number| self.memory.gates.approved_stops.contains(&number));

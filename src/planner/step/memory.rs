@@ -10,7 +10,7 @@ use std::ops::Deref;
 use jiff::Timestamp;
 
 use crate::{
-    planner::objects::{Stamp, Workload, readiness},
+    planner::objects::{Annotations, Workload, readiness},
     resource::{
         Baseline, Checked, Digest, Gate, GateLedger, Ledger, Outage, Partition, Scope, Sizes, StepStatus, Volumes,
     },
@@ -127,10 +127,10 @@ impl Memory {
     }
 
     /// A later step was written in its turn, so this one was done, whatever has become of its pods since.
-    pub fn infer_done(&mut self, workload: &Workload, stamp: &Stamp) {
-        if !self.gates.skipped && (self.in_flight || self.writes != stamp.writes) {
-            self.note_write(workload, stamp);
-            self.finish(stamp);
+    pub fn infer_done(&mut self, workload: &Workload, annotations: &Annotations) {
+        if !self.gates.skipped && (self.in_flight || self.writes != annotations.writes) {
+            self.note_write(workload, annotations);
+            self.finish(annotations);
             // After a hand edit, its revision is not the one that was ready.
             if self.checked.is_some_and(|checked| checked.fields == workload.fields.digest) {
                 self.note_proven(workload);
@@ -167,13 +167,13 @@ impl Memory {
         self.0.ledger = Ledger { gates: std::mem::take(&mut self.0.ledger.gates), ..Ledger::default() };
     }
 
-    /// Whether we have written to this very StatefulSet, even if `kubectl replace` has taken all our marks off it.
+    /// Whether we have written to this very StatefulSet, even if `kubectl replace` has taken all our metadata off it.
     pub(super) fn has_written_to(&self, workload: &Workload) -> bool {
         self.uid.as_ref() == Some(&workload.id.uid) && self.writes > 0
     }
 
     /// `stamp` is the StatefulSet's, if that is the chain's already.
-    pub(super) fn note_workload(&mut self, workload: &Workload, stamp: Option<&Stamp>, now: Timestamp) {
+    pub(super) fn note_workload(&mut self, workload: &Workload, annotations: Option<&Annotations>, now: Timestamp) {
         let (is_known, is_another) = (self.has_written_to(workload), self.uid.as_ref() != Some(&workload.id.uid));
         let former_size = self.0.replicas.replace(workload.replicas);
         if former_size < Some(workload.replicas) && !self.in_flight {
@@ -188,10 +188,11 @@ impl Memory {
             self.forget_hold();
         }
         let ledger = &mut self.0.ledger;
-        ledger.adopted = ledger.reference.is_some() || stamp.map_or(!is_known || ledger.adopted, |stamp| stamp.adopted);
-        match stamp {
-            Some(stamp) if is_another || ledger.writes != stamp.writes => {
-                self.note_write(workload, stamp);
+        ledger.adopted = ledger.reference.is_some()
+            || annotations.map_or(!is_known || ledger.adopted, |annotations| annotations.adopted);
+        match annotations {
+            Some(annotations) if is_another || ledger.writes != annotations.writes => {
+                self.note_write(workload, annotations);
                 (self.0.started_at, self.0.finished_at) = (Some(now), None);
             }
             Some(_) => {}
@@ -300,28 +301,28 @@ impl Memory {
         }
     }
 
-    pub(super) fn note_done(&mut self, workload: &Workload, stamp: &Stamp) {
-        self.finish(stamp);
+    pub(super) fn note_done(&mut self, workload: &Workload, annotations: &Annotations) {
+        self.finish(annotations);
         self.note_proven(workload);
     }
 
     /// A write of ours has landed, so the step is in flight.
-    fn note_write(&mut self, workload: &Workload, stamp: &Stamp) {
+    fn note_write(&mut self, workload: &Workload, annotations: &Annotations) {
         // Pods that were added a moment ago and are still starting must not excuse this template.
         let is_only_growing = self.is_only_growing(workload);
         let ledger = &mut self.0.ledger;
-        ledger.outage.take_if(|outage| is_only_growing && outage.revision == stamp.revision);
+        ledger.outage.take_if(|outage| is_only_growing && outage.revision == annotations.revision);
         ledger.grown_from = None;
-        (ledger.uid, ledger.writes) = (Some(workload.id.uid.clone()), stamp.writes);
-        (ledger.written, ledger.in_flight) = (Some(stamp.template), true);
+        (ledger.uid, ledger.writes) = (Some(workload.id.uid.clone()), annotations.writes);
+        (ledger.written, ledger.in_flight) = (Some(annotations.template), true);
         ledger.pace.iter_mut().for_each(|pace| pace.is_contiguous = false);
         self.forget_hold();
         self.restart_deadline();
     }
 
-    fn finish(&mut self, stamp: &Stamp) {
+    fn finish(&mut self, annotations: &Annotations) {
         let ledger = &mut self.0.ledger;
-        (ledger.done_with, ledger.in_flight) = (Some(stamp.template), false);
+        (ledger.done_with, ledger.in_flight) = (Some(annotations.template), false);
         (ledger.outage, ledger.gates.soak) = (None, None);
         self.restart_deadline();
     }

@@ -21,7 +21,7 @@ impl StepState<'_> {
             && self.has_untried_template(workload)
             && !self.memory.good_revisions.is_empty()
             && self.memory.in_flight
-            && workload.stamp.as_ref().is_some_and(|stamp| stamp.gated)
+            && workload.annotations.as_ref().is_some_and(|annotations| annotations.gated)
     }
 
     /// The updated pods that need not be taken to their gates. None if no pod needs to be.

@@ -7,28 +7,32 @@ use super::{
     state::{Role, Side, StepState},
 };
 use crate::planner::{
-    objects::{HOLD, Identity, Marks, Pod, Stamp, Workload, goes_with},
-    protocol::{Action, Turn, Wait},
-    render::{Ground, Manifest, Target},
+    objects::{Annotations, ChainMetadata, HOLD, Identity, Pod, Workload, goes_with},
+    protocol::{Action, Decision, Wait},
+    render::{LiveState, Manifest, Target},
 };
 use crate::resource::Partition;
 
 impl StepState<'_> {
     /// A step that goes pod by pod gets its template under a partition that lets no pod go.
-    pub(super) fn apply(&self, mut manifest: Box<Manifest>) -> Turn {
-        let has_pods = self.workload.is_some() || manifest.ground == Ground::Deleted;
+    pub(super) fn apply(&self, mut manifest: Box<Manifest>) -> Decision {
+        let has_pods = self.workload.is_some() || manifest.live_state == LiveState::Deleted;
         if self.is_paced() && has_pods && !matches!(self.memory.partition, Some(Partition::Lowered(_))) {
             manifest.partition = manifest.partition.map(|_| HOLD);
             // Ready under our partition is not done, and the stamp has to say so even if the status is lost.
-            manifest.marks.stamp.gated |= self.memory.done_with != Some(manifest.target.digest);
+            manifest.metadata.annotations.gated |= self.memory.done_with != Some(manifest.target.digest);
         }
-        self.turn(Wait::Writing).doing(Action::Apply(manifest))
+        self.decision(Wait::Writing).doing(Action::Apply(manifest))
     }
 
     /// Its target, with the partition that it has in the end.
     pub fn manifest(&self, order: Order) -> Box<Manifest> {
-        let mut manifest =
-            self.manifest_of(self.target.clone(), self.gates_owed(Side::Exit).next().is_some(), order, self.ground());
+        let mut manifest = self.manifest_of(
+            self.target.clone(),
+            self.gates_owed(Side::Exit).next().is_some(),
+            order,
+            self.live_state(),
+        );
         if let Some(Partition::Lowered(partition)) = self.memory.partition {
             manifest.partition = Some(partition);
         }
@@ -37,35 +41,37 @@ impl StepState<'_> {
 
     /// It is no new write of the template, so the stamp stays.
     pub(super) fn apply_partition(&self, partition: i32, pod: Option<&Pod>) -> Option<Action> {
-        let mut manifest = self.manifest_of(self.target.clone(), true, Order::OutOfTurn, Ground::Clear);
-        let Stamp { generation, chain_uid, own_partition, .. } = manifest.marks.stamp;
-        manifest.marks.stamp = Stamp { generation, chain_uid, own_partition, ..self.workload?.stamp.clone()? };
-        manifest.marks.stamp.gated |= !self.was_done_with_target();
+        let mut manifest = self.manifest_of(self.target.clone(), true, Order::OutOfTurn, LiveState::Clear);
+        let Annotations { generation, chain_uid, own_partition, .. } = manifest.metadata.annotations;
+        manifest.metadata.annotations =
+            Annotations { generation, chain_uid, own_partition, ..self.workload?.annotations.clone()? };
+        manifest.metadata.annotations.gated |= !self.was_done_with_target();
         manifest.partition = Some(partition);
         Some(Action::SetPartition(manifest, pod.map(|pod| pod.id.name.clone())))
     }
 
     /// Creates its deleted StatefulSet again, with the template that it had.
-    pub fn recreate(&self, former: Target) -> Turn {
+    pub fn recreate(&self, former: Target) -> Decision {
         let gated = self.memory.done_with != Some(former.digest) && self.gates(Side::Exit).next().is_some();
-        self.apply(self.manifest_of(former, gated, Order::OutOfTurn, Ground::Deleted))
+        self.apply(self.manifest_of(former, gated, Order::OutOfTurn, LiveState::Deleted))
     }
 
-    fn manifest_of(&self, target: Target, gated: bool, order: Order, ground: Ground) -> Box<Manifest> {
-        let (chain, adopted, stamp) = (self.cx.chain, self.memory.adopted, self.stamp(target.digest, gated, order));
+    fn manifest_of(&self, target: Target, gated: bool, order: Order, live_state: LiveState) -> Box<Manifest> {
+        let (chain, adopted, annotations) =
+            (self.cx.chain, self.memory.adopted, self.annotations(target.digest, gated, order));
         // Only housekeeping gives an existing StatefulSet an owner, since that needs a fresh look at the chain.
         let owned = goes_with(chain, adopted) && self.workload.is_none_or(|workload| workload.controller.is_some());
-        let marks = Marks { chain: chain.name().into(), step: self.spec.name.clone(), stamp, owned };
+        let metadata = ChainMetadata { chain: chain.name().into(), step: self.spec.name.clone(), annotations, owned };
         // It may have kept a larger size than that template's, and would delete the pods that it has just taken back.
-        let size = self.size(&target).max(self.memory.status().replicas.filter(|_| ground == Ground::Deleted));
+        let size = self.size(&target).max(self.memory.status().replicas.filter(|_| live_state == LiveState::Deleted));
         // We own the partition throughout, or a change in the fields that we own would look like a hand edit.
         let is_ours = self.spec.is_paced() || self.memory.partition.is_some();
         let partition = (is_ours && !target.is_on_delete()).then(|| target.partition());
         let kept = self.kept_sizes();
         let target = if kept.is_empty() { target } else { target.with_sizes(&kept) };
-        let mut manifest = Manifest::new(target, marks, size, self.workload.map(AsRef::as_ref), ground);
+        let mut manifest = Manifest::new(target, metadata, size, self.workload.map(AsRef::as_ref), live_state);
         manifest.partition = partition;
-        manifest.marks.stamp.own_partition = partition;
+        manifest.metadata.annotations.own_partition = partition;
         Box::new(manifest)
     }
 
@@ -78,29 +84,35 @@ impl StepState<'_> {
     /// Until when it is left smaller than its target, because someone keeps scaling it down.
     pub(super) fn scaling_paused_until(&self) -> Option<Timestamp> {
         let (workload, _) = self.larger_size()?;
-        self.cx.observed.fights.get(&self.target.name)?.paused_until(workload.stamp.as_ref()?.template, self.cx.now)
+        self.cx
+            .observed
+            .edit_conflicts
+            .get(&self.target.name)?
+            .paused_until(workload.annotations.as_ref()?.template, self.cx.now)
     }
 
     fn larger_size(&self) -> Option<(&Workload, i32)> {
-        let workload = self
-            .workload
-            .filter(|workload| workload.stamp.is_some() && !workload.deleting && self.role == Role::AsSpecified)?;
+        let workload = self.workload.filter(|workload| {
+            workload.annotations.is_some() && !workload.deleting && self.role == Role::AsSpecified
+        })?;
         Some((workload, self.target.replicas.filter(|asked| *asked > workload.replicas)?))
     }
 
     /// Deletes a pod that the way back has to replace.
-    pub fn replace(&self, pod: &Identity) -> Turn {
+    pub fn replace(&self, pod: &Identity) -> Decision {
         self.await_pods(None).doing(Action::DeletePod { workload: self.target.name.clone(), pod: pod.clone() })
     }
 
-    pub(super) fn ground(&self) -> Ground {
+    pub(super) fn live_state(&self) -> LiveState {
         match self.workload {
-            Some(workload) if !self.has_partition(workload) => Ground::Clear,
-            Some(workload) if self.was_given_target() || workload.stamp.is_none() && self.was_done_with_target() => {
-                Ground::Edited
+            Some(workload) if !self.has_partition(workload) => LiveState::Clear,
+            Some(workload)
+                if self.was_given_target() || workload.annotations.is_none() && self.was_done_with_target() =>
+            {
+                LiveState::Edited
             }
-            Some(_) if self.checked().is_some_and(|checked| checked.fields.is_none()) => Ground::Obstructed,
-            _ => Ground::Clear,
+            Some(_) if self.checked().is_some_and(|checked| checked.fields.is_none()) => LiveState::Obstructed,
+            _ => LiveState::Clear,
         }
     }
 }

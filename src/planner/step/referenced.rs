@@ -11,7 +11,7 @@ use super::{
 use crate::{
     planner::{
         objects::{HOLD, Hindrance, Pod, Roster, Strategy, Workload},
-        protocol::{Action, Asking, Fight, Stall, Turn, Wait},
+        protocol::{Action, Asking, Decision, EditConflict, Stall, Wait},
         render::{Hold, Purpose, Target},
     },
     resource::Settings,
@@ -62,15 +62,15 @@ impl<'a> StepState<'a> {
     }
 
     /// Begins its turn.
-    pub(super) fn open(&self, order: Order) -> Turn {
+    pub(super) fn open(&self, order: Order) -> Decision {
         // A copy that the controller has not seen may have a newer template than its status names.
         let Some(workload) = self.workload.filter(|workload| workload.is_observed()) else {
             return self.await_pods(None);
         };
         let gated = self.gates_owed(Side::Exit).next().is_some() || self.is_paced() && !self.was_done_with_target();
-        let hold = self.hold(workload, Purpose::Start(self.stamp(self.target.digest, gated, order)));
+        let hold = self.hold(workload, Purpose::Start(self.annotations(self.target.digest, gated, order)));
         let hold = if workload.may_have_outdated_pods() && !self.is_paced() { hold.at(0) } else { hold };
-        self.turn(Wait::Holding(self.target.name.clone())).doing(Action::Hold(Box::new(hold)))
+        self.decision(Wait::Holding(self.target.name.clone())).doing(Action::Hold(Box::new(hold)))
     }
 
     pub(super) fn move_hold(&self, partition: i32, pod: Option<&Pod>) -> Option<Action> {
@@ -80,14 +80,15 @@ impl<'a> StepState<'a> {
     }
 
     /// The hold that cannot wait for anything, since pods may be changing out of turn.
-    pub fn urgent_hold(&self) -> Option<Turn> {
+    pub fn urgent_hold(&self) -> Option<Decision> {
         let workload = self
             .workload
             .filter(|workload| self.spec.is_referenced() && !workload.deleting && self.hindrance.is_none())?;
         if !workload.is_written_by_others() {
             // It had a template in this chain, and its fields and owner reference would get in its new owner's way.
             return Some(
-                Turn::new(None, Wait::Holding(workload.id.name.clone())).doing(Action::Release(workload.id.clone())),
+                Decision::new(None, Wait::Holding(workload.id.name.clone()))
+                    .doing(Action::Release(workload.id.clone())),
             );
         }
         let is_overshot = self.replaces_pods()
@@ -100,14 +101,14 @@ impl<'a> StepState<'a> {
             _ if is_open && !self.was_given_target() => Purpose::HoldAgain,
             _ => return None,
         };
-        if let Some((Fight { edits, rounds, .. }, until)) = self.backoff() {
-            return Some(self.turn(Stall::KeepsLifting { edits: edits.clone(), rounds: *rounds, until }));
+        if let Some((EditConflict { edits, rounds, .. }, until)) = self.backoff() {
+            return Some(self.decision(Stall::KeepsLifting { edits: edits.clone(), rounds: *rounds, until }));
         }
         Some(self.holding(workload, purpose))
     }
 
     /// The hold after its turn, which comes behind the hand-off.
-    pub fn due_hold(&self) -> Option<Turn> {
+    pub fn due_hold(&self) -> Option<Decision> {
         let workload = self
             .workload
             .filter(|workload| self.spec.is_referenced() && !workload.is_on_delete() && workload.chain.is_some())?;
@@ -121,8 +122,8 @@ impl<'a> StepState<'a> {
         self.cx.chain.spec.restart_at.as_ref().filter(|wanted| !done.contains(&Some(wanted)))
     }
 
-    fn holding(&self, workload: &Workload, purpose: Purpose) -> Turn {
-        Turn::new(None, Wait::Holding(workload.id.name.clone()))
+    fn holding(&self, workload: &Workload, purpose: Purpose) -> Decision {
+        Decision::new(None, Wait::Holding(workload.id.name.clone()))
             .doing(Action::Hold(Box::new(self.hold(workload, purpose))))
     }
 

@@ -9,10 +9,10 @@ use super::{
 use crate::{
     planner::{
         objects::{
-            Hindrance, Identity, Ownership, Pod, Roster, Stamp, Workload,
+            Annotations, Hindrance, Identity, Ownership, Pod, Roster, Workload,
             readiness::{Problem, Unready},
         },
-        protocol::{Action, Stranded, Turn, Why, plugin_command},
+        protocol::{Action, Decision, Stranded, Why, plugin_command},
         render::Target,
     },
     resource::{Checked, Gate, GatesOn, Outage, Partition, Scope, Step},
@@ -163,9 +163,9 @@ impl<'a> StepState<'a> {
 
     /// Whether it went down on a write for a revision that has been given up since, and not by itself.
     pub fn was_broken_by_superseded_release(&self) -> bool {
-        let is_superseded = |stamp: &Stamp| {
-            let is_given_up = stamp.revision < self.cx.revision || self.cx.direction != Direction::Forward;
-            is_given_up && Some(stamp.revision) > self.cx.completed
+        let is_superseded = |annotations: &Annotations| {
+            let is_given_up = annotations.revision < self.cx.revision || self.cx.direction != Direction::Forward;
+            is_given_up && Some(annotations.revision) > self.cx.completed
         };
         // A template that has been done counts as the cause only if a pod cannot start on it.
         let is_its_doing = |outage: Outage| match outage.template {
@@ -176,7 +176,7 @@ impl<'a> StepState<'a> {
         let is_restored = self.memory.written == self.memory.done_with
             && !self.has_broken_pod
             && self.workload.is_some_and(|workload| workload.is_observed() && !workload.may_have_outdated_pods());
-        self.live_stamp().is_some_and(is_superseded)
+        self.live_annotations().is_some_and(is_superseded)
             && self.memory.outage.map_or(!is_restored, is_its_doing)
             && !self.has_only_come_back()
     }
@@ -220,8 +220,8 @@ impl<'a> StepState<'a> {
     }
 
     /// What our last write left on its StatefulSet.
-    fn live_stamp(&self) -> Option<&Stamp> {
-        self.workload?.stamp.as_ref()
+    fn live_annotations(&self) -> Option<&Annotations> {
+        self.workload?.annotations.as_ref()
     }
 
     pub fn unready(&self) -> Unready {
@@ -229,11 +229,11 @@ impl<'a> StepState<'a> {
     }
 
     pub fn was_written_for_this_revision(&self) -> bool {
-        self.live_stamp().is_some_and(|stamp| stamp.revision == self.cx.revision)
+        self.live_annotations().is_some_and(|annotations| annotations.revision == self.cx.revision)
     }
 
     pub fn was_written_out_of_turn(&self) -> bool {
-        self.live_stamp().is_some_and(|stamp| !stamp.in_turn)
+        self.live_annotations().is_some_and(|annotations| !annotations.in_turn)
     }
 
     /// Whether its target is what we last wrote to it, whatever others have done to it since.
@@ -316,9 +316,10 @@ impl<'a> StepState<'a> {
 
     /// Whether `gatesOn` lets its write by without gates. Once written, its stamp says so, for later revisions too.
     fn is_exempt(&self) -> bool {
-        let stamp = self.live_stamp().filter(|stamp| stamp.template == self.target.digest);
+        let annotations = self.live_annotations().filter(|annotations| annotations.template == self.target.digest);
         self.spec.gates_on == Some(GatesOn::PodChange)
-            && (self.memory.gates.replaces_pods == Some(false) || stamp.is_some_and(|stamp| !stamp.gated))
+            && (self.memory.gates.replaces_pods == Some(false)
+                || annotations.is_some_and(|annotations| !annotations.gated))
     }
 
     /// Whether its `before` had started for a template that it is no longer going to.
@@ -349,17 +350,19 @@ impl<'a> StepState<'a> {
     /// Notes that a ready step is done with what it carries, unless that has gates to pass.
     pub(super) fn finish_unless_gated(&mut self) {
         let Some(workload) = self.workload.filter(|_| self.readiness.is_ok()) else { return };
-        let Some(stamp) = workload.stamp.as_ref().filter(|stamp| self.memory.written == Some(stamp.template)) else {
+        let Some(annotations) =
+            workload.annotations.as_ref().filter(|annotations| self.memory.written == Some(annotations.template))
+        else {
             return;
         };
         let is_done = if self.was_given_target() && self.role != Role::LeftAlone {
             self.carries_target() && self.gates_owed(Side::Exit).next().is_none()
         } else {
             // A reference that waits for its turn has the new template already, which has proven nothing.
-            !stamp.gated && !self.spec.is_referenced() && self.memory.pace.is_none()
+            !annotations.gated && !self.spec.is_referenced() && self.memory.pace.is_none()
         };
         if is_done {
-            self.memory.note_done(workload, stamp);
+            self.memory.note_done(workload, annotations);
         }
     }
 
@@ -372,8 +375,8 @@ impl<'a> StepState<'a> {
         format!("{} {}", plugin_command(self.cx.chain, "skip"), self.spec.name)
     }
 
-    pub fn turn(&self, why: impl Into<Why>) -> Turn {
-        Turn::new(Some(self.index), why)
+    pub fn decision(&self, why: impl Into<Why>) -> Decision {
+        Decision::new(Some(self.index), why)
     }
 }
 

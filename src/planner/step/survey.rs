@@ -65,8 +65,8 @@ impl<'a> StepState<'a> {
             self.memory.note_missing();
             return Ok(());
         };
-        let stamp = match workload.ownership_by(chain) {
-            Ownership::Ours => workload.stamp.as_ref(),
+        let annotations = match workload.ownership_by(chain) {
+            Ownership::Ours => workload.annotations.as_ref(),
             Ownership::Nobody
                 if chain.spec.adopt || self.spec.is_referenced() || self.memory.has_written_to(workload) =>
             {
@@ -78,16 +78,20 @@ impl<'a> StepState<'a> {
                 return Ok(());
             }
         };
-        if is_new || stamp.is_none() && self.memory.uid.as_ref() != Some(&workload.id.uid) {
+        if is_new || annotations.is_none() && self.memory.uid.as_ref() != Some(&workload.id.uid) {
             // Its stamp can vouch for its gates, but only its pods can show that it is done.
-            let has_passed = stamp.is_some_and(|stamp| stamp.template == self.target.digest && !stamp.gated);
+            let has_passed =
+                annotations.is_some_and(|annotations| annotations.template == self.target.digest && !annotations.gated);
             self.memory.inherit(workload, self.cx.revision, self.gates(Side::Exit).filter(|_| has_passed));
             // Its last stop may come after its last pod, and then only the stamp tells of it.
-            if stamp.is_some_and(|stamp| stamp.gated) && workload.generation > 1 && !self.spec.canary.is_empty() {
+            if annotations.is_some_and(|annotations| annotations.gated)
+                && workload.generation > 1
+                && !self.spec.canary.is_empty()
+            {
                 self.memory.assume_replacing(workload);
             }
         }
-        self.memory.note_workload(workload, stamp, now);
+        self.memory.note_workload(workload, annotations, now);
         self.workload = Some(workload);
         Ok(())
     }

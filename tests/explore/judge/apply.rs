@@ -25,15 +25,20 @@ struct Case<'a> {
 
 impl Judge {
     pub(super) fn apply(&mut self, manifest: &Manifest, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
-        let (set, new, stamp) =
-            (&manifest.target.name, Template::of(&manifest.target.template.spec), &manifest.marks.stamp);
+        let (set, new, annotations) =
+            (&manifest.target.name, Template::of(&manifest.target.template.spec), &manifest.metadata.annotations);
         let (status, last, live) = (chain.status.as_ref().unwrap(), self.writes.get(set), cluster.sets.get(set));
         let position = chain.spec.steps.iter().position(|step| name(step) == *set).unwrap();
         let case = Case { cluster, chain, status, step: &chain.spec.steps[position], position, new };
-        let is_recorded = status.observed_generation == stamp.generation && status.revision == stamp.revision;
-        require!(Rule::RecordedFirst, is_recorded, "revision {} is not in the status", stamp.revision);
+        let is_recorded =
+            status.observed_generation == annotations.generation && status.revision == annotations.revision;
+        require!(Rule::RecordedFirst, is_recorded, "revision {} is not in the status", annotations.revision);
         if let Some(last) = last {
-            require!(Rule::RecordedFirst, last.generation <= stamp.generation, "a later generation is overwritten");
+            require!(
+                Rule::RecordedFirst,
+                last.generation <= annotations.generation,
+                "a later generation is overwritten"
+            );
             let moves_partition =
                 live.is_some_and(|live| live.spec.partition != manifest.partition().or(new.partition));
             // A rollback keeps a larger size, which a revert then gives up.
@@ -74,7 +79,7 @@ impl Judge {
             is_reported: false,
             reported: last.and_then(|last| last.reported),
             at: cluster.now,
-            generation: stamp.generation,
+            generation: annotations.generation,
             flight: if has_landed { Flight::Landed } else { Flight::Rolling },
             best: None,
             progress: None,

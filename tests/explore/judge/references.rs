@@ -62,7 +62,7 @@ fn is_paced(chain: &RolloutChain, set: &Set) -> bool {
 impl Judge {
     pub(super) fn by_reference(&mut self, action: &Action, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         let takes_over = match action {
-            Action::Mark(_, marks) => marks.owned,
+            Action::SetMetadata(_, metadata) => metadata.owned,
             action => matches!(action, Action::Apply(_) | Action::SetPartition(..) | Action::Delete(_)),
         };
         require!(Rule::HandsOff, !takes_over, "the chain takes a referenced StatefulSet for its own");

@@ -88,7 +88,7 @@ impl Judge {
             }
         }
         for step in chain.spec.steps.iter().filter(|_| chain.spec.scale_up.is_some() && status.rollback.is_none()) {
-            if let Some(set) = cluster.sets.get(&name(step)).filter(|set| set.workload.stamp.is_some()) {
+            if let Some(set) = cluster.sets.get(&name(step)).filter(|set| set.workload.annotations.is_some()) {
                 require!(
                     Rule::ScalesAtOnce,
                     set.spec.replicas >= template(step).replicas,

@@ -49,10 +49,10 @@ impl Edits {
 
     /// Notes each of `fields` that differs, and says whether any does.
     fn compare<'a>(&mut self, fields: &'a Value, before: &Value, after: &Value, path: &mut Vec<&'a str>) -> bool {
-        let is_mark =
+        let is_ours =
             |name: &str| name.contains(keys::PREFIX) || ["f:ownerReferences", "f:serviceAccount"].contains(&name);
         let mut differs = false;
-        for (name, inner) in fields.as_object().into_iter().flatten().filter(|(name, _)| !is_mark(name)) {
+        for (name, inner) in fields.as_object().into_iter().flatten().filter(|(name, _)| !is_ours(name)) {
             path.push(name);
             let is_leaf = inner.as_object().is_none_or(serde_json::Map::is_empty);
             differs |= match (follow(before, name), follow(after, name)) {

@@ -93,7 +93,7 @@ impl OwnedFields {
             return Self { former_author, ..Self::default() };
         };
         former_author |= entries.iter_mut().any(|entry| entry.yield_to(&ours));
-        // The size is compared by value, and our marks are no part of the template.
+        // The size is compared by value, and our metadata are no part of the template.
         let replicas = disown(&mut ours, SPEC, REPLICAS);
         let restart = node(&mut ours, POD_ANNOTATIONS).is_some_and(|owned| owned.contains_key(OUR_RESTART));
         let theirs = ["f:labels", "f:annotations"].map(|map| {

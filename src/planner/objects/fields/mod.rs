@@ -4,17 +4,17 @@
 //! a field takes it from us, so a change in the set of fields that we own is exactly a hand edit.
 
 mod edits;
-mod eviction;
 mod handover;
 mod managed;
 mod path;
+mod removal;
 mod set;
 
 pub use self::{
     edits::Edits,
-    eviction::Eviction,
     handover::{Handover, keep_pull_policies},
     managed::{OwnedFields, release_patch, without_manager},
+    removal::FieldRemoval,
 };
 pub(crate) use self::{
     managed::{ManagedFields, applier_of_partition},

@@ -9,7 +9,7 @@ use crate::resource::{DeletionPolicy, Digest, RolloutChain, keys};
 
 /// What was last written to a workload, and for what. It goes in the same write as the template, so it cannot be lost.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stamp {
+pub struct Annotations {
     pub template: Digest,
     /// The chain's revision.
     pub revision: i64,
@@ -27,7 +27,7 @@ pub struct Stamp {
     pub own_partition: Option<i32>,
 }
 
-impl Stamp {
+impl Annotations {
     pub(crate) fn read(annotations: &BTreeMap<String, String>) -> Option<Self> {
         let number = |key| annotations.get(key).and_then(|value| value.parse().ok()).unwrap_or_default();
         let unless_false = |key| annotations.get(key).is_none_or(|value| value != "false");
@@ -44,7 +44,7 @@ impl Stamp {
         })
     }
 
-    pub(crate) fn annotations(&self) -> BTreeMap<&str, String> {
+    pub(crate) fn to_map(&self) -> BTreeMap<&str, String> {
         let always = [
             (keys::TEMPLATE, self.template.to_string()),
             (keys::REVISION, self.revision.to_string()),
@@ -61,28 +61,28 @@ impl Stamp {
 
 /// Everything of ours on a workload, its template aside.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Marks {
+pub struct ChainMetadata {
     pub chain: String,
     pub step: String,
-    pub stamp: Stamp,
+    pub annotations: Annotations,
     /// It has an owner reference, and so goes with the chain.
     pub owned: bool,
 }
 
-impl Marks {
+impl ChainMetadata {
     pub(crate) fn labels(&self) -> BTreeMap<&str, String> {
         BTreeMap::from([(keys::CHAIN, self.chain.clone()), (keys::STEP, self.step.clone())])
     }
 
-    /// A strategic merge patch that sets these marks and leaves the spec alone.
+    /// A strategic merge patch that sets this metadata and leaves the spec alone.
     pub fn patch(&self, workload: &Identity) -> Value {
-        let uid = &self.stamp.chain_uid;
+        let uid = &self.annotations.chain_uid;
         let owner =
             if self.owned { owner_reference(&self.chain, uid) } else { json!({"$patch": "delete", "uid": uid}) };
         json!({"metadata": {
             "resourceVersion": workload.version.0,
             "labels": self.labels(),
-            "annotations": self.stamp.annotations(),
+            "annotations": self.annotations.to_map(),
             "ownerReferences": [owner],
         }})
     }

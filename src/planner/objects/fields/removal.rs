@@ -13,7 +13,7 @@ use super::{
 
 /// How much to remove. Each takes in those before it, and the next is tried only while the result is invalid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Eviction {
+pub enum FieldRemoval {
     /// A list item that is ours under another key, and whatever `kubectl rollout undo` has brought back.
     Replacements,
     /// Whatever stands where a field of ours is missing, or has the name of a list item of ours.
@@ -22,19 +22,19 @@ pub enum Eviction {
     Everything,
 }
 
-impl Eviction {
+impl FieldRemoval {
     /// The merge patch that makes those fields ours, if there are any. It changes no pod.
     pub fn patch(self, live: &Value, wanted: &Value) -> Option<Value> {
         let mut entries = managed_fields(live);
         let mut taken = json!({});
         for entry in entries.iter().filter(|entry| !entry.is_our_apply()) {
-            let eviction = if entry.is_rollout_undo() { Self::Everything } else { self };
+            let removal = if entry.is_rollout_undo() { Self::Everything } else { self };
             let pod_metadata = entry.is_rollout_undo().then_some(&["f:spec", "f:template", "f:metadata"][..]);
             for root in [&["f:spec", "f:template", "f:spec"][..], &["f:spec", "f:updateStrategy"]]
                 .into_iter()
                 .chain(pod_metadata)
             {
-                unite(&mut taken, eviction.below(root, &entry.fields_v1, live, wanted).unwrap_or_default());
+                unite(&mut taken, removal.below(root, &entry.fields_v1, live, wanted).unwrap_or_default());
             }
         }
         if taken == json!({}) {

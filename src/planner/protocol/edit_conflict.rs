@@ -15,14 +15,14 @@ const OVER_AFTER: Duration = Duration::from_mins(15);
 
 /// One edit of one template, put back once or more in a row. A restart of the operator forgets it.
 #[derive(Clone, Debug)]
-pub(crate) struct Fight {
+pub(crate) struct EditConflict {
     pub edits: Edits,
     pub rounds: u32,
     template: Digest,
     last: Timestamp,
 }
 
-impl Fight {
+impl EditConflict {
     pub fn after_round(before: Option<Self>, edits: Edits, template: Digest, now: Timestamp) -> Self {
         let same = before.filter(|before| before.edits == edits && before.template == template);
         Self { rounds: same.map_or(1, |before| before.rounds.saturating_add(1)), edits, template, last: now }

@@ -31,7 +31,7 @@ impl Request {
             Action::GrowClaim(claim, _) => ("grow", &*claim.id.name, None),
             Action::Restore(regrowth) => ("restore", &*regrowth.stateful_set, None),
             Action::Orphan(workload, ..)
-            | Action::Mark(workload, _)
+            | Action::SetMetadata(workload, _)
             | Action::Release(workload)
             | Action::Delete(workload) => ("change", &*workload.name, None),
             Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ("delete pod", &*pod.name, None),
@@ -70,7 +70,7 @@ impl Request {
 
 /// Failures of one request in a row. A restart of the operator forgets them, and their deadline starts again.
 #[derive(Clone, Debug)]
-pub(crate) struct Setback {
+pub(crate) struct FailingRequest {
     pub message: String,
     pub failures: u32,
     since: Timestamp,
@@ -79,7 +79,7 @@ pub(crate) struct Setback {
     pub is_fresh: bool,
 }
 
-impl Setback {
+impl FailingRequest {
     pub fn after_failure(before: Option<Self>, message: String, now: Timestamp) -> Self {
         let (failures, since) = before.map_or((1, now), |before| (before.failures.saturating_add(1), before.since));
         Self { message, failures, since, last: now, is_fresh: true }
@@ -116,8 +116,9 @@ mod tests {
         for (failures, pause) in
             [(1, None), (2, None), (3, Some(500)), (4, Some(1000)), (9, Some(30_000)), (1000, Some(30_000))]
         {
-            let setback = (0..failures).fold(None, |before, _| Some(Setback::after_failure(before, "no".into(), now)));
-            assert_eq!(setback.unwrap().pause_left(now), pause.map(Duration::from_millis), "{failures}");
+            let failing =
+                (0..failures).fold(None, |before, _| Some(FailingRequest::after_failure(before, "no".into(), now)));
+            assert_eq!(failing.unwrap().pause_left(now), pause.map(Duration::from_millis), "{failures}");
         }
     }
 }
