@@ -7,7 +7,7 @@ use std::{fs, sync::Arc};
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Cached, CheckResult, Fact, Inspection, Pass, Plan, Pod, Question, Receipts, RolloutChain, Snapshot,
+    Action, Cached, CheckResult, Fact, Inspection, Plan, Pod, Question, Reconcile, Replies, RolloutChain, Snapshot,
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -42,10 +42,10 @@ impl Fixture {
         self.of_kind("Pod").iter().filter(is_its).map(|pod| Pod::deserialize(pod).unwrap()).collect()
     }
 
-    fn pass(&self, chain: RolloutChain) -> Pass {
+    fn reconcile(&self, chain: RolloutChain) -> Reconcile {
         let cached =
             Cached { chain: Arc::new(chain), workloads: self.of_kind("StatefulSet"), jobs: self.of_kind("Job") };
-        Pass::new(cached, Receipts::default(), true)
+        Reconcile::new(cached, Replies::default(), true)
     }
 
     /// Plans up to the first write or wait, with the fixture for a cluster.
@@ -54,9 +54,9 @@ impl Fixture {
         let chain = RolloutChain::deserialize(&stored).unwrap();
         assert_eq!((json!(chain.spec), json!(chain.status)), (stored["spec"].clone(), stored["status"].clone()));
 
-        let mut pass = self.pass(chain);
+        let mut reconcile = self.reconcile(chain);
         loop {
-            let fact = match pass.next(now) {
+            let fact = match reconcile.next(now) {
                 Plan::Act(Action::Ask(question)) => self.answer(question),
                 // Its wording may differ.
                 Plan::Act(Action::WriteStatus(status, _)) => {
@@ -66,11 +66,14 @@ impl Fixture {
                         (&new["revision"], &new["conditions"][0]["reason"])
                     );
                     assert_ne!(old["phase"], "Ready", "a chain at rest is written");
-                    Fact::Chain(Arc::new(RolloutChain { status: Some(*status), ..RolloutChain::clone(pass.chain()) }))
+                    Fact::Chain(Arc::new(RolloutChain {
+                        status: Some(*status),
+                        ..RolloutChain::clone(reconcile.chain())
+                    }))
                 }
                 plan => return plan,
             };
-            pass.learn(fact);
+            reconcile.learn(fact);
         }
     }
 
@@ -129,10 +132,10 @@ fn a_reference_with_a_strategy_that_we_do_not_know_stalls_its_chain() {
     let mut fixture = Fixture::all("releases").into_iter().find(|(name, _)| name == "0.2.0-references.json").unwrap().1;
     let set = fixture.0["items"].as_array_mut().unwrap().iter_mut().find(|object| object["kind"] == "StatefulSet");
     set.unwrap()["spec"]["updateStrategy"] = json!({"type": "Recreate"});
-    let mut pass = fixture.pass(fixture.of_kind("RolloutChain").remove(0));
+    let mut reconcile = fixture.reconcile(fixture.of_kind("RolloutChain").remove(0));
     let status = loop {
-        match pass.next(Timestamp::now()) {
-            Plan::Act(Action::Ask(question)) => pass.learn(fixture.answer(question)),
+        match reconcile.next(Timestamp::now()) {
+            Plan::Act(Action::Ask(question)) => reconcile.learn(fixture.answer(question)),
             Plan::Act(Action::WriteStatus(status, _)) => break json!(status),
             plan => panic!("{plan:?}"),
         }

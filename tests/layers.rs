@@ -7,7 +7,7 @@ use std::{
 };
 
 const CRATE: [&str; 6] = ["resource", "yaml", "planner", "client", "controller", "cli"];
-const PLANNER: [&str; 9] = ["objects", "render", "protocol", "step", "chain", "status", "preview", "plan", "pass"];
+const PLANNER: [&str; 9] = ["objects", "render", "protocol", "step", "chain", "status", "preview", "plan", "reconcile"];
 
 type Module = Vec<String>;
 

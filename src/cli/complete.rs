@@ -15,7 +15,7 @@ use strum::{Display, EnumString};
 use super::{Arguments, Error, arguments::ConnectionFlags, say, session::Session};
 use crate::{
     client::Kind,
-    resource::{Step, plain},
+    resource::{StepSpec, plain},
     yaml::text,
 };
 
@@ -102,7 +102,7 @@ async fn look_up(wanted: Wanted, typed: &[String]) -> Option<Vec<String>> {
     Some(match wanted {
         Wanted::Chain => names(session.cluster.list_metadata(Kind::Chain, &ListParams::default()).await.ok()?),
         Wanted::Step => chain().await?.spec.steps.into_iter().map(|step| step.name).collect(),
-        Wanted::Approval => chain().await?.spec.steps.iter().flat_map(Step::approvals).collect(),
+        Wanted::Approval => chain().await?.spec.steps.iter().flat_map(StepSpec::approvals).collect(),
         Wanted::Revision => chain().await?.status?.history.iter().map(|kept| kept.revision.to_string()).collect(),
         Wanted::StatefulSet => {
             names(session.cluster.list_metadata(Kind::StatefulSet, &ListParams::default()).await.ok()?)

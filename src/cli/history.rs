@@ -14,7 +14,7 @@ pub(super) async fn show(session: &Session, name: &str) -> Result<(), Error> {
     say(format_args!("{:<9} {:<8} {:<12} CHANGES", "REVISION", "AGE", "OUTCOME"))?;
     let mut previous = None;
     for revision in &status.history {
-        let snapshot = session.cluster.read_archive(&revision.controller_revision).await?;
+        let snapshot = session.cluster.read_snapshot(&revision.controller_revision).await?;
         let outcome = match revision.outcome {
             Some(outcome) => outcome.to_string(),
             None if revision.revision == status.revision => {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     client::{Cluster, Kind, Patch},
-    planner::{Cached, Pass, Preview, Receipts, warnings},
+    planner::{Cached, Preview, Reconcile, Replies, warnings},
     resource::{RolloutChain, keys, plain},
     yaml,
 };
@@ -73,13 +73,14 @@ fn set_by_hand(live: &Value) -> Map<String, Value> {
 
 async fn preview(cluster: &Cluster, chain: &Arc<RolloutChain>) -> Result<Preview, Error> {
     let workloads = cluster.labelled_for(Kind::StatefulSet, chain.name()).await?;
-    let mut pass = Pass::new(Cached { chain: chain.clone(), workloads, jobs: Vec::new() }, Receipts::default(), true);
+    let mut reconcile =
+        Reconcile::new(Cached { chain: chain.clone(), workloads, jobs: Vec::new() }, Replies::default(), true);
     loop {
-        match pass.preview(Timestamp::now()) {
+        match reconcile.preview(Timestamp::now()) {
             Ok(preview) => return Ok(preview),
             Err(question) => {
                 let fact = cluster.ask(chain, &question).await?;
-                pass.learn(fact.ok_or_else(|| Error::Refused("the chain was deleted meanwhile".into()))?);
+                reconcile.learn(fact.ok_or_else(|| Error::Refused("the chain was deleted meanwhile".into()))?);
             }
         }
     }

@@ -80,17 +80,17 @@ async fn follow_to_the_end(session: &Session, name: &str) -> Result<(), Error> {
 /// How the present spec's rollout ended, if it has.
 pub(super) fn verdict(chain: &RolloutChain) -> Option<Result<(), Error>> {
     let status = settled_status(chain)?;
-    match status.holding(ConditionType::Stalled) {
+    match status.true_condition(ConditionType::Stalled) {
         // The picture has the message.
         Some(stalled) => Some(Err(Error::Refused(format!("{}: chain {} is stalled", stalled.reason, chain.name())))),
-        None => status.holding(ConditionType::Ready).map(|_| Ok(())),
+        None => status.true_condition(ConditionType::Ready).map(|_| Ok(())),
     }
 }
 
 /// A chain's generation does not move when an owner writes its StatefulSets, so its verdict may be about their old templates.
 async fn describes_references(session: &Session, chain: &RolloutChain) -> Result<bool, Error> {
     let Some(status) = &chain.status else { return Ok(false) };
-    let stall = status.holding(ConditionType::Stalled).map(|stalled| stalled.reason.as_str());
+    let stall = status.true_condition(ConditionType::Stalled).map(|stalled| stalled.reason.as_str());
     for (step, reference) in chain.spec.steps.iter().filter_map(|step| Some((step, step.workload_ref.as_ref()?))) {
         let Some(live) = session.cluster.get::<Value>(Kind::StatefulSet, &reference.name).await? else { continue };
         let (workload, seen) =

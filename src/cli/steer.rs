@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Error, say, session::Session, warn};
-use crate::resource::{Gate, Phase, RolloutChain, RolloutChainStatus, Step, keys};
+use crate::resource::{Gate, Phase, RolloutChain, RolloutChainStatus, StepSpec, keys};
 
 pub(super) async fn suspend(session: &Session, name: &str, suspend: bool) -> Result<(), Error> {
     session.patch(&session.chain(name).await?, json!({}), json!({"suspend": suspend})).await?;
@@ -83,7 +83,7 @@ async fn mark(session: &Session, chain: &RolloutChain, key: &str, step: &str, do
     say(format_args!("step {step} {done} for revision {revision}"))
 }
 
-fn choose<'a>(chain: &'a RolloutChain, name: Option<&str>, if_none: &str) -> Result<&'a Step, Error> {
+fn choose<'a>(chain: &'a RolloutChain, name: Option<&str>, if_none: &str) -> Result<&'a StepSpec, Error> {
     chain.spec.steps.iter().find(|step| Some(&*step.name) == name).ok_or_else(|| {
         let names: Vec<_> = chain.spec.steps.iter().map(|step| &*step.name).collect();
         let problem = name.map_or_else(|| if_none.into(), |name| format!("there is no step {name}"));

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     client::{Kind, Patch},
     planner::{Snapshot, Target},
-    resource::{Outcome, RolloutChain, Step},
+    resource::{Outcome, RolloutChain, StepSpec},
     yaml,
 };
 
@@ -59,7 +59,7 @@ async fn choose(session: &Session, chain: &RolloutChain, to: Option<i64>) -> Res
         .rev()
         .filter(|old| to.map_or(old.outcome == Some(Outcome::Completed), |number| old.revision == number))
     {
-        let snapshot = session.cluster.read_archive(&old.controller_revision).await?;
+        let snapshot = session.cluster.read_snapshot(&old.controller_revision).await?;
         let snapshot =
             snapshot.ok_or_else(|| refused(format!("the templates of revision {} are not stored", old.revision)))?;
         let differs = to.is_some() || old.digest != present;
@@ -107,9 +107,9 @@ fn never_smaller(chain: &RolloutChain, snapshot: Snapshot) -> Snapshot {
     snapshot.at_least(chain, |name| steps().find(|step| step.stateful_set == name)?.replicas)
 }
 
-fn show(chain: &RolloutChain, steps: &[Step], stored: &Snapshot) -> Result<(), Error> {
-    let name = |step: &Step| step.stateful_set(chain.name());
-    let text = |step: &Step| yaml::for_reading(&json!(step.template));
+fn show(chain: &RolloutChain, steps: &[StepSpec], stored: &Snapshot) -> Result<(), Error> {
+    let name = |step: &StepSpec| step.stateful_set(chain.name());
+    let text = |step: &StepSpec| yaml::for_reading(&json!(step.template));
     for step in steps {
         let present = chain.spec.steps.iter().find(|present| name(present) == name(step));
         let size = Target::of_step(chain.name(), step, None).replicas;
@@ -138,8 +138,8 @@ fn show(chain: &RolloutChain, steps: &[Step], stored: &Snapshot) -> Result<(), E
 }
 
 /// The old templates. Names, gates and order are no part of a revision, so a step that is still there keeps its own.
-fn restored(chain: &RolloutChain, old: Vec<Step>) -> Vec<Step> {
-    let is_same = |one: &Step, other: &Step| one.stateful_set(chain.name()) == other.stateful_set(chain.name());
+fn restored(chain: &RolloutChain, old: Vec<StepSpec>) -> Vec<StepSpec> {
+    let is_same = |one: &StepSpec, other: &StepSpec| one.stateful_set(chain.name()) == other.stateful_set(chain.name());
     let mut steps = chain.spec.steps.clone();
     steps.retain(|step| old.iter().any(|was| is_same(was, step)));
     for (position, was) in old.into_iter().enumerate() {

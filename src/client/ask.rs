@@ -40,7 +40,7 @@ impl Cluster {
                 Fact::Verdict(manifest.target.name.clone(), manifest.target.digest, verdict)
             }
             Question::DryRunJob(hook) => Fact::HookVerdict(hook.spec.digest(), self.try_hook(hook).await?),
-            Question::Snapshot(name) => Fact::Snapshot(name.clone(), self.read_archive(name).await?),
+            Question::Snapshot(name) => Fact::Snapshot(name.clone(), self.read_snapshot(name).await?),
             Question::HookPods(job) => {
                 let selector = format!("batch.kubernetes.io/controller-uid={}", job.uid);
                 Fact::HookPods(job.name.clone(), self.list(Kind::Pod, &ListParams::default().labels(&selector)).await?)
@@ -50,7 +50,7 @@ impl Cluster {
                     self.effect(manifest).await?.ok().and_then(|(live, outcome)| Some(replaced_pods(&live?, &outcome)));
                 Fact::ReplacesPods(manifest.target.name.clone(), effect != Some(0))
             }
-            Question::Archives => Fact::Archives(self.archives(chain).await?),
+            Question::ControllerRevisions => Fact::ControllerRevisions(self.controller_revisions(chain).await?),
             Question::Crd => Fact::CrdTerminating(self.is_crd_terminating().await?),
             Question::Checks(queries) => {
                 let result = CheckResult::Unavailable("the operator has no --prometheus-url".into());
@@ -84,7 +84,7 @@ impl Cluster {
     }
 
     /// The templates in a ControllerRevision. One that holds something else is as good as gone.
-    pub(crate) async fn read_archive(&self, name: &str) -> Result<Option<Snapshot>, Error> {
+    pub(crate) async fn read_snapshot(&self, name: &str) -> Result<Option<Snapshot>, Error> {
         let revision: Option<Value> = self.get(Kind::ControllerRevision, name).await?;
         Ok(revision.and_then(|revision| Snapshot::deserialize(revision.get("data")?).ok()))
     }
@@ -100,12 +100,12 @@ impl Cluster {
     }
 
     /// Listed, since a lost status names none.
-    async fn archives(&self, chain: &RolloutChain) -> Result<Vec<String>, Error> {
+    async fn controller_revisions(&self, chain: &RolloutChain) -> Result<Vec<String>, Error> {
         #[derive(Deserialize)]
-        struct Archive {
+        struct ControllerRevision {
             metadata: ObjectMeta,
         }
-        let listed: Vec<Archive> = self.labelled_for(Kind::ControllerRevision, chain.name()).await?;
+        let listed: Vec<ControllerRevision> = self.labelled_for(Kind::ControllerRevision, chain.name()).await?;
         let is_ours =
             |archive: &ObjectMeta| archive.owner_references.iter().flatten().any(|owner| owner.uid == chain.uid());
         Ok(listed

@@ -75,13 +75,13 @@ impl Actor<'_> {
                 cluster.delete(Kind::Job, name, &only_if_unchanged(&job.id, DeleteParams::foreground())).await?;
                 Fact::Job(name.clone(), cluster.get(Kind::Job, name).await?)
             }
-            Action::CreateArchive(archive) => {
+            Action::CreateControllerRevision(archive) => {
                 match cluster.create_canonical::<IgnoredAny>(Kind::ControllerRevision, &archive.object()).await {
                     Err(error) if !error.is_conflict() => return Err(error),
                     _ => Fact::Snapshot(archive.name.clone(), Some(archive.snapshot.clone())),
                 }
             }
-            Action::DeleteArchive(name) => {
+            Action::DeleteControllerRevision(name) => {
                 cluster.delete(Kind::ControllerRevision, name, &DeleteParams::default()).await?;
                 Fact::Snapshot(name.clone(), None)
             }
@@ -91,7 +91,7 @@ impl Actor<'_> {
     async fn patch_chain(&self, patch: Patch<'_>) -> Result<Option<Fact>, Error> {
         match self.cluster.patch(Kind::Chain, self.chain.name(), patch).await {
             Err(error) if error.is_not_found() => Ok(None),
-            // The pass goes on, so that a chain that is touched often does not lose its dry runs each time.
+            // The reconcile goes on, so that a chain that is touched often does not lose its dry runs each time.
             Err(error) if error.is_conflict() => Ok(Some(Fact::ChainChanged)),
             reply => Ok(LeanChain::into_fact(reply?, self.chain)),
         }

@@ -25,15 +25,15 @@ use super::{
 };
 use crate::{
     client::{self, Cluster, Tenure, backoff},
-    planner::{Action, Cached, Event, Fact, Job, Pass, Plan, Question, Receipts, Workload},
+    planner::{Action, Cached, Event, Fact, Job, Plan, Question, Reconcile, Replies, Workload},
     resource::{ConditionType, RolloutChain},
 };
 
 /// Far more than 64 steps need. Past it the plan is going round in circles, and gets a backoff.
 const MOST_ACTIONS: usize = 1000;
-/// A pass that has waited this long for answers starts again from the caches, once it has stored them.
+/// A reconcile that has waited this long for answers starts again from the caches, once it has stored them.
 const FRESH_FOR: Duration = Duration::from_secs(1);
-/// How often a pass reads the chain again after a conflict, before it gives up the answers that it has.
+/// How often a reconcile reads the chain again after a conflict, before it gives up the answers that it has.
 const MOST_CONFLICTS: u32 = 8;
 /// When a chain comes back whose namespace has too many slow reconciles.
 const CROWDED_PAUSE: Duration = Duration::from_secs(2);
@@ -59,18 +59,18 @@ pub(super) struct Reconciler {
 #[derive(Default)]
 pub(super) struct Carryover {
     uid: String,
-    receipts: Receipts,
+    replies: Replies,
     throttle: Throttle,
     failures: u32,
 }
 
 impl Carryover {
     fn is_worth_keeping(&self, now: Instant) -> bool {
-        self.failures > 0 || !self.receipts.is_empty() || !self.throttle.is_idle(now)
+        self.failures > 0 || !self.replies.is_empty() || !self.throttle.is_idle(now)
     }
 }
 
-/// How a pass ended, if it did not fail.
+/// How a reconcile ended, if it did not fail.
 struct Ending {
     wake: Option<Duration>,
     /// It went on past a request that failed.
@@ -94,7 +94,7 @@ enum Failure {
 impl Failure {
     fn of(action: &Action, error: client::Error) -> Self {
         match action {
-            Action::WriteStatus(status, _) if let Some(stalled) = status.holding(ConditionType::Stalled) => {
+            Action::WriteStatus(status, _) if let Some(stalled) = status.true_condition(ConditionType::Stalled) => {
                 Self::Unreported { stall: stalled.message.clone(), error }
             }
             _ => Self::Cluster(error),
@@ -133,14 +133,14 @@ impl Reconciler {
         let mut carryover =
             carryover.unwrap_or_else(|| Box::new(Carryover { uid: chain.uid().into(), ..Carryover::default() }));
         let cached = Cached { workloads: self.workloads.of(&chain), jobs: self.jobs.of(&chain), chain: chain.clone() };
-        let mut pass = Pass::new(cached, std::mem::take(&mut carryover.receipts), self.prometheus.is_some());
+        let mut reconcile = Reconcile::new(cached, std::mem::take(&mut carryover.replies), self.prometheus.is_some());
 
-        let result = AssertUnwindSafe(self.drive(&mut pass, slot, &mut carryover))
+        let result = AssertUnwindSafe(self.drive(&mut reconcile, slot, &mut carryover))
             .catch_unwind()
             .await
             .unwrap_or(Err(Failure::Panicked));
         let failures = if result.is_ok() { 0 } else { carryover.failures.saturating_add(1) };
-        (carryover.receipts, carryover.failures) = (pass.finish(), failures);
+        (carryover.replies, carryover.failures) = (reconcile.finish(), failures);
         self.keep(reference, carryover);
 
         let (label, wake) = match result {
@@ -165,7 +165,7 @@ impl Reconciler {
 
     fn keep(&self, reference: &ChainRef, carryover: Box<Carryover>) {
         let (now, mut carryovers) = (Instant::now(), self.carryovers.lock());
-        // A chain at rest has no later pass to drop what its last write left, so that goes before the map would grow.
+        // A chain at rest has no later reconcile to drop what its last write left, so that goes before the map would grow.
         if carryovers.len() == carryovers.capacity() {
             carryovers.retain(|_, carryover| carryover.is_worth_keeping(now));
         }
@@ -182,19 +182,24 @@ impl Reconciler {
         }
     }
 
-    async fn drive(&self, pass: &mut Pass, mut slot: Slot<'_>, carryover: &mut Carryover) -> Result<Ending, Failure> {
+    async fn drive(
+        &self,
+        reconcile: &mut Reconcile,
+        mut slot: Slot<'_>,
+        carryover: &mut Carryover,
+    ) -> Result<Ending, Failure> {
         let started = Instant::now();
-        let cluster = self.cluster.within(pass.chain().metadata.namespace.as_deref());
+        let cluster = self.cluster.within(reconcile.chain().metadata.namespace.as_deref());
         let (mut conflicts, mut is_set_back) = (0, false);
         for _ in 0..MOST_ACTIONS {
             let (now, end) = (self.clock.now(), move |wake| Ok(Ending { wake, is_set_back }));
-            let action = match pass.next(now) {
+            let action = match reconcile.next(now) {
                 Plan::Act(action) if self.tenure.time_left().is_some() => action,
                 Plan::Act(_) => return end(Some(LONGEST_BACKOFF)),
                 Plan::Defer(delay) => return end(Some(delay)),
                 Plan::Wait(wake) => return end(wake),
             };
-            let chain = pass.chain().clone();
+            let chain = reconcile.chain().clone();
             carryover.throttle.admit(&action, &chain, Instant::now()).map_err(Failure::Throttled)?;
             // A Prometheus that hangs must not take the slots from other chains.
             if matches!(action, Action::Ask(Question::Checks(_))) {
@@ -205,7 +210,9 @@ impl Reconciler {
                 Ok(fact) => fact,
                 Err(error) => {
                     // Once a request keeps failing, the plan goes on without it, and says when to try it again.
-                    let Some(failures) = pass.fail(error.to_string()) else { return Err(Failure::of(&action, error)) };
+                    let Some(failures) = reconcile.fail(error.to_string()) else {
+                        return Err(Failure::of(&action, error));
+                    };
                     self.tell(&chain, &error.into(), failures);
                     is_set_back = true;
                     continue;
@@ -227,7 +234,7 @@ impl Reconciler {
             if is_recorded || matches!(fact, Fact::Applied(_) | Fact::PutBack(..)) {
                 carryover.failures = 0;
             }
-            pass.learn(fact);
+            reconcile.learn(fact);
             if is_recorded && started.elapsed() > FRESH_FOR && !is_set_back {
                 return end(Some(Duration::ZERO));
             }

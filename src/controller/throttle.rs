@@ -43,8 +43,8 @@ impl Throttle {
             Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ["pod", &pod.name],
             Action::CreateJob(hook) => ["job", &hook.name],
             Action::DeleteJob(job) => ["job", &job.id.name],
-            Action::CreateArchive(archive) => ["controllerrevision", &archive.name],
-            Action::DeleteArchive(name) => ["controllerrevision", name],
+            Action::CreateControllerRevision(archive) => ["controllerrevision", &archive.name],
+            Action::DeleteControllerRevision(name) => ["controllerrevision", name],
         };
         // A step with every gate is recorded about six times, and may take no time at all.
         let steps = u32::try_from(chain.spec.steps.len()).unwrap_or(0);
@@ -88,7 +88,7 @@ mod tests {
         let (mut throttle, start) = (Throttle::default(), Instant::now());
         let mut admit = |name: &str, generation, seconds| {
             throttle.admit(
-                &Action::DeleteArchive(name.into()),
+                &Action::DeleteControllerRevision(name.into()),
                 &chain(generation),
                 start + Duration::from_secs(seconds),
             )

@@ -13,10 +13,10 @@
 
 mod chain;
 mod objects;
-mod pass;
 mod plan;
 mod preview;
 mod protocol;
+mod reconcile;
 mod render;
 mod status;
 mod step;
@@ -28,9 +28,9 @@ pub use self::{
         Edits, FieldRemoval, Identity, Inspection, Job, Ownership, Pod, Strategy, VolumeClaim, Workload, bytes,
         foreign, orphaned_template, release_patch, without_manager,
     },
-    pass::{Cached, Pass, Receipts},
     preview::Preview,
     protocol::{Action, CannotGrow, CheckResult, Fact, Plan, Question},
+    reconcile::{Cached, Reconcile, Replies},
     render::{
         Hold, Hook, LiveState, Manifest, Mistake, Purpose, Refusal, Snapshot, Target, after_handover, check_name,
         check_size, pod_probe, replaced_pods,
@@ -46,5 +46,5 @@ pub use self::{
     plan::plan,
     preview::StepPreview,
     protocol::Observed,
-    render::Archive,
+    render::ControllerRevision,
 };

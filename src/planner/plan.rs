@@ -61,7 +61,7 @@ fn read_again_what_may_be_stale(chain: &RolloutChain, observed: &Observed) -> As
 }
 
 fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Plan> {
-    let (cx, mut steps, mut status) = chain::survey(chain, observed, now)?;
+    let (cx, mut steps, mut status) = chain::observe(chain, observed, now)?;
     if let Some(plan) = regrow::finish(chain, observed, &steps)? {
         return Ok(plan);
     }

@@ -1,11 +1,11 @@
-//! What applying a spec would do, by the same survey, checks and rendering as the real thing.
+//! What applying a spec would do, by the same observations, checks and rendering as the real thing.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::{
-    chain::{preflight, survey, teardown},
+    chain::{observe, preflight, teardown},
     objects::{VolumeClaim, Workload},
     protocol::{Asking, Observed},
     render::Manifest,
@@ -41,7 +41,7 @@ pub struct StepPreview {
 }
 
 pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Preview> {
-    let (cx, mut steps, status) = survey(chain, observed, now)?;
+    let (cx, mut steps, status) = observe(chain, observed, now)?;
     let inspections: Vec<_> = steps.iter().map(|step| preflight::inspect(cx, step, &steps)).collect();
     let cannot_grow = preflight::dry_run_growth(cx, &mut steps)?;
     let mut previews = Vec::new();

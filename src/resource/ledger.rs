@@ -53,7 +53,7 @@ pub struct Ledger {
     /// Its StatefulSet's claim templates, under `growVolumes`.
     pub volumes: Option<Box<Volumes>>,
     /// Its way through its pods, while it goes one by one.
-    pub pace: Option<Box<Pace>>,
+    pub pace: Option<Box<PodRollout>>,
     /// How many times a pod has come to its gates.
     pub visits: u32,
     /// What holds for the present revision only.
@@ -99,7 +99,7 @@ pub enum Partition {
 /// A step's way through its pods, to one pod template. Which pods are updated is read from the pods.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Pace {
+pub struct PodRollout {
     /// The StatefulSet's `updateRevision`.
     pub to: String,
     /// Running pods are being replaced, so its stops apply.
@@ -113,12 +113,12 @@ pub struct Pace {
     pub updated: Option<Ordinals>,
     /// The stops that it has reached, and the pods that are at their gates.
     #[serde(skip_serializing_if = "is_default")]
-    pub passages: Vec<Passage>,
+    pub passages: Vec<GateProgress>,
 }
 
 /// The way of one stop or pod through its gates.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Passage {
+pub struct GateProgress {
     pub scope: Scope,
     pub stage: Stage,
     /// The UID of the pod that `before` runs for.

@@ -11,7 +11,7 @@ mod json;
 pub mod keys;
 mod ledger;
 mod ordinals;
-mod pacing;
+mod pod_by_pod;
 mod policies;
 mod reference;
 pub(crate) mod schema;
@@ -30,15 +30,15 @@ pub(crate) use gates::Gates;
 pub use gates::{Approval, Check, Gate};
 pub use json::Json;
 pub use ledger::{
-    Baseline, Checked, Failure, GateLedger, Ledger, Outage, Pace, Partition, Passage, Soak, Stage, Stopwatch,
-    Unfinished,
+    Baseline, Checked, Failure, GateLedger, GateProgress, Ledger, Outage, Partition, PodRollout, Soak, Stage,
+    Stopwatch, Unfinished,
 };
 pub use ordinals::Ordinals;
-pub use pacing::{PodCount, Pods, Stop};
+pub use pod_by_pod::{PodCount, PodsSpec, Stop};
 pub use policies::{Creation, DeletionPolicy, GatesOn, OnFailure, ScaleUp, StuckPods};
 pub use reference::{Reference, Settings, Settle, WorkloadRef};
 pub use scope::Scope;
-pub use spec::{MOST_STEPS, RolloutChain, RolloutChainSpec, Step, Template, TemplateMetadata};
+pub use spec::{MOST_STEPS, RolloutChain, RolloutChainSpec, StepSpec, Template, TemplateMetadata};
 pub use status::{
     Condition, ConditionStatus, ConditionType, MOST_UPCOMING, Outcome, Phase, Revision, Rollback, RolloutChainStatus,
     StallReason, StepPhase, StepStatus,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     PodCount,
     gates::{Gate, Gates},
-    spec::Step,
+    spec::StepSpec,
 };
 
 /// Where in a step some gates stand.
@@ -49,9 +49,9 @@ impl Scope {
     }
 }
 
-impl Step {
+impl StepSpec {
     /// Whether we let its pods go one by one.
-    pub fn is_paced(&self) -> bool {
+    pub fn goes_pod_by_pod(&self) -> bool {
         self.pods.is_some() || !self.canary.is_empty()
     }
 

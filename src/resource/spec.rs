@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, Check, Creation, DeletionPolicy, Duration, GatesOn, Json, OnFailure, Pods, RolloutChainStatus, ScaleUp,
-    Stop, StuckPods, WorkloadRef,
-    pacing::rising,
+    Approval, Check, Creation, DeletionPolicy, Duration, GatesOn, Json, OnFailure, PodsSpec, RolloutChainStatus,
+    ScaleUp, Stop, StuckPods, WorkloadRef,
+    pod_by_pod::rising,
     schema::{DNS_LABEL, named_list, not_zero, without_ttl},
 };
 
@@ -42,7 +42,7 @@ pub const MOST_STEPS: usize = 64;
 pub struct RolloutChainSpec {
     /// One StatefulSet each, in the order they are created and updated. They are deleted in reverse.
     #[schemars(length(min = 1, max = MOST_STEPS), transform = named_list)]
-    pub steps: Vec<Step>,
+    pub steps: Vec<StepSpec>,
     /// While true, no template, pod or Job is written, and deadlines and soaks stand still.
     #[serde(default)]
     pub suspend: bool,
@@ -110,7 +110,7 @@ pub struct RolloutChainSpec {
         "message": "pods.last and a pods.maxUnavailable above 1 need updateStrategy.type: OnDelete, since RollingUpdate replaces one pod at a time from the highest",
     },
 ]))]
-pub struct Step {
+pub struct StepSpec {
     /// The step's name: lower-case letters, digits and dashes, unique in the chain.
     #[schemars(length(min = 1, max = 63), regex(pattern = DNS_LABEL))]
     pub name: String,
@@ -148,7 +148,7 @@ pub struct Step {
     #[schemars(length(max = 8), transform = rising)]
     pub canary: Vec<Stop>,
     /// Lets the step's pods go one by one, each while the others are available. Under OnDelete the operator deletes them. `{}` is enough.
-    pub pods: Option<Box<Pods>>,
+    pub pods: Option<Box<PodsSpec>>,
 }
 
 /// A StatefulSet's metadata and spec.
@@ -176,7 +176,7 @@ pub struct TemplateMetadata {
     pub annotations: BTreeMap<String, String>,
 }
 
-impl Step {
+impl StepSpec {
     pub fn is_referenced(&self) -> bool {
         self.workload_ref.is_some()
     }
@@ -212,7 +212,7 @@ impl RolloutChainSpec {
     /// How long referenced templates have to stay unchanged, if any step has a `workloadRef`.
     pub fn settle(&self) -> Option<std::time::Duration> {
         let settle = self.settle.map_or(std::time::Duration::from_secs(10), |settle| settle.0);
-        self.steps.iter().any(Step::is_referenced).then_some(settle)
+        self.steps.iter().any(StepSpec::is_referenced).then_some(settle)
     }
 }
 
@@ -248,7 +248,7 @@ impl RolloutChain {
     }
 
     /// The progress deadline of a step, or the chain's own.
-    pub fn deadline(&self, step: Option<&Step>) -> std::time::Duration {
+    pub fn deadline(&self, step: Option<&StepSpec>) -> std::time::Duration {
         step.and_then(|step| step.progress_deadline).unwrap_or(self.spec.progress_deadline).0
     }
 

@@ -264,7 +264,7 @@ impl RolloutChainStatus {
     }
 
     /// One of the conditions, if it is True.
-    pub fn holding(&self, kind: ConditionType) -> Option<&Condition> {
+    pub fn true_condition(&self, kind: ConditionType) -> Option<&Condition> {
         self.condition(kind).filter(|condition| condition.status == ConditionStatus::True)
     }
 

@@ -142,8 +142,8 @@ pub enum Refused {
     ListPods,
     DeletePod,
     DeleteJob,
-    CreateArchive,
-    DeleteArchive,
+    CreateControllerRevision,
+    DeleteControllerRevision,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,9 +1,9 @@
-//! The operator's shell around the real [`Pass`]: caches that lag, requests that fail, and crashes.
+//! The operator's shell around the real [`Reconcile`]: caches that lag, requests that fail, and crashes.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
-use rolloutchain::internals::{Action, Cached, Fact, Job, Pass, Plan, Receipts, RolloutChain, Workload};
+use rolloutchain::internals::{Action, Cached, Fact, Job, Plan, Reconcile, Replies, RolloutChain, Workload};
 
 use crate::{
     cluster::Cluster,
@@ -26,8 +26,8 @@ pub struct Operator {
     chain: Option<Arc<RolloutChain>>,
     workloads: BTreeMap<String, Arc<Workload>>,
     jobs: Vec<Arc<Job>>,
-    receipts: Receipts,
-    pass: Option<Pass>,
+    replies: Replies,
+    reconcile: Option<Reconcile>,
     /// It reconciles only when a watch event or its own timer says so: a missing one shows as a chain that hangs.
     queued: bool,
     wake: Option<Timestamp>,
@@ -67,22 +67,22 @@ impl Operator {
         }
     }
 
-    /// Ends a pass that had nothing more to do.
+    /// Ends a reconcile that had nothing more to do.
     fn rest(&mut self, wake: Option<Timestamp>) -> bool {
         self.wake = wake;
-        self.end_pass(false);
+        self.end_reconcile(false);
         false
     }
 
-    /// As in the real shell, a pass ends at a failure unless that request has kept failing.
+    /// As in the real shell, a reconcile ends at a failure unless that request has kept failing.
     fn fail(&mut self) {
-        if self.pass.as_mut().unwrap().fail(REFUSAL.into()).is_none() {
-            self.end_pass(true);
+        if self.reconcile.as_mut().unwrap().fail(REFUSAL.into()).is_none() {
+            self.end_reconcile(true);
         }
     }
 
-    fn end_pass(&mut self, again: bool) {
-        self.receipts = self.pass.take().unwrap().finish();
+    fn end_reconcile(&mut self, again: bool) {
+        self.replies = self.reconcile.take().unwrap().finish();
         self.queued |= again;
     }
 }
@@ -103,7 +103,7 @@ impl World {
     /// Makes one request, and says whether there was one to make.
     pub fn operate(&mut self, fault: &mut Fault) -> Verdict<bool> {
         let (operator, now) = (&mut self.operator, self.cluster.now);
-        if operator.pass.is_none() {
+        if operator.reconcile.is_none() {
             let is_due = std::mem::take(&mut operator.queued) | operator.wake.take_if(|wake| *wake <= now).is_some();
             let Some(chain) = operator.chain.clone().filter(|_| is_due) else { return Ok(false) };
             let cached = Cached {
@@ -111,11 +111,11 @@ impl World {
                 workloads: operator.workloads.values().cloned().collect(),
                 jobs: operator.jobs.clone(),
             };
-            self.judge.note_pass(&cached.workloads, &self.cluster);
-            operator.pass = Some(Pass::new(cached, std::mem::take(&mut operator.receipts), true));
+            self.judge.note_reconcile(&cached.workloads, &self.cluster);
+            operator.reconcile = Some(Reconcile::new(cached, std::mem::take(&mut operator.replies), true));
         }
-        let pass = operator.pass.as_mut().unwrap();
-        let (plan, chain) = (pass.next(now), pass.chain().clone());
+        let reconcile = operator.reconcile.as_mut().unwrap();
+        let (plan, chain) = (reconcile.next(now), reconcile.chain().clone());
         trace::note(&plan);
         let action = match plan {
             Plan::Act(action) => action,
@@ -143,8 +143,8 @@ impl World {
                     self.late_status = Some((action, chain));
                 }
             }
-            (Fault::None, Some(fact)) => self.operator.pass.as_mut().unwrap().learn(fact),
-            _ if self.cluster.chain.is_none() => self.operator.end_pass(false),
+            (Fault::None, Some(fact)) => self.operator.reconcile.as_mut().unwrap().learn(fact),
+            _ if self.cluster.chain.is_none() => self.operator.end_reconcile(false),
             _ => self.operator.fail(),
         }
         Ok(true)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rolloutchain::internals::{Duration, RolloutChain, Step, WorkloadRef};
+use rolloutchain::internals::{Duration, RolloutChain, StepSpec, WorkloadRef};
 
 use crate::{cluster::Cluster, template::Template};
 
@@ -20,7 +20,7 @@ impl Owner {
         Self { is_at_work, ..Self::default() }
     }
 
-    pub fn template_of(&self, step: &Step) -> Template {
+    pub fn template_of(&self, step: &StepSpec) -> Template {
         step.workload_ref.as_ref().map_or_else(|| Template::of_step(step), |set| self.manifests[&set.name])
     }
 

@@ -21,8 +21,8 @@ pub fn is_of_kind(action: &Action, refused: Refused) -> bool {
         Refused::ListPods => matches!(action, Action::Ask(Question::Pods(_) | Question::PodMetadata(_))),
         Refused::DeletePod => matches!(action, Action::DeletePod { .. } | Action::ReplacePod { .. }),
         Refused::DeleteJob => matches!(action, Action::DeleteJob(_)),
-        Refused::CreateArchive => matches!(action, Action::CreateArchive(_)),
-        Refused::DeleteArchive => matches!(action, Action::DeleteArchive(_)),
+        Refused::CreateControllerRevision => matches!(action, Action::CreateControllerRevision(_)),
+        Refused::DeleteControllerRevision => matches!(action, Action::DeleteControllerRevision(_)),
     }
 }
 
@@ -69,7 +69,7 @@ pub fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
             let replaces = set.is_some_and(|set| set.loses_pods_to(Template::of(&manifest.target.template.spec)));
             Fact::ReplacesPods(manifest.target.name.clone(), replaces)
         }
-        Question::Archives => Fact::Archives(cluster.snapshots.keys().cloned().collect()),
+        Question::ControllerRevisions => Fact::ControllerRevisions(cluster.snapshots.keys().cloned().collect()),
         Question::Checks(queries) => {
             let result = match cluster.prometheus {
                 Answer::Holds => CheckResult::Holds,
@@ -190,11 +190,11 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             cluster.jobs_changed |= cluster.jobs.remove(&job.id.name).is_some();
             Fact::Job(job.id.name.clone(), None)
         }
-        Action::CreateArchive(archive) => {
+        Action::CreateControllerRevision(archive) => {
             cluster.snapshots.entry(archive.name.clone()).or_insert_with(|| archive.snapshot.clone());
             Fact::Snapshot(archive.name.clone(), Some(archive.snapshot.clone()))
         }
-        Action::DeleteArchive(name) => {
+        Action::DeleteControllerRevision(name) => {
             cluster.snapshots.remove(name);
             Fact::Snapshot(name.clone(), None)
         }

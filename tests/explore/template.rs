@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeMap};
 
-use rolloutchain::internals::{Digest, Json, Step};
+use rolloutchain::internals::{Digest, Json, StepSpec};
 use serde_json::{Value, json};
 
 /// `crash` is in a crash loop, `unready` runs and never turns ready, and the API server refuses `invalid`.
@@ -39,11 +39,11 @@ impl Template {
         KNOWN.with_borrow(|(_, templates)| templates[&spec.digest()])
     }
 
-    pub fn of_step(step: &Step) -> Self {
+    pub fn of_step(step: &StepSpec) -> Self {
         Self::of(&step.template.as_ref().unwrap().spec)
     }
 
-    pub fn give_to(self, step: &mut Step) {
+    pub fn give_to(self, step: &mut StepSpec) {
         step.template.get_or_insert_default().spec = self.spec();
     }
 

@@ -34,7 +34,7 @@ fn request(action: &Action) -> Value {
         Action::SetMetadata(workload, metadata) => metadata.patch(workload),
         Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => json!(["delete", pod.uid]),
         Action::CreateJob(hook) => hook.object(),
-        Action::CreateArchive(archive) => archive.object(),
+        Action::CreateControllerRevision(archive) => archive.object(),
         other => json!([format!("{:?}", discriminant(other)), other.written_workload()]),
     }
 }

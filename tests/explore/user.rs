@@ -2,8 +2,8 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
 use rolloutchain::internals::{
-    Approval, Check, ConditionType, Creation, DeletionPolicy, Duration, Gate, OnFailure, PodCount, Pods, RolloutChain,
-    RolloutChainStatus, ScaleUp, Step, StepPhase, Stop, keys,
+    Approval, Check, ConditionType, Creation, DeletionPolicy, Duration, Gate, OnFailure, PodCount, PodsSpec,
+    RolloutChain, RolloutChainStatus, ScaleUp, StepPhase, StepSpec, Stop, keys,
 };
 use serde_json::{from_value, json};
 
@@ -17,10 +17,10 @@ use crate::{
 pub const DEADLINE: i64 = 600;
 pub const SOAK: i64 = 30;
 
-fn step(setup: Setup, index: usize, image: Image) -> Step {
+fn step(setup: Setup, index: usize, image: Image) -> StepSpec {
     let has = |gate| setup.place_of(gate) == Some(index);
-    thread_local!(static PLAIN: Step = from_value(json!({"name": "", "template": {"spec": {}}})).unwrap());
-    let mut plain = PLAIN.with(Step::clone);
+    thread_local!(static PLAIN: StepSpec = from_value(json!({"name": "", "template": {"spec": {}}})).unwrap());
+    let mut plain = PLAIN.with(StepSpec::clone);
     Template { image, parallel: setup.parallel, has_claims: setup.grows_volumes, ..Template::FIRST }
         .give_to(&mut plain);
     let soak = Duration(std::time::Duration::from_secs(SOAK.unsigned_abs()));
@@ -31,7 +31,7 @@ fn step(setup: Setup, index: usize, image: Image) -> Step {
         let partition = (!paced.on_delete).then_some(0);
         Template { replicas: 3, partition, ..Template::of_step(&plain) }.give_to(&mut plain);
         let hook = || paced.hooks.then(job);
-        plain.pods = Some(Pods { before: hook(), after: hook(), ..Pods::default() }.into());
+        plain.pods = Some(PodsSpec { before: hook(), after: hook(), ..PodsSpec::default() }.into());
         plain.canary.extend(paced.stop.map(|(pods, gate)| Stop {
             pods: PodCount::Exactly(pods),
             after: (gate == StopGate::After).then(job),
@@ -41,7 +41,7 @@ fn step(setup: Setup, index: usize, image: Image) -> Step {
         }));
         fit_pods_to_strategy(setup, &mut plain);
     }
-    Step {
+    StepSpec {
         name: STEPS[index].into(),
         group: setup.group.filter(|(from, _)| index >= *from).map(|_| "shards".into()),
         approval: has(Gate::Approval).then_some(Approval::Manual),
@@ -55,7 +55,7 @@ fn step(setup: Setup, index: usize, image: Image) -> Step {
 }
 
 /// The API server refuses `last` and `maxUnavailable` under RollingUpdate.
-fn fit_pods_to_strategy(setup: Setup, step: &mut Step) {
+fn fit_pods_to_strategy(setup: Setup, step: &mut StepSpec) {
     let is_on_delete = Template::of_step(step).partition.is_none();
     if let (Some(pods), Some(paced)) = (&mut step.pods, setup.paced) {
         let leader = LabelSelector { match_labels: Some(leader_labels()), ..LabelSelector::default() };
@@ -86,7 +86,7 @@ impl World {
         let steps = &mut chain.spec.steps;
         let position = |index: usize| old.spec.steps.iter().position(|step| step.name == STEPS[index]);
         let setup = self.setup;
-        let alter = |step: &mut Step, change: Change| {
+        let alter = |step: &mut StepSpec, change: Change| {
             change.applied_to(Template::of_step(step)).give_to(step);
             fit_pods_to_strategy(setup, step);
         };
@@ -154,7 +154,7 @@ impl World {
 
     /// Does what the status asks of a person, and nothing else.
     pub fn follow_advice(&mut self, status: &RolloutChainStatus) {
-        if status.can_retry() && status.holding(ConditionType::Stalled).is_some() {
+        if status.can_retry() && status.true_condition(ConditionType::Stalled).is_some() {
             return self.edit(Edit::Retry);
         }
         self.edit(Edit::Approve);
@@ -164,7 +164,7 @@ impl World {
         }
         for step in &status.steps {
             let is_not_restored =
-                status.holding(ConditionType::Stalled).is_some_and(|stalled| stalled.reason == "NotRestored");
+                status.true_condition(ConditionType::Stalled).is_some_and(|stalled| stalled.reason == "NotRestored");
             if step.phase == StepPhase::Stalled
                 && (is_not_restored || step.message.contains(&format!("skip db {}", step.name)))
             {

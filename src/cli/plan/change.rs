@@ -7,7 +7,7 @@ use crate::{
     cli::{Error, diff::diff},
     client::Cluster,
     planner::{Manifest, Pod, Refusal, Strategy, VolumeClaim, Workload, bytes, replaced_pods, route},
-    resource::{Gate, Scope, Step, keys, plain},
+    resource::{Gate, Scope, StepSpec, keys, plain},
     yaml,
 };
 
@@ -23,7 +23,7 @@ pub(super) struct Change {
 pub(super) async fn of(
     cluster: &Cluster,
     manifest: &Manifest,
-    step: &Step,
+    step: &StepSpec,
     has_stops: bool,
 ) -> Result<Result<Change, Refusal>, Error> {
     let (live, new) = match cluster.effect(manifest).await? {
@@ -40,7 +40,7 @@ pub(super) async fn of(
         }));
     };
     let mut lines = Vec::new();
-    if step.is_paced() {
+    if step.goes_pod_by_pod() {
         let outcome = Workload::deserialize(&new).unwrap_or_default();
         let (pods, changes_pods) =
             (cluster.pods_of(&outcome).await?, live.pointer("/spec/template") != new.pointer("/spec/template"));
@@ -54,7 +54,7 @@ pub(super) async fn of_reference(
     cluster: &Cluster,
     name: &str,
     workload: Option<&Workload>,
-    step: &Step,
+    step: &StepSpec,
 ) -> Result<Change, Error> {
     let Some(workload) = workload else {
         return Ok(Change {
@@ -63,7 +63,7 @@ pub(super) async fn of_reference(
         });
     };
     let state = match (workload.is_on_delete(), &workload.chain) {
-        (true, _) if step.is_paced() => "is OnDelete, and the chain deletes its pods in its turn",
+        (true, _) if step.goes_pod_by_pod() => "is OnDelete, and the chain deletes its pods in its turn",
         (true, _) => "is OnDelete, and its pods wait for someone to delete them",
         (false, Some(_)) => "is held",
         (false, None) => "can be held, and no pod restarts for that",
@@ -76,7 +76,7 @@ pub(super) async fn of_reference(
         1 => "; 1 pod waits for its template".into(),
         count => format!("; {count} pods wait for its template"),
     };
-    let order = if step.is_paced() { route(step, workload.under(0), pods, false, true) } else { Vec::new() };
+    let order = if step.goes_pod_by_pod() { route(step, workload.under(0), pods, false, true) } else { Vec::new() };
     Ok(Change {
         summary: format!("StatefulSet {name} {state}{waiting}"),
         route: itinerary(step, &order, true),
@@ -96,7 +96,7 @@ pub(super) fn of_claim(claim @ VolumeClaim { id, request, .. }: &VolumeClaim, si
 }
 
 /// The order of the pods and stops, and then the gates of each.
-fn itinerary(step: &Step, route: &[String], is_judged: bool) -> Vec<String> {
+fn itinerary(step: &StepSpec, route: &[String], is_judged: bool) -> Vec<String> {
     let gates = |scope: Scope| {
         let title = match scope {
             Scope::Step => None,
@@ -112,11 +112,11 @@ fn itinerary(step: &Step, route: &[String], is_judged: bool) -> Vec<String> {
     [order].into_iter().chain(step.scopes().filter_map(gates)).filter(|_| !route.is_empty()).collect()
 }
 
-fn summarise(live: &Value, new: &Value, step: &Step) -> String {
+fn summarise(live: &Value, new: &Value, step: &StepSpec) -> String {
     let [before, after] = [live, new].map(|object| Workload::deserialize(object).unwrap_or_default());
     let pods = match (replaced_pods(live, new), after.strategy) {
         (0, _) => "no pod restarts".into(),
-        (_, Strategy::OnDelete) if before.first_ordinal == after.first_ordinal && !step.is_paced() => {
+        (_, Strategy::OnDelete) if before.first_ordinal == after.first_ordinal && !step.goes_pod_by_pod() => {
             "pods change only when deleted (OnDelete)".into()
         }
         (1, _) => "1 pod restarts".into(),

@@ -58,11 +58,11 @@ impl Actor<'_> {
         if !handover.is_needed() {
             return Ok(live);
         }
-        let surveyed = match handover.survey(&live) {
+        let listed = match handover.listing_apply(&live) {
             Some(all) => Some(self.cluster.dry_run().patch(Kind::StatefulSet, &target.name, Patch::Apply(&all)).await?),
             None => None,
         };
-        self.patch(&target.name, Patch::Merge(&handover.patch(&live, surveyed.as_ref()))).await
+        self.patch(&target.name, Patch::Merge(&handover.patch(&live, listed.as_ref()))).await
     }
 
     /// Takes over no more of others' fields than it needs for a valid result.

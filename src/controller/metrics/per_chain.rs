@@ -25,7 +25,7 @@ const GAUGES: [Gauge; 11] = [
     ("steps_done", "How many of them are done or skipped.", |status| count(status.steps_done())),
     ("step_started_timestamp_seconds", "Since when the chain has waited for its current step.", |status| {
         // A stall or a suspension that has ended does not count.
-        let condition = status.holding(ConditionType::Reconciling).or(status.condition(ConditionType::Ready));
+        let condition = status.true_condition(ConditionType::Reconciling).or(status.condition(ConditionType::Ready));
         let busy_since = condition.map(|condition| condition.last_transition_time);
         let series = status
             .current()

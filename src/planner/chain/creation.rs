@@ -4,18 +4,18 @@ use super::flight::is_busy;
 use crate::{
     planner::{
         protocol::{Asking, Decision},
-        step::{Context, MayGo, Order, StepState},
+        step::{Context, MayGo, Order, Step},
     },
     resource::Creation,
 };
 
 /// New steps do not wait for each other, nor does a fix for them.
-pub(super) fn create_together(cx: Context, steps: &mut [StepState]) -> Asking<Option<Decision>> {
+pub(super) fn create_together(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>> {
     if cx.chain.spec.creation != Some(Creation::Together) || steps.iter().any(|step| is_busy(step) && !step.is_new()) {
         return Ok(None);
     }
-    let is_passed = |step: &StepState| step.position().is_finished() || step.is_new() && !step.position().needs_write();
-    let has_no_ready_pod = |step: &StepState| {
+    let is_passed = |step: &Step| step.position().is_finished() || step.is_new() && !step.position().needs_write();
+    let has_no_ready_pod = |step: &Step| {
         step.workload.is_none_or(|workload| workload.is_observed() && workload.status.ready_replicas == 0)
     };
     for step in steps.iter_mut().filter(|step| step.is_new() && step.is_down()) {

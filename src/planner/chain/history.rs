@@ -3,21 +3,21 @@
 use crate::{
     planner::{
         protocol::Action,
-        render::Archive,
-        step::{Context, StepState},
+        render::ControllerRevision,
+        step::{Context, Step},
     },
     resource::{Outcome, RolloutChainStatus},
 };
 
 /// Archives the present revision before anything is written for it.
-pub(crate) fn archive(cx: Context, steps: &[StepState], status: &mut RolloutChainStatus) -> Option<Action> {
+pub(crate) fn archive(cx: Context, steps: &[Step], status: &mut RolloutChainStatus) -> Option<Action> {
     let present = status.history.last_mut().filter(|present| !present.archived && cx.settling_until.is_none())?;
     // Templates that the API server has not accepted cannot be gone back to, and may not even fit.
     if !steps.iter().all(|step| step.checked().is_some() || step.was_given_target() || step.spec.is_referenced()) {
         return None;
     }
     present.archived = matches!(cx.observed.snapshot(&present.controller_revision), Ok(Some(_)));
-    (!present.archived).then(|| Action::CreateArchive(Box::new(Archive::new(cx.chain, present))))
+    (!present.archived).then(|| Action::CreateControllerRevision(Box::new(ControllerRevision::new(cx.chain, present))))
 }
 
 /// Drops revisions beyond the limit from the status, each once its ControllerRevision is gone.
@@ -32,7 +32,7 @@ pub(crate) fn trim(cx: Context, status: &mut RolloutChainStatus) -> Option<Actio
         }
         let is_gone = matches!(cx.observed.snapshot(&old.controller_revision), Ok(None));
         if !is_gone {
-            deletion.get_or_insert_with(|| Action::DeleteArchive(old.controller_revision.clone()));
+            deletion.get_or_insert_with(|| Action::DeleteControllerRevision(old.controller_revision.clone()));
         }
         !is_gone
     });

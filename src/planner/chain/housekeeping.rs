@@ -6,7 +6,7 @@ use crate::{
     planner::{
         objects::{Annotations, ChainMetadata, Job, JobState, Workload, goes_with},
         protocol::{Action, Asking, Decision, FailingRequest, Question, Wait},
-        step::{Context, StepState},
+        step::{Context, Step},
     },
     resource::{Outcome, RolloutChainStatus},
 };
@@ -15,11 +15,7 @@ use crate::{
 const POD_HOOKS_KEPT: usize = 4;
 
 /// All that is due. One that the server keeps refusing must not hide the others.
-pub(crate) fn due(
-    cx: Context,
-    steps: &[StepState],
-    status: &RolloutChainStatus,
-) -> Asking<impl Iterator<Item = Action>> {
+pub(crate) fn due(cx: Context, steps: &[Step], status: &RolloutChainStatus) -> Asking<impl Iterator<Item = Action>> {
     let mut due = Vec::from_iter(correct_metadata(cx, steps)?.and_then(|decision| decision.action));
     if !cx.chain.spec.suspend {
         let stuck = steps.iter().filter_map(|step| {
@@ -41,7 +37,7 @@ pub(crate) fn due(
 /// A request that keeps failing and that nothing waits for: one that is due, or a look at an unready step's pods.
 pub(crate) fn failing<'a>(
     cx: Context<'a>,
-    steps: &[StepState],
+    steps: &[Step],
     status: &RolloutChainStatus,
     trim: Option<Action>,
 ) -> Asking<Option<&'a FailingRequest>> {
@@ -55,8 +51,8 @@ pub(crate) fn failing<'a>(
 
 /// Holds a reference again, or corrects a workload's marks. Ready waits for this, since the owner reference decides what a
 /// deletion takes.
-pub(crate) fn correct_metadata(cx: Context, steps: &[StepState]) -> Asking<Option<Decision>> {
-    if let Some(decision) = steps.iter().find_map(StepState::due_hold) {
+pub(crate) fn correct_metadata(cx: Context, steps: &[Step]) -> Asking<Option<Decision>> {
+    if let Some(decision) = steps.iter().find_map(Step::due_hold) {
         return Ok(Some(decision));
     }
     for workload in cx.observed.ours(cx.chain).filter(|workload| !workload.deleting) {
@@ -74,19 +70,19 @@ pub(crate) fn correct_metadata(cx: Context, steps: &[StepState]) -> Asking<Optio
 }
 
 /// When there will be a hook to stop.
-pub(crate) fn wake(cx: Context, steps: &[StepState]) -> Option<Duration> {
+pub(crate) fn wake(cx: Context, steps: &[Step]) -> Option<Duration> {
     let left = unwanted(cx, steps).filter(|job| job.is_active()).map(|job| job.time_left(cx.chain, cx.now));
     left.filter(|left| !left.is_zero() && !cx.chain.spec.suspend).min()
 }
 
 /// The Jobs that no step waits for, such as a skipped step's. One that hangs could otherwise migrate a database days later.
-fn unwanted<'a>(cx: Context<'a>, steps: &[StepState]) -> impl Iterator<Item = &'a Arc<Job>> {
+fn unwanted<'a>(cx: Context<'a>, steps: &[Step]) -> impl Iterator<Item = &'a Arc<Job>> {
     let jobs = cx.observed.jobs.values().filter(|job| !job.deleting);
-    jobs.filter(|job| steps.iter().flat_map(StepState::hooks_ahead).all(|hook| hook.name != job.id.name))
+    jobs.filter(|job| steps.iter().flat_map(Step::hooks_ahead).all(|hook| hook.name != job.id.name))
 }
 
 /// The metadata that a workload should have, if it has others.
-fn correction(cx: Context, workload: &Workload, step: Option<&StepState>) -> Option<ChainMetadata> {
+fn correction(cx: Context, workload: &Workload, step: Option<&Step>) -> Option<ChainMetadata> {
     let (chain, annotations) = (cx.chain, workload.annotations.as_ref()?);
     let done = step.is_some_and(|step| step.memory.done_with == Some(annotations.template));
     let wanted = ChainMetadata {

@@ -11,7 +11,7 @@ use crate::{
         protocol::{Action, Asking, Observed, Wait},
         render::{Hold, Purpose, Target},
     },
-    resource::{RolloutChain, Step},
+    resource::{RolloutChain, StepSpec},
 };
 
 pub(crate) enum Leaving {
@@ -23,7 +23,7 @@ pub(crate) enum Leaving {
 pub(super) fn next(
     chain: &RolloutChain,
     observed: &Observed,
-    order: &[Step],
+    order: &[StepSpec],
     leaves: impl Fn(&Workload) -> bool,
 ) -> Asking<Option<Leaving>> {
     // One that has gained a controller is no longer the chain's, and is still held.
@@ -67,8 +67,11 @@ pub(super) fn next(
 /// The partition of a StatefulSet's template, if we may have set another. What 0.2.0 wrote does not say.
 fn own_partition(chain: &RolloutChain, workload: &Workload) -> Option<i32> {
     let annotations = workload.annotations.as_ref()?;
-    let paced =
-        chain.spec.steps.iter().find(|step| step.is_paced() && step.stateful_set(chain.name()) == workload.id.name);
+    let paced = chain
+        .spec
+        .steps
+        .iter()
+        .find(|step| step.goes_pod_by_pod() && step.stateful_set(chain.name()) == workload.id.name);
     let specified = || paced.map(|step| Target::of_step(chain.name(), step, None).partition());
     annotations.own_partition.or_else(specified).or((workload.partition() == HOLD).then_some(0))
 }

@@ -6,6 +6,7 @@ mod flight;
 pub(crate) mod history;
 pub(crate) mod housekeeping;
 mod leaving;
+mod observe;
 mod order;
 mod overrides;
 pub(crate) mod preflight;
@@ -15,9 +16,8 @@ mod revision;
 mod rollback;
 mod schedule;
 pub(crate) mod settle;
-mod survey;
 pub(crate) mod teardown;
 mod unwind;
 
 pub use self::overrides::settled_status;
-pub(crate) use self::{schedule::schedule, survey::survey};
+pub(crate) use self::{observe::observe, schedule::schedule};

@@ -10,13 +10,13 @@ use super::{
 use crate::{
     planner::{
         protocol::{Asking, Decision, Schedule, Stall, Wait, Why},
-        step::{Context, MayGo, Order, Position, StepState},
+        step::{Context, MayGo, Order, Position, Step},
     },
     resource::Gate,
 };
 
 /// Walks the groups in order, up to the first that is not finished.
-pub(super) fn forward(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
+pub(super) fn forward(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
     for step in steps.iter().filter(|step| !step.is_skipped()) {
         if let Some(failure) = &step.memory.gates.failure {
             return Ok(step.decision(Stall::Failed(failure.clone())).into());
@@ -39,18 +39,18 @@ pub(super) fn forward(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> 
     Ok(Schedule::default())
 }
 
-fn members<'s, 'a>(steps: &'s [StepState<'a>], group: &Range<usize>) -> Iter<'s, StepState<'a>> {
+fn members<'s, 'a>(steps: &'s [Step<'a>], group: &Range<usize>) -> Iter<'s, Step<'a>> {
     steps.get(group.clone()).unwrap_or_default().iter()
 }
 
-fn has_work(step: &StepState) -> bool {
-    step.position().needs_write() || step.is_pacing()
+fn has_work(step: &Step) -> bool {
+    step.position().needs_write() || step.is_between_pods()
 }
 
 /// What to do, given the first step that is not finished, and the turns of its group's members that are at a gate.
-fn go_on(cx: Context, steps: &mut [StepState], first: usize, mut decisions: Vec<Decision>) -> Asking<Vec<Decision>> {
+fn go_on(cx: Context, steps: &mut [Step], first: usize, mut decisions: Vec<Decision>) -> Asking<Vec<Decision>> {
     let group = cx.chain.spec.group_of(first);
-    let has_just_finished = |step: &StepState| {
+    let has_just_finished = |step: &Step| {
         !group.contains(&step.index) && step.position().is_finished() && step.memory.status().finished_at.is_none()
     };
     if steps.iter().any(has_just_finished) {
@@ -60,7 +60,7 @@ fn go_on(cx: Context, steps: &mut [StepState], first: usize, mut decisions: Vec<
     }
     if decisions.is_empty()
         && !members(steps, &group).any(has_work)
-        && let Some(fixed) = fix_in_flight(steps).map(StepState::group)
+        && let Some(fixed) = fix_in_flight(steps).map(Step::group)
     {
         let fixes: Vec<_> = members(steps, &fixed).filter(|step| is_fix(step)).map(|step| step.index).collect();
         return fixes.into_iter().filter_map(|index| decide_for(cx, steps, index, first).transpose()).collect();
@@ -72,12 +72,7 @@ fn go_on(cx: Context, steps: &mut [StepState], first: usize, mut decisions: Vec<
 }
 
 /// Those that have begun go on. Then others begin in list order, while there is a place and none has stalled.
-fn start_members(
-    cx: Context,
-    steps: &mut [StepState],
-    first: usize,
-    mut decisions: Vec<Decision>,
-) -> Asking<Vec<Decision>> {
+fn start_members(cx: Context, steps: &mut [Step], first: usize, mut decisions: Vec<Decision>) -> Asking<Vec<Decision>> {
     let group = cx.chain.spec.group_of(first);
     let free = cx.chain.spec.places().saturating_sub(members(steps, &group).filter(|step| has_place(step)).count());
     let at_work = members(steps, &group).filter(|step| has_work(step)).map(|step| (step.index, has_place(step)));
@@ -101,7 +96,7 @@ fn start_members(
 }
 
 /// A step's own turn, or that of another which it has to wait for.
-fn decide_for(cx: Context, steps: &mut [StepState], index: usize, first: usize) -> Asking<Option<Decision>> {
+fn decide_for(cx: Context, steps: &mut [Step], index: usize, first: usize) -> Asking<Option<Decision>> {
     let Some(step) = steps.get(index) else { return Ok(None) };
     let next = if degraded::may_change_order(cx) { fix_for_hold(step, blockers(cx, step, steps)?) } else { None };
     let next = next.unwrap_or(step);
@@ -110,7 +105,7 @@ fn decide_for(cx: Context, steps: &mut [StepState], index: usize, first: usize) 
     let order = if next.index == first { Order::InTurn } else { Order::OutOfTurn };
     let next = next.index;
     Ok(match (steps.get_mut(next), waiting) {
-        (Some(step), waiting) if step.is_pacing() => {
+        (Some(step), waiting) if step.is_between_pods() => {
             let waiting = waiting.filter(|_| step.position() == Position::Paused);
             Some(step.pace(may_go)?.or(waiting).unwrap_or_else(|| step.await_pods(None)))
         }
@@ -120,8 +115,8 @@ fn decide_for(cx: Context, steps: &mut [StepState], index: usize, first: usize) 
 }
 
 /// An unchanged step that is unready may only be missing a changed one that is broken.
-fn blamed<'s, 'a>(first: &'s StepState<'a>, all: &'s [StepState<'a>]) -> &'s StepState<'a> {
-    let is_suspect = |step: &&StepState| {
+fn blamed<'s, 'a>(first: &'s Step<'a>, all: &'s [Step<'a>]) -> &'s Step<'a> {
+    let is_suspect = |step: &&Step| {
         matches!(step.position(), Position::Rolling | Position::Degraded)
             && (step.is_down() || step.has_broken_pod)
             && !step.was_done_with_target()
@@ -130,8 +125,8 @@ fn blamed<'s, 'a>(first: &'s StepState<'a>, all: &'s [StepState<'a>]) -> &'s Ste
 }
 
 /// A step may be down because a later one is, whose fix waits behind it. Only a person knows whether that may go first.
-pub(super) fn name_broken_later_step(steps: &[StepState], mut decision: Decision) -> Decision {
-    let is_broken = |later: &&StepState| later.workload.is_some() && later.is_down() && later.position().needs_write();
+pub(super) fn name_broken_later_step(steps: &[Step], mut decision: Decision) -> Decision {
+    let is_broken = |later: &&Step| later.workload.is_some() && later.is_down() && later.position().needs_write();
     if let Some(step) = decision.step.and_then(|index| steps.get(index)).filter(|step| step.is_stuck())
         && let Some(later) = steps.iter().skip(step.group().end).find(is_broken)
         && let Why::Wait(wait) | Why::Stall(Stall::Deadline(wait)) = &mut decision.why
@@ -144,25 +139,25 @@ pub(super) fn name_broken_later_step(steps: &[StepState], mut decision: Decision
 }
 
 /// A new template for a step in flight does not wait for earlier steps that are unchanged, even unready ones.
-fn fix_in_flight<'s, 'a>(steps: &'s [StepState<'a>]) -> Option<&'s StepState<'a>> {
-    let is_changed = |step: &&StepState| match step.position() {
+fn fix_in_flight<'s, 'a>(steps: &'s [Step<'a>]) -> Option<&'s Step<'a>> {
+    let is_changed = |step: &&Step| match step.position() {
         Position::Waiting | Position::Superseded => true,
         position => !position.is_finished() && !step.was_done_with_target(),
     };
     members(steps, &steps.iter().find(is_changed)?.group()).find(|step| is_fix(step))
 }
 
-fn is_fix(step: &StepState) -> bool {
+fn is_fix(step: &Step) -> bool {
     step.position() == Position::Superseded && !step.has_only_come_back()
-        || step.is_pacing() && step.was_written_out_of_turn()
+        || step.is_between_pods() && step.was_written_out_of_turn()
 }
 
 /// A held step waits for the one that is down, whose own new template waits for the held one. So the one that is down
 /// goes first: at once if its template came later, its pods are broken or its StatefulSet is gone, and otherwise at its deadline.
-fn fix_for_hold<'s, 'a>(held: &StepState, blockers: Vec<&'s StepState<'a>>) -> Option<&'s StepState<'a>> {
-    let arrived = |step: &StepState| step.memory.checked.map(|checked| checked.revision);
+fn fix_for_hold<'s, 'a>(held: &Step, blockers: Vec<&'s Step<'a>>) -> Option<&'s Step<'a>> {
+    let arrived = |step: &Step| step.memory.checked.map(|checked| checked.revision);
     // A reference has no dry run to tell when its template came.
-    let came_later = |down: &StepState| !held.spec.is_referenced() && arrived(down) > arrived(held);
+    let came_later = |down: &Step| !held.spec.is_referenced() && arrived(down) > arrived(held);
     blockers.into_iter().filter(|down| down.position().needs_write()).find(|down| {
         // A status that is merely behind is no reason to go out of order.
         down.workload.is_none_or(|workload| {

@@ -2,7 +2,7 @@
 
 use crate::{
     planner::step::Memory,
-    resource::{RolloutChain, RolloutChainStatus, Scope, Step, StepStatus, keys},
+    resource::{RolloutChain, RolloutChainStatus, Scope, StepSpec, StepStatus, keys},
 };
 
 /// A retry with nothing to run again is used up all the same, so that it cannot undo a later failure.
@@ -26,7 +26,7 @@ pub(super) fn retry(chain: &RolloutChain, status: &mut RolloutChainStatus, memor
         present.outcome = None;
     }
     for memory in memories {
-        let is_grouped = |step: &Step| step.name == memory.status().name && step.group.is_some();
+        let is_grouped = |step: &StepSpec| step.name == memory.status().name && step.group.is_some();
         if was_rolled_back || memory.status().has_failed_at_gate() || !chain.spec.steps.iter().any(is_grouped) {
             memory.retry(was_rolled_back);
         } else {
@@ -36,7 +36,7 @@ pub(super) fn retry(chain: &RolloutChain, status: &mut RolloutChainStatus, memor
 }
 
 /// An annotation holds one value, so `approve` and `skip` are remembered for the revision.
-pub(super) fn approve_or_skip(chain: &RolloutChain, status: &RolloutChainStatus, step: &Step, memory: &mut Memory) {
+pub(super) fn approve_or_skip(chain: &RolloutChain, status: &RolloutChainStatus, step: &StepSpec, memory: &mut Memory) {
     if is_new_skip(chain, status, memory.status()) {
         memory.skip(status.rollback.is_some());
     }

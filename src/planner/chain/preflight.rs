@@ -5,13 +5,13 @@ use crate::{
         objects::{Ownership, Strategy},
         protocol::{Asking, Decision, Question, Stall},
         render::{Mistake, lint},
-        step::{Context, Order, Role, StepState},
+        step::{Context, Order, Role, Step},
     },
     resource::{Digest, Gate, Scope},
 };
 
 /// The first step that cannot be written. What passes is remembered, so a hand-off asks nothing again.
-pub(crate) fn check(cx: Context, steps: &mut [StepState]) -> Asking<Option<Decision>> {
+pub(crate) fn check(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>> {
     // One that an earlier release has rolled out may stay as it is.
     if steps
         .iter()
@@ -35,8 +35,8 @@ pub(crate) fn check(cx: Context, steps: &mut [StepState]) -> Asking<Option<Decis
 }
 
 /// All steps are judged together, since their claims may share a quota. Gives the step whose claims cannot grow.
-pub(crate) fn dry_run_growth(cx: Context, steps: &mut [StepState]) -> Asking<Option<(usize, Stall)>> {
-    let is_unchecked = |step: &&mut StepState| {
+pub(crate) fn dry_run_growth(cx: Context, steps: &mut [Step]) -> Asking<Option<(usize, Stall)>> {
+    let is_unchecked = |step: &&mut Step| {
         let is_checked = step.memory.volumes.as_ref().is_some_and(|known| known.checked == Some(step.target.digest));
         !is_checked && step.owes_growth() && !step.larger_sizes().is_empty()
     };
@@ -59,7 +59,7 @@ pub(crate) fn dry_run_growth(cx: Context, steps: &mut [StepState]) -> Asking<Opt
     }
 }
 
-pub(crate) fn inspect(cx: Context, step: &StepState, all: &[StepState]) -> Result<(), Stall> {
+pub(crate) fn inspect(cx: Context, step: &Step, all: &[Step]) -> Result<(), Stall> {
     let name = &step.target.name;
     lint::check_name(name)?;
     if let Some(twin) = all.iter().take(step.index).find(|other| other.target.name == *name) {
@@ -86,7 +86,7 @@ pub(crate) fn inspect(cx: Context, step: &StepState, all: &[StepState]) -> Resul
     let picks_pods =
         lint::last(step.spec)?.is_some() || step.spec.pods.as_ref().is_some_and(|pods| pods.max_unavailable > Some(1));
     if picks_pods && step.spec.is_referenced() && step.workload.is_some_and(|workload| !workload.is_on_delete()) {
-        return Err(lint::Unpaceable::NeedsOnDelete(name.clone()).into());
+        return Err(lint::NotPodByPod::NeedsOnDelete(name.clone()).into());
     }
     let has_checks = step.gates_ahead().any(|gate| gate == Gate::Checks)
         || step.scopes_ahead().any(|scope| step.spec.gates(scope).has(Gate::Checks));
@@ -96,7 +96,7 @@ pub(crate) fn inspect(cx: Context, step: &StepState, all: &[StepState]) -> Resul
     Ok(())
 }
 
-pub(crate) fn dry_run(cx: Context, step: &mut StepState) -> Asking<Result<(), Stall>> {
+pub(crate) fn dry_run(cx: Context, step: &mut Step) -> Asking<Result<(), Stall>> {
     // A dry run also tells which fields we should own, by which hand edits are found.
     let lacks_fields = step.was_given_target() && step.memory.checked.is_some_and(|checked| checked.fields.is_none());
     if !step.spec.is_referenced() && (step.checked().is_none() || lacks_fields) {
@@ -113,7 +113,7 @@ pub(crate) fn dry_run(cx: Context, step: &mut StepState) -> Asking<Result<(), St
     Ok(verdict)
 }
 
-fn dry_run_hooks(cx: Context, step: &StepState, accepted: &mut Vec<Digest>) -> Asking<Result<(), Stall>> {
+fn dry_run_hooks(cx: Context, step: &Step, accepted: &mut Vec<Digest>) -> Asking<Result<(), Stall>> {
     // `onAbort` is judged along with `before`. By the time that it is owed, a refusal must not stop the way back.
     let abort = step.gates_ahead().any(|gate| gate == Gate::Before).then_some(Gate::Abort);
     let own = step.gates_ahead().filter(|gate| *gate != Gate::Abort).chain(abort).map(|gate| (Scope::Step, gate));

@@ -4,13 +4,13 @@ use crate::{
     planner::{
         protocol::{Asking, Decision, Question},
         render::{Target, lint},
-        step::{Context, Order, StepState},
+        step::{Context, Order, Step},
     },
     resource::RolloutChainStatus,
 };
 
 /// It gets the template that it had, so that no pod restarts. A new one follows in its turn.
-pub(super) fn recreate(cx: Context, steps: &[StepState], status: &RolloutChainStatus) -> Asking<Option<Decision>> {
+pub(super) fn recreate(cx: Context, steps: &[Step], status: &RolloutChainStatus) -> Asking<Option<Decision>> {
     for step in steps.iter().filter(|step| step.workload.is_none() && !step.spec.is_referenced()) {
         let Some(former) = former_target(cx, step, status)? else { continue };
         // If the server refuses this, the step is created in its turn, and says why if that fails too.
@@ -29,7 +29,7 @@ pub(super) fn recreate(cx: Context, steps: &[StepState], status: &RolloutChainSt
 }
 
 /// What we last wrote to a step, if its revision is still kept.
-fn former_target(cx: Context, step: &StepState, status: &RolloutChainStatus) -> Asking<Option<Target>> {
+fn former_target(cx: Context, step: &Step, status: &RolloutChainStatus) -> Asking<Option<Target>> {
     let Some(written) = step.memory.written else { return Ok(None) };
     if step.was_given_target() {
         return Ok(Some(step.target.clone()));
@@ -44,7 +44,7 @@ fn former_target(cx: Context, step: &StepState, status: &RolloutChainStatus) -> 
     Ok(None)
 }
 
-fn is_accepted(cx: Context, step: &StepState) -> Asking<bool> {
+fn is_accepted(cx: Context, step: &Step) -> Asking<bool> {
     if step.checked().is_some() || lint::spec("", &step.target.template.spec).is_err() {
         return Ok(step.checked().is_some());
     }

@@ -6,7 +6,7 @@ use crate::{
     planner::{
         objects::Version,
         protocol::{Action, Asking, Observed, Plan, Schedule},
-        step::StepState,
+        step::Step,
     },
     resource::{RolloutChain, RolloutChainStatus},
 };
@@ -14,7 +14,7 @@ use crate::{
 const POLL: Duration = Duration::from_secs(5);
 
 /// What is left to do for the StatefulSet that the stored status names, if that cannot wait.
-pub(crate) fn finish(chain: &RolloutChain, observed: &Observed, steps: &[StepState]) -> Asking<Option<Plan>> {
+pub(crate) fn finish(chain: &RolloutChain, observed: &Observed, steps: &[Step]) -> Asking<Option<Plan>> {
     let Some((status, regrowth)) = chain.status.as_ref().and_then(|status| Some((status, status.regrowing.as_ref()?)))
     else {
         return Ok(None);

@@ -7,10 +7,10 @@ use crate::{
     planner::{
         objects::Annotations,
         protocol::{Asking, Observed},
-        render::{Archive, Target},
+        render::{ControllerRevision, Target},
         step::Memory,
     },
-    resource::{Baseline, Outcome, Revision, RolloutChain, RolloutChainStatus, Step},
+    resource::{Baseline, Outcome, Revision, RolloutChain, RolloutChainStatus, StepSpec},
 };
 
 /// The status to build on, and apart from it the memories of the steps that it had.
@@ -39,7 +39,7 @@ pub(super) fn catch_up(
         let next = written.fold(status.revision, i64::max).saturating_add(1);
         let revision = (next..i64::MAX).find(|number| !status.unused_revisions.contains(number)).unwrap_or(next);
         status.reverting = completed.is_none() && is_revert(chain, observed, &status, targets, &memories, now)?;
-        let controller_revision = Archive::name(chain, revision, digest);
+        let controller_revision = ControllerRevision::name(chain, revision, digest);
         status.history.push(Revision {
             revision,
             digest,
@@ -91,7 +91,7 @@ fn is_revert(
 /// A lost status may have had revisions that no workload shows. Were a number used again, its Job, approval or skip would
 /// pass the gates of other templates.
 fn last_lost_revision(chain: &RolloutChain, observed: &Observed) -> Asking<i64> {
-    if chain.spec.steps.iter().flat_map(Step::all_gates).any(|gates| gates.hooks().next().is_some()) {
+    if chain.spec.steps.iter().flat_map(StepSpec::all_gates).any(|gates| gates.hooks().next().is_some()) {
         observed.confirm_jobs()?;
     }
     // A chain with no past may come with its first revision approved.

@@ -5,7 +5,7 @@ use crate::{
         objects::readiness::Unready,
         protocol::{Asking, Decision, Schedule, Stall, Wait, Why},
         render::{Snapshot, Target},
-        step::{Context, Direction, Role, StepState},
+        step::{Context, Direction, Role, Step},
     },
     resource::{OnFailure, Rollback, RolloutChainStatus, keys, plain},
 };
@@ -27,7 +27,7 @@ pub(crate) fn targets(cx: Context, specified: Vec<Target>, status: &RolloutChain
 /// Turns a failure into a rollback if the chain asks for that, and the end of a rollback into a stall.
 pub(super) fn consider(
     cx: Context,
-    steps: &mut [StepState],
+    steps: &mut [Step],
     schedule: Schedule,
     status: &mut RolloutChainStatus,
 ) -> Asking<Schedule> {
@@ -59,7 +59,7 @@ pub(super) fn consider(
 /// The rollback that this turn calls for, if any, with its step's index.
 fn begin(
     cx: Context,
-    steps: &[StepState],
+    steps: &[Step],
     decision: &Decision,
     status: &RolloutChainStatus,
 ) -> Asking<Option<(usize, Rollback)>> {
@@ -77,7 +77,7 @@ fn begin(
 }
 
 /// Whether a stall says nothing against the present revision, so that going back would disturb steps for nothing.
-fn has_other_cause(cx: Context, step: &StepState, cause: &Stall, completed: &Snapshot) -> bool {
+fn has_other_cause(cx: Context, step: &Step, cause: &Stall, completed: &Snapshot) -> bool {
     let ledger = &step.memory;
     match (cause, ledger.outage) {
         (
@@ -102,8 +102,8 @@ fn has_other_cause(cx: Context, step: &StepState, cause: &Stall, completed: &Sna
     }
 }
 
-fn ending(Rollback { to, cause, step: failed }: Rollback, steps: &[StepState], completed: Option<&Snapshot>) -> Stall {
-    let is_left_broken = |step: &&StepState| {
+fn ending(Rollback { to, cause, step: failed }: Rollback, steps: &[Step], completed: Option<&Snapshot>) -> Stall {
+    let is_left_broken = |step: &&Step| {
         step.role == Role::LeftAlone
             && step.memory.written.is_some()
             && (step.readiness.is_err() || step.spec.name == failed)

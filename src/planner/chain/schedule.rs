@@ -7,13 +7,13 @@ use super::{
 use crate::{
     planner::{
         protocol::{Action, Asking, Decision, Question, Schedule, Wait},
-        step::{Context, Direction, MayGo, StepState},
+        step::{Context, Direction, MayGo, Step},
     },
     resource::{Outcome, RolloutChainStatus, ScaleUp},
 };
 
 /// Also notes in `status` when the revision ends, or turns into a rollback.
-pub(crate) fn schedule(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus) -> Asking<Schedule> {
+pub(crate) fn schedule(cx: Context, steps: &mut [Step], status: &mut RolloutChainStatus) -> Asking<Schedule> {
     let mut schedule = if let Some(decision) = hold(cx, steps) {
         decision.into()
     } else if cx.chain.spec.suspend {
@@ -34,9 +34,9 @@ pub(crate) fn schedule(cx: Context, steps: &mut [StepState], status: &mut Rollou
 }
 
 /// References are held before anything else, even when suspended. A new chain that cannot work takes hold of none.
-fn hold(cx: Context, steps: &[StepState]) -> Option<Decision> {
+fn hold(cx: Context, steps: &[Step]) -> Option<Decision> {
     let can_act = |decision: &Decision| decision.action.as_ref().is_some_and(|action| cx.can_try(action));
-    let decision = steps.iter().filter_map(StepState::urgent_hold).min_by_key(|decision| !can_act(decision))?;
+    let decision = steps.iter().filter_map(Step::urgent_hold).min_by_key(|decision| !can_act(decision))?;
     let is_new = cx.observed.ours(cx.chain).next().is_none();
     (!is_new || steps.iter().all(|step| preflight::inspect(cx, step, steps).is_ok())).then_some(decision)
 }
@@ -50,7 +50,7 @@ fn unanswered(cx: Context, question: Question) -> Asking<Schedule> {
         .ok_or(question)
 }
 
-fn suspended(steps: &[StepState]) -> Schedule {
+fn suspended(steps: &[Step]) -> Schedule {
     steps
         .iter()
         .filter(|step| !step.position().is_finished())
@@ -59,7 +59,7 @@ fn suspended(steps: &[StepState]) -> Schedule {
         .collect()
 }
 
-fn advance(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus) -> Asking<Schedule> {
+fn advance(cx: Context, steps: &mut [Step], status: &mut RolloutChainStatus) -> Asking<Schedule> {
     if let Some(decision) = recreate(cx, steps, status)? {
         return Ok(decision.into());
     }
@@ -72,7 +72,7 @@ fn advance(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus
     if let Some(decision) = settle::waiting(cx, steps) {
         return Ok(decision.into());
     }
-    // Without its archive, a revision could not be gone back to. The way back does not wait for that.
+    // Without its ControllerRevision, a revision could not be gone back to. The way back does not wait for that.
     let unarchived = history::archive(cx, steps, status).filter(|archive| !cx.can_try(archive));
     if let Some(archive) = unarchived.filter(|_| cx.direction == Direction::Forward) {
         return Ok(Decision::new(None, Wait::Writing).doing(archive).into());
@@ -85,7 +85,7 @@ fn advance(cx: Context, steps: &mut [StepState], status: &mut RolloutChainStatus
 }
 
 /// Under `scaleUp: Immediate`, a larger size goes ahead of everything else.
-fn scale_up(cx: Context, steps: &mut [StepState]) -> Asking<Option<Decision>> {
+fn scale_up(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>> {
     let is_immediate = cx.chain.spec.scale_up == Some(ScaleUp::Immediate);
     let can_try = |action: &Action| is_immediate && cx.can_try(action);
     let decision =
@@ -98,7 +98,7 @@ fn scale_up(cx: Context, steps: &mut [StepState]) -> Asking<Option<Decision>> {
 }
 
 /// A step that others wait for may need us to replace its unready pods, though it is not its turn.
-fn mend(steps: &mut [StepState], schedule: Schedule) -> Asking<Schedule> {
+fn mend(steps: &mut [Step], schedule: Schedule) -> Asking<Schedule> {
     schedule.try_map(|decision| {
         let awaited = decision.step.filter(|_| decision.awaits_pods()).and_then(|index| steps.get_mut(index));
         Ok(awaited.map(|step| step.pace(MayGo::OnlyUnready)).transpose()?.flatten().unwrap_or(decision))

@@ -9,7 +9,7 @@ use crate::{
         objects::Ownership,
         protocol::{Asking, Decision, Observed, Stall, Wait},
         render::Target,
-        step::{Context, StepState},
+        step::{Context, Step},
     },
     resource::{Digest, RolloutChain, RolloutChainStatus, Settle},
 };
@@ -62,10 +62,10 @@ pub(super) fn catch_up(
 }
 
 /// The chain's turn while it waits.
-pub(super) fn waiting(cx: Context, steps: &[StepState]) -> Option<Decision> {
+pub(super) fn waiting(cx: Context, steps: &[Step]) -> Option<Decision> {
     let until = cx.settling_until?;
     let is_unobserved =
-        |step: &&StepState| step.spec.is_referenced() && step.workload.is_some_and(|workload| !workload.is_observed());
+        |step: &&Step| step.spec.is_referenced() && step.workload.is_some_and(|workload| !workload.is_observed());
     let Some(step) = steps.iter().find(is_unobserved).filter(|_| until <= cx.now) else {
         return Some(Decision::new(None, Wait::Settling(until)));
     };

@@ -10,9 +10,9 @@ use crate::{
         objects::{Version, Workload, goes_with},
         protocol::{Action, Asking, Decision, Observed, Plan, Schedule, Stall, Wait, Why},
         render::Snapshot,
-        step::{Context, StepState},
+        step::{Context, Step},
     },
-    resource::{RolloutChain, Step, elapsed, keys},
+    resource::{RolloutChain, StepSpec, elapsed, keys},
 };
 
 /// One API server may delete a CRD's chains a moment before another's discovery shows why. A deletion timestamp is
@@ -20,15 +20,12 @@ use crate::{
 const DISCOVERY_LAG: Duration = Duration::from_secs(2);
 
 /// The chain's StatefulSets that no step names.
-pub(crate) fn without_step<'a>(
-    cx: Context<'a>,
-    steps: &[StepState],
-) -> impl DoubleEndedIterator<Item = &'a Arc<Workload>> {
+pub(crate) fn without_step<'a>(cx: Context<'a>, steps: &[Step]) -> impl DoubleEndedIterator<Item = &'a Arc<Workload>> {
     cx.observed.ours(cx.chain).filter(|workload| steps.iter().all(|step| step.target.name != workload.id.name))
 }
 
 /// Deletes or releases the StatefulSet of a dropped step. Until now it stayed ours, so that a revert could find it.
-pub(crate) fn dropped(cx: Context, steps: &[StepState]) -> Asking<Option<Decision>> {
+pub(crate) fn dropped(cx: Context, steps: &[Step]) -> Asking<Option<Decision>> {
     let is_dropped = |workload: &Workload| steps.iter().all(|step| step.target.name != workload.id.name);
     let last = without_step(cx, steps).next_back();
     if cx.chain.spec.suspend {
@@ -50,13 +47,13 @@ pub(crate) fn dropped(cx: Context, steps: &[StepState]) -> Asking<Option<Decisio
 }
 
 /// Dropped steps have one deadline to leave, from when the other steps were done.
-fn time_to_leave(cx: Context, steps: &[StepState]) -> Duration {
+fn time_to_leave(cx: Context, steps: &[Step]) -> Duration {
     let since = steps.iter().map(|step| step.memory.status().finished_at.unwrap_or(cx.now)).fold(cx.began, Ord::max);
     cx.chain.deadline(None).saturating_sub(elapsed(since, cx.now))
 }
 
 /// When that deadline is, if the chain is waiting for one to leave.
-pub(crate) fn wake(cx: Context, steps: &[StepState], schedule: &Schedule) -> Option<Duration> {
+pub(crate) fn wake(cx: Context, steps: &[Step], schedule: &Schedule) -> Option<Duration> {
     schedule
         .current()
         .filter(|decision| matches!(decision.why, Why::Wait(Wait::Leaving { .. })))
@@ -64,7 +61,7 @@ pub(crate) fn wake(cx: Context, steps: &[StepState], schedule: &Schedule) -> Opt
 }
 
 /// The steps of the last revision that had a dropped one, where several are dropped and one of them is held.
-fn former_order<'a>(cx: Context<'a>, steps: &[StepState]) -> Asking<&'a [Step]> {
+fn former_order<'a>(cx: Context<'a>, steps: &[Step]) -> Asking<&'a [StepSpec]> {
     let dropped: Vec<_> = without_step(cx, steps).collect();
     let history = cx.chain.status.iter().flat_map(|status| &status.history).rev();
     for revision in history.filter(|_| dropped.len() > 1 && dropped.iter().any(|workload| workload.partition() > 0)) {
@@ -141,8 +138,8 @@ fn discovery_lag_left(chain: &RolloutChain, now: Timestamp) -> Option<Duration> 
 /// Deletes the ControllerRevisions that an orphan cascade still has to release. The garbage collector cannot patch one
 /// that 0.1.0 stored with an `&`, `<` or `>` in it (kubernetes/kubernetes#73655), and none is of use without its chain.
 pub(crate) fn unblock_orphaning(chain: &RolloutChain, observed: &Observed) -> Asking<Plan> {
-    let archive = if is_orphaning(chain) { observed.archives()?.next() } else { None };
-    Ok(archive.map_or(Plan::Wait(None), |name| Plan::Act(Action::DeleteArchive(name.clone()))))
+    let archive = if is_orphaning(chain) { observed.controller_revisions()?.next() } else { None };
+    Ok(archive.map_or(Plan::Wait(None), |name| Plan::Act(Action::DeleteControllerRevision(name.clone()))))
 }
 
 fn is_orphaning(chain: &RolloutChain) -> bool {

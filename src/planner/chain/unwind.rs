@@ -3,12 +3,12 @@
 use super::degraded::{self, blockers};
 use crate::planner::{
     protocol::{Asking, Schedule, Stall},
-    step::{Context, Direction, Order, Position, StepState},
+    step::{Context, Direction, Order, Position, Step},
 };
 
 /// Restores the touched steps last to first. Each is ready and has run its `onAbort`, or cannot finish, before the next.
 /// The members of a group go back together. Under `holdWhileDegraded: true`, those that are down go before those that they keep back.
-pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
+pub(super) fn unwind(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
     let (mut held, mut decisions, mut free) = (None, Vec::new(), 0);
     for index in (0..steps.len()).rev() {
         let group = cx.chain.spec.group_of(index);
@@ -51,7 +51,7 @@ pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
             (Position::Rolling, _) if step.has_broken_pod => None,
             (Position::Rolling, _) => Some(step.keep_waiting("the way back of the earlier steps".into())),
             (Position::AtGate | Position::LeftAlone, _) if step.owes_abort() => {
-                steps.get_mut(index).map(StepState::finish).transpose()?.flatten()
+                steps.get_mut(index).map(Step::finish).transpose()?.flatten()
             }
             _ => None,
         };
@@ -66,7 +66,7 @@ pub(super) fn unwind(cx: Context, steps: &mut [StepState]) -> Asking<Schedule> {
 }
 
 /// Whether a step takes one of its group's places. One that cannot finish is not waited for.
-fn is_going_back(step: &StepState) -> bool {
+fn is_going_back(step: &Step) -> bool {
     match step.position() {
         Position::Superseded | Position::Paused => true,
         Position::Rolling => !step.is_overdue() && !step.awaits_deletion() && !step.has_broken_pod,
@@ -74,6 +74,6 @@ fn is_going_back(step: &StepState) -> bool {
     }
 }
 
-fn is_to_be_disturbed(step: &StepState) -> bool {
+fn is_to_be_disturbed(step: &Step) -> bool {
     step.position().needs_write() || step.position() == Position::Paused || step.abandoned_pod.is_some()
 }

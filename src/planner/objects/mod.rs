@@ -8,8 +8,8 @@ mod job;
 mod metadata;
 mod orphaned;
 mod pod;
+mod pods;
 pub mod readiness;
-mod roster;
 pub(crate) mod stuck;
 pub(crate) mod volume_claim;
 mod wire;
@@ -35,6 +35,6 @@ pub(crate) use self::{
     fields::{is_part_of, keep_pull_policies},
     inspection::Hindrance,
     metadata::{goes_with, owner_reference},
-    roster::Roster,
+    pods::Pods,
     workload::HOLD,
 };

@@ -7,7 +7,7 @@ use thiserror::Error;
 use crate::{
     planner::{
         objects::{ChainMetadata, Edits, Identity, Inspection, Job, Pod, Version, VolumeClaim, Workload},
-        render::{Archive, Hold, Hook, Manifest, Refusal, Snapshot},
+        render::{ControllerRevision, Hold, Hook, Manifest, Refusal, Snapshot},
     },
     resource::{Digest, Regrowth, RolloutChain, RolloutChainStatus, Sizes},
 };
@@ -16,7 +16,7 @@ use crate::{
 pub enum Plan {
     /// Do this, then plan again.
     Act(Action),
-    /// Nothing but a status that can wait this long. The pass keeps the time.
+    /// Nothing but a status that can wait this long. The reconcile keeps the time.
     Defer(Duration),
     /// Nothing, until something changes or this much time has passed.
     Wait(Option<Duration>),
@@ -70,9 +70,9 @@ pub enum Action {
     /// Delete a Job, in the foreground so that it outlasts its pods.
     DeleteJob(Arc<Job>),
     /// Create a ControllerRevision, unless it exists.
-    CreateArchive(Box<Archive>),
+    CreateControllerRevision(Box<ControllerRevision>),
     /// Delete the ControllerRevision of this name.
-    DeleteArchive(String),
+    DeleteControllerRevision(String),
 }
 
 /// Something that a decision needs and the caches do not hold.
@@ -104,7 +104,7 @@ pub enum Question {
     /// The templates in the ControllerRevision of this name.
     Snapshot(String),
     /// The names of the ControllerRevisions that the chain owns.
-    Archives,
+    ControllerRevisions,
     /// Whether the RolloutChain CRD is being deleted.
     Crd,
     /// The results of these Prometheus queries.
@@ -164,7 +164,7 @@ pub enum Fact {
     /// What the ControllerRevision of this name holds, or that it is gone.
     Snapshot(String, Option<Snapshot>),
     /// The names of the ControllerRevisions that the chain owns.
-    Archives(Vec<String>),
+    ControllerRevisions(Vec<String>),
     /// Whether the RolloutChain CRD is being deleted.
     CrdTerminating(bool),
     /// Each query with its result.

@@ -37,9 +37,9 @@ impl Request {
             Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ("delete pod", &*pod.name, None),
             Action::CreateJob(hook) => ("create job", &*hook.name, Some(hook.spec.digest())),
             Action::DeleteJob(job) => ("delete job", &*job.id.name, None),
-            Action::CreateArchive(archive) => ("create archive", &*archive.name, None),
+            Action::CreateControllerRevision(archive) => ("create archive", &*archive.name, None),
             // What denies one denies all, and there may be a hundred.
-            Action::DeleteArchive(_) => ("delete archive", "", None),
+            Action::DeleteControllerRevision(_) => ("delete archive", "", None),
         };
         Some(Self(kind, name.into(), template))
     }
@@ -60,7 +60,7 @@ impl Request {
             }
             Question::DryRunJob(hook) => ("dry run job", &*hook.name, Some(hook.spec.digest())),
             Question::Snapshot(name) => ("archive", &**name, None),
-            Question::Archives => ("archives", "", None),
+            Question::ControllerRevisions => ("archives", "", None),
             Question::Crd => ("crd", "", None),
             Question::Checks(_) => ("checks", "", None),
         };
@@ -75,7 +75,7 @@ pub(crate) struct FailingRequest {
     pub failures: u32,
     since: Timestamp,
     last: Timestamp,
-    /// It has failed in this very pass, which has to get to its end however slow the request was.
+    /// It has failed in this very reconcile, which has to get to its end however slow the request was.
     pub is_fresh: bool,
 }
 

@@ -58,7 +58,7 @@ pub struct Observed {
     pod_failures: BTreeMap<String, Option<String>>,
     /// What the ControllerRevisions of these names hold, or that they are gone.
     pub(crate) snapshots: BTreeMap<String, Option<Snapshot>>,
-    archives: Option<Vec<String>>,
+    controller_revisions: Option<Vec<String>>,
     is_crd_terminating: Option<bool>,
     checks: BTreeMap<String, CheckResult>,
 }
@@ -71,7 +71,7 @@ impl Observed {
                 self.chain_is_newest = true;
             }
             Fact::Workload(name, workload) => self.learn_workload(name, workload),
-            // The pass knows which request it was.
+            // The reconcile knows which request it was.
             Fact::Failed(_) => {}
             Fact::Inspection(name, inspection) => _ = self.inspections.insert(name, inspection),
             Fact::Claims(claims) => self.claims = Some(claims),
@@ -120,7 +120,7 @@ impl Observed {
                 self.jobs_are_live = true;
             }
             Fact::Snapshot(name, snapshot) => _ = self.snapshots.insert(name, snapshot),
-            Fact::Archives(names) => self.archives = Some(names),
+            Fact::ControllerRevisions(names) => self.controller_revisions = Some(names),
             Fact::CrdTerminating(is_terminating) => self.is_crd_terminating = Some(is_terminating),
             Fact::Checks(results) => self.checks.extend(results),
         }
@@ -242,9 +242,9 @@ impl Observed {
         self.snapshots.get(name).map(Option::as_ref).ok_or_else(|| Question::Snapshot(name.into()))
     }
 
-    /// The names of the chain's ControllerRevisions, less those that this pass has deleted.
-    pub(crate) fn archives(&self) -> Asking<impl Iterator<Item = &String>> {
-        let listed = self.archives.as_ref().ok_or(Question::Archives)?;
+    /// The names of the chain's ControllerRevisions, less those that this reconcile has deleted.
+    pub(crate) fn controller_revisions(&self) -> Asking<impl Iterator<Item = &String>> {
+        let listed = self.controller_revisions.as_ref().ok_or(Question::ControllerRevisions)?;
         Ok(listed.iter().filter(|name| !matches!(self.snapshot(name), Ok(None))))
     }
 

@@ -12,7 +12,7 @@ use crate::{
         },
         render::{
             Mistake, Refusal,
-            lint::{TooLarge, Unpaceable},
+            lint::{NotPodByPod, TooLarge},
         },
     },
     resource::{Duration, Failure, Gate, RolloutChain, StallReason, keys},
@@ -39,7 +39,7 @@ impl Why {
         if failing.age(began, now) >= deadline { Stall::Deadline(wait).into() } else { wait.into() }
     }
 
-    /// Whether its message has words from an admission webhook or Prometheus, which every pass asks anew.
+    /// Whether its message has words from an admission webhook or Prometheus, which every reconcile asks anew.
     pub fn quotes_a_reply(&self) -> bool {
         matches!(
             self,
@@ -217,7 +217,7 @@ pub(crate) enum Stall {
     #[error(transparent)]
     TooLarge(TooLarge),
     #[error(transparent)]
-    Unpaceable(#[from] Unpaceable),
+    NotPodByPod(#[from] NotPodByPod),
     #[error(transparent)]
     Refused(Refusal),
     #[error("the {0} hook is refused: {1}")]
@@ -282,7 +282,7 @@ impl Stall {
     pub fn reason(&self) -> StallReason {
         match self {
             Self::Refused(Refusal::Immutable { .. }) => StallReason::ImmutableField,
-            Self::Mistake(_) | Self::TooLarge(_) | Self::Unpaceable(_) | Self::Refused(_) | Self::HookRefused(..) => {
+            Self::Mistake(_) | Self::TooLarge(_) | Self::NotPodByPod(_) | Self::Refused(_) | Self::HookRefused(..) => {
                 StallReason::InvalidTemplate
             }
             Self::NotAdopted(_) | Self::Taken { .. } | Self::ReferenceTaken { .. } => StallReason::NotOwned,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     planner::objects::owner_reference,
-    resource::{Digest, Gate, Json, RolloutChain, Scope, Step, keys},
+    resource::{Digest, Gate, Json, RolloutChain, Scope, StepSpec, keys},
 };
 
 /// One run of one hook.
@@ -31,7 +31,7 @@ pub struct Hook {
 impl Hook {
     pub(crate) fn new(
         chain: &RolloutChain,
-        step: &Step,
+        step: &StepSpec,
         (scope, gate): (Scope, Gate),
         revision: i64,
         retries: i32,

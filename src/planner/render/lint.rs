@@ -4,7 +4,7 @@ use kube::core::Selector;
 use serde_json::Value;
 use thiserror::Error;
 
-use crate::resource::{Gates, Json, Step};
+use crate::resource::{Gates, Json, StepSpec};
 
 /// A pod's `controller-revision-hash` label adds 11 characters to the name, and holds 63.
 const LONGEST_NAME: usize = 52;
@@ -56,7 +56,7 @@ pub enum Mistake {
 
 /// Why a step cannot go pod by pod as it asks to.
 #[derive(Clone, Debug, Error)]
-pub(crate) enum Unpaceable {
+pub(crate) enum NotPodByPod {
     #[error("pods.last is not a label selector: {0}")]
     Selector(String),
     #[error(
@@ -66,9 +66,9 @@ pub(crate) enum Unpaceable {
 }
 
 /// A step's `pods.last`.
-pub(crate) fn last(step: &Step) -> Result<Option<Selector>, Unpaceable> {
+pub(crate) fn last(step: &StepSpec) -> Result<Option<Selector>, NotPodByPod> {
     let last = step.pods.as_ref().and_then(|pods| pods.last.clone());
-    last.map(Selector::try_from).transpose().map_err(|error| Unpaceable::Selector(error.to_string()))
+    last.map(Selector::try_from).transpose().map_err(|error| NotPodByPod::Selector(error.to_string()))
 }
 
 /// The size of a chain's steps, in bytes of JSON.
@@ -82,7 +82,7 @@ pub fn check_size(bytes: usize) -> Result<(), TooLarge> {
 }
 
 /// A step's size as JSON, less its few short fields.
-pub(crate) fn size(step: &Step) -> usize {
+pub(crate) fn size(step: &StepSpec) -> usize {
     let hooks = step.all_gates().flat_map(Gates::hooks).map(|(_, spec)| spec);
     let specs = hooks.chain(step.template.iter().map(|template| &template.spec));
     let metadata =

@@ -94,7 +94,8 @@ impl Manifest {
             return Err(Refusal::Resized { asked, admitted: outcome.replicas });
         }
         if self.partition.is_some_and(|asked| asked != outcome.partition()) {
-            let cause = "an admission webhook changes its partition, by which the chain paces its pods; exempt it";
+            let cause =
+                "an admission webhook changes its partition, by which the chain lets its pods go one by one; exempt it";
             return Err(Refusal::Invalid(cause.into()));
         }
         let ChainMetadata { chain, step, annotations, .. } = &self.metadata;

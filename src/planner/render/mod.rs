@@ -1,6 +1,6 @@
-//! What we write: manifests, hooks and archives; and what is wrong with them.
+//! What we write: manifests, hooks and ControllerRevisions; and what is wrong with them.
 
-mod archive;
+mod controller_revision;
 mod effect;
 mod hold;
 mod hook;
@@ -14,7 +14,7 @@ mod target;
 
 pub(crate) use self::regrowth::former_owners;
 pub use self::{
-    archive::{Archive, Snapshot},
+    controller_revision::{ControllerRevision, Snapshot},
     effect::{after_handover, replaced_pods},
     hold::{Hold, Purpose},
     hook::Hook,

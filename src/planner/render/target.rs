@@ -10,7 +10,7 @@ use crate::planner::objects::{
     Strategy, foreign,
     volume_claim::{resize, sizes_of},
 };
-use crate::resource::{Digest, RolloutChain, Settings, Sizes, Step, Template, TemplateMetadata, WorkloadRef};
+use crate::resource::{Digest, RolloutChain, Settings, Sizes, StepSpec, Template, TemplateMetadata, WorkloadRef};
 
 /// One StatefulSet as it should be.
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ pub struct Target {
 /// The part of a StatefulSet's spec that says how its pods are replaced.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct PaceFields {
+struct UpdateFields {
     update_strategy: Option<StatefulSetUpdateStrategy>,
     min_ready_seconds: Option<i32>,
     pod_management_policy: Option<String>,
@@ -36,7 +36,7 @@ struct PaceFields {
 
 impl Target {
     /// The target of one step of the named chain.
-    pub(crate) fn of_step(chain: &str, step: &Step, restart_at: Option<&str>) -> Self {
+    pub(crate) fn of_step(chain: &str, step: &StepSpec, restart_at: Option<&str>) -> Self {
         #[derive(Deserialize)]
         struct Size {
             replicas: Option<i32>,
@@ -66,7 +66,7 @@ impl Target {
 
     /// The targets of a chain's spec, in order. A reference has the template that its status last saw.
     pub(crate) fn of_chain(chain: &RolloutChain) -> Vec<Self> {
-        let target = |step: &Step| match step.workload_ref.as_deref() {
+        let target = |step: &StepSpec| match step.workload_ref.as_deref() {
             Some(WorkloadRef { name, .. }) => Self::referenced(name.clone(), chain.referenced_revision(name)),
             None => Self::of_step(chain.name(), step, chain.spec.restart_at.as_deref()),
         };
@@ -74,12 +74,12 @@ impl Target {
     }
 
     pub(crate) fn partition(&self) -> i32 {
-        self.pace().update_strategy.and_then(|strategy| strategy.rolling_update?.partition).unwrap_or(0)
+        self.update_fields().update_strategy.and_then(|strategy| strategy.rolling_update?.partition).unwrap_or(0)
     }
 
     /// The type of its `updateStrategy`, if it names one.
     pub(crate) fn strategy(&self) -> Option<Strategy> {
-        Some(Strategy::of(&self.pace().update_strategy?.type_?, None))
+        Some(Strategy::of(&self.update_fields().update_strategy?.type_?, None))
     }
 
     pub(crate) fn is_on_delete(&self) -> bool {
@@ -87,7 +87,7 @@ impl Target {
     }
 
     pub(crate) fn settings(&self) -> Settings {
-        let PaceFields { min_ready_seconds, pod_management_policy, .. } = self.pace();
+        let UpdateFields { min_ready_seconds, pod_management_policy, .. } = self.update_fields();
         Settings {
             restart_at: self.restart_at.clone(),
             min_ready_seconds: min_ready_seconds.unwrap_or(0),
@@ -95,7 +95,7 @@ impl Target {
         }
     }
 
-    fn pace(&self) -> PaceFields {
+    fn update_fields(&self) -> UpdateFields {
         self.template.spec.parse().unwrap_or_default()
     }
 

@@ -282,10 +282,10 @@ impl Transition<'_> {
         });
         // A stall is told once, however its message changes.
         let stall = |status: &RolloutChainStatus| {
-            let reason = status.holding(ConditionType::Stalled)?.reason.clone();
+            let reason = status.true_condition(ConditionType::Stalled)?.reason.clone();
             Some((reason, status.current_step.clone(), status.revision, status.retries))
         };
-        let stalled = new.holding(ConditionType::Stalled).filter(|_| stall(new) != stall(old));
+        let stalled = new.true_condition(ConditionType::Stalled).filter(|_| stall(new) != stall(old));
         [
             rollback.map(|Rollback { step, to, cause }| Event::RollingBack { step, to, cause }),
             completed.map(|present| Event::RolloutCompleted {

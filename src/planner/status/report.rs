@@ -8,7 +8,7 @@ use crate::{
     planner::{
         objects::{Strategy, Workload, readiness::Unready},
         protocol::{Decision, FailingRequest, Observed, Schedule, Stall, Wait, Why},
-        step::{Context, Position, Role, StepState},
+        step::{Context, Position, Role, Step},
     },
     resource::{
         Condition, ConditionStatus, ConditionType, Creation, Ledger, Phase, RolloutChain, RolloutChainStatus,
@@ -19,7 +19,7 @@ use crate::{
 /// `failing` is a request that the chain gets by without.
 pub(crate) fn fill(
     cx: Context,
-    steps: &[StepState],
+    steps: &[Step],
     schedule: &Schedule,
     failing: Option<&FailingRequest>,
     status: &mut RolloutChainStatus,
@@ -28,7 +28,7 @@ pub(crate) fn fill(
     let current = decision.and_then(|decision| steps.get(decision.step?));
     status.steps = steps.iter().map(|step| describe(cx, step, schedule.of(step.index), current)).collect();
     status.current_step = current.map(|step| step.spec.name.clone());
-    let is_active = |step: &&StepState| {
+    let is_active = |step: &&Step| {
         step.group().len() > 1 && (schedule.of(step.index).is_some() || step.position() == Position::Rolling)
     };
     status.active_steps = steps.iter().filter(is_active).map(|step| step.spec.name.clone()).collect();
@@ -143,12 +143,7 @@ pub(crate) fn recheck(status: &RolloutChainStatus, now: Timestamp) -> Option<Dur
 }
 
 /// A step's phase and message: from its turn if it has one, and otherwise from its position.
-fn phase_of(
-    cx: Context,
-    step: &StepState,
-    decision: Option<&Decision>,
-    current: Option<&StepState>,
-) -> (StepPhase, String) {
+fn phase_of(cx: Context, step: &Step, decision: Option<&Decision>, current: Option<&Step>) -> (StepPhase, String) {
     if let Some(decision @ Decision { why, .. }) = decision {
         let phase = match why {
             Why::Stall(_) => StepPhase::Stalled,
@@ -188,7 +183,7 @@ fn phase_of(
     }
 }
 
-fn describe(cx: Context, step: &StepState, decision: Option<&Decision>, current: Option<&StepState>) -> StepStatus {
+fn describe(cx: Context, step: &Step, decision: Option<&Decision>, current: Option<&Step>) -> StepStatus {
     let (phase, message) = phase_of(cx, step, decision, current);
     let stranded = step.stranded.as_ref().map(ToString::to_string).filter(|words| !message.contains(words));
     let remarks = [
@@ -230,7 +225,7 @@ fn describe(cx: Context, step: &StepState, decision: Option<&Decision>, current:
 }
 
 /// A quorum's first member cannot turn ready alone, and looks like any other pod that does not.
-fn creation_hint(cx: Context, steps: &[StepState], decision: &Decision) -> Option<&'static str> {
+fn creation_hint(cx: Context, steps: &[Step], decision: &Decision) -> Option<&'static str> {
     let is_alone =
         matches!(steps, [first, second, ..] if first.is_new() && !first.has_broken_pod && second.workload.is_none());
     let is_stuck = decision.step == Some(0) && matches!(decision.why, Why::Stall(Stall::Deadline(Wait::Pods(_))));
@@ -239,7 +234,7 @@ fn creation_hint(cx: Context, steps: &[StepState], decision: &Decision) -> Optio
 }
 
 /// What a `before` hook did is still in force, and nothing will undo it soon.
-fn unfinished_hook(step: &StepState) -> Option<&'static str> {
+fn unfinished_hook(step: &Step) -> Option<&'static str> {
     if step.owes_abort() && (step.is_overdue() || step.awaits_deletion()) {
         return Some("its before hook had started, and onAbort runs only once it is ready");
     }

@@ -12,7 +12,7 @@ use crate::{
         render::Purpose,
         step::Context,
     },
-    resource::{ConditionType, Ledger, Passage, RolloutChain, RolloutChainStatus},
+    resource::{ConditionType, GateProgress, Ledger, RolloutChain, RolloutChainStatus},
 };
 
 /// How long a routine status waits. One write then covers several pods, and none competes with a hand-off.
@@ -76,7 +76,7 @@ fn has_new_decision(new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool 
 }
 
 /// For which pod template stops apply, and how far stops and pods are through their gates.
-fn way_through_pods(ledger: &Ledger) -> (Option<&String>, &[Passage]) {
+fn way_through_pods(ledger: &Ledger) -> (Option<&String>, &[GateProgress]) {
     ledger.pace.as_ref().map_or((None, &[]), |pace| (pace.replaces_pods.then_some(&pace.to), &pace.passages))
 }
 
@@ -98,7 +98,7 @@ fn is_routine(new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool {
     let awaits_pods = |status: &RolloutChainStatus| {
         status.condition(ConditionType::Ready).is_some_and(|ready| ready.reason == Wait::Writing.reason())
     };
-    // Left unstored, these would be asked for again in every pass.
+    // Left unstored, these would be asked for again in every reconcile.
     let same_answers = new
         .steps
         .iter()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{memory::Running, state::StepState};
+use super::{memory::Running, state::Step};
 use crate::{
     planner::{
         objects::readiness::{self, Unready},
@@ -18,7 +18,7 @@ const LONGEST_POLL: Duration = Duration::from_secs(30);
 const ABSENCE_POLL: Duration = Duration::from_secs(5);
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
-impl StepState<'_> {
+impl Step<'_> {
     /// Waits for its pods, until its deadline. `held` is the step that `holdWhileDegraded` keeps back meanwhile.
     pub fn await_pods(&self, held: Option<&Self>) -> Decision {
         let unready = self.unready();

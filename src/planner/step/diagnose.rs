@@ -6,12 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     context::{Context, Direction},
-    state::StepState,
+    state::Step,
 };
 use crate::{
     planner::{
         objects::{
-            Pod, Roster, Workload,
+            Pod, Pods, Workload,
             readiness::{self, Problem, Unready},
             stuck,
         },
@@ -20,12 +20,12 @@ use crate::{
     resource::StuckPods,
 };
 
-impl StepState<'_> {
+impl Step<'_> {
     /// A step that moves at a good pace costs no listing, unless its counters cannot show that it does.
     pub(super) fn diagnose(&mut self, workload: &Arc<Workload>) -> Asking<()> {
         let Context { observed, now, direction, .. } = self.cx;
         let is_told_to_delete = direction != Direction::Forward && self.awaits_deletion() && self.carries_target();
-        let is_unclear = self.roster.is_none() && self.needs_pods(workload);
+        let is_unclear = self.pods.is_none() && self.needs_pods(workload);
         let is_needed = self.is_slow() || is_told_to_delete || is_unclear;
         if !is_needed || self.is_skipped() && !self.may_need_fix() || !workload.is_observed() || workload.deleting {
             return Ok(());
@@ -75,7 +75,7 @@ impl StepState<'_> {
         let hopeless = blocking.iter().rfind(|pod| never_worked(pod) || has_fix(pod));
         let Some(pod) = hopeless.or(blocking.first()) else { return Ok(None) };
         let command = self.delete_command(pod);
-        let is_left_to_people = workload.is_on_delete() && !self.is_paced();
+        let is_left_to_people = workload.is_on_delete() && !self.goes_pod_by_pod();
         let problem = if hopeless.is_none() {
             Problem::Blocking { problem: Box::new(Problem::of_unready(pod)), command }
         } else if chain.spec.stuck_pods == StuckPods::Keep || chain.spec.suspend || is_left_to_people {
@@ -107,13 +107,13 @@ impl StepState<'_> {
             (problem, _) => Some(problem),
         };
         // Our partition keeps the new template from a pod that may need it.
-        let is_below = |roster: &Roster| {
+        let is_below = |pods: &Pods| {
             let ordinal = name.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok());
-            roster.has_pods_left() && ordinal.is_some_and(|ordinal| !workload.updates(ordinal))
+            pods.has_pods_left() && ordinal.is_some_and(|ordinal| !workload.updates(ordinal))
         };
         let advise = |problem| match problem {
             Problem::NotReady | Problem::Troubled(_) | Problem::Refused(_)
-                if self.roster.as_ref().is_some_and(is_below) =>
+                if self.pods.as_ref().is_some_and(is_below) =>
             {
                 Problem::HoldsBack { problem: Box::new(problem), command: self.skip_command() }
             }

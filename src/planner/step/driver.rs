@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::state::StepState;
+use super::state::Step;
 use crate::{
     planner::{
         objects::{Annotations, HOLD, Pod},
@@ -22,7 +22,7 @@ pub(crate) enum Order {
     OutOfTurn,
 }
 
-impl StepState<'_> {
+impl Step<'_> {
     /// Writes its target, unless its StatefulSet has to finish going first, or we are backing off from an edit conflict over it.
     pub fn write(&self, order: Order) -> Decision {
         if self.workload.is_some_and(|workload| workload.deleting) {
@@ -40,7 +40,7 @@ impl StepState<'_> {
     /// Whether getting it to its target takes a running pod down.
     pub fn takes_pods_down(&self) -> Asking<bool> {
         let Some(workload) = self.workload else { return Ok(false) };
-        if self.is_pacing() || self.abandoned_pod.is_some() {
+        if self.is_between_pods() || self.abandoned_pod.is_some() {
             return Ok(true);
         }
         if self.spec.is_referenced() {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{
     context::Context,
     driver::Order,
-    state::{Side, StepState},
+    state::{Side, Step},
 };
 use crate::{
     planner::{
@@ -29,7 +29,7 @@ enum Verdict {
     Failed(StallReason, String),
 }
 
-impl StepState<'_> {
+impl Step<'_> {
     /// Takes it through its entry gates, and writes it.
     pub fn start(&mut self, order: Order) -> Asking<Decision> {
         if self.is_absent() {
@@ -121,7 +121,7 @@ impl StepState<'_> {
         let (revision, retries) =
             before.map_or((self.cx.revision, self.retries()), |before| (before.revision, before.retries));
         let mut hook = Hook::new(self.cx.chain, self.spec, (scope, gate), revision, retries)?;
-        let pod = self.roster.as_ref().zip(scope.ordinal()).and_then(|(roster, ordinal)| roster.pod(ordinal));
+        let pod = self.pods.as_ref().zip(scope.ordinal()).and_then(|(pods, ordinal)| pods.pod(ordinal));
         hook.pod_ip = pod.map(|pod| pod.ip.clone()).unwrap_or_default();
         Some(hook)
     }
@@ -176,7 +176,7 @@ impl StepState<'_> {
     }
 }
 
-fn judge(step: &mut StepState, scope: Scope, gate: Gate) -> Asking<Verdict> {
+fn judge(step: &mut Step, scope: Scope, gate: Gate) -> Asking<Verdict> {
     let cx = step.cx;
     match gate {
         // An approval is noted whenever it is given, so one that is still owed was not.
@@ -192,7 +192,7 @@ fn judge(step: &mut StepState, scope: Scope, gate: Gate) -> Asking<Verdict> {
     }
 }
 
-fn run(step: &mut StepState, hook: Hook) -> Asking<Verdict> {
+fn run(step: &mut Step, hook: Hook) -> Asking<Verdict> {
     let (cx, gate) = (step.cx, hook.gate);
     let job = cx.observed.jobs.get(&hook.name);
     // Two backups or migrations must not overlap, unless they are those of one group.
@@ -258,7 +258,7 @@ fn give_way_to(cx: Context, earlier: &Arc<Job>) -> Verdict {
     Verdict::Closed(Wait::EarlierHook(earlier.id.name.clone()), is_overdue.then(|| Action::DeleteJob(earlier.clone())))
 }
 
-fn soak(step: &mut StepState, scope: Scope) -> Asking<Verdict> {
+fn soak(step: &mut Step, scope: Scope) -> Asking<Verdict> {
     let cx = step.cx;
     let (Some(workload), Some(length)) = (step.workload, step.spec.gates(scope).soak) else { return Ok(Verdict::Open) };
     // The pods' own times show a lapse that the watch, or a stopped operator, missed.
@@ -284,7 +284,7 @@ fn soak(step: &mut StepState, scope: Scope) -> Asking<Verdict> {
     })
 }
 
-fn checks(step: &StepState, scope: Scope) -> Asking<Verdict> {
+fn checks(step: &Step, scope: Scope) -> Asking<Verdict> {
     let checks = step.spec.gates(scope).checks;
     // A pod's name has only letters, digits and dashes, so it cannot end a string in the query.
     let pod = scope.ordinal().map(|ordinal| format!("{}-{ordinal}", step.target.name));

@@ -1,9 +1,9 @@
 //! A paced step's turn: the gates after a pod, those of a stop, and letting the next pod go.
 
-use super::state::StepState;
+use super::state::Step;
 use crate::{
     planner::{
-        objects::{HOLD, Pod, Roster},
+        objects::{HOLD, Pod, Pods},
         protocol::{Action, Asking, Decision, Stall, Wait},
     },
     resource::{Gate, Scope, Stage, StuckPods},
@@ -17,34 +17,34 @@ pub(crate) enum MayGo {
     OnlyUnready,
 }
 
-impl StepState<'_> {
+impl Step<'_> {
     /// Its turn, unless it can only wait for its pods.
     pub fn pace(&mut self, may_go: MayGo) -> Asking<Option<Decision>> {
-        let Some(roster) = self.roster.clone() else { return Ok(None) };
+        let Some(pods) = self.pods.clone() else { return Ok(None) };
         if let Some(failure) = self.memory.gates.failure.clone().filter(|_| self.memory.gates.scope != Scope::Step) {
             return Ok(Some(self.decision(Stall::Failed(failure))));
         }
-        if roster.is_overshot() && self.replaces_pods() {
-            return Ok((!roster.is_recreating()).then(|| self.moving(self.set_partition(HOLD, None))));
+        if pods.is_overshot() && self.replaces_pods() {
+            return Ok((!pods.is_recreating()).then(|| self.moving(self.set_partition(HOLD, None))));
         }
         // A pod goes straight after its `before` hook, while what that has prepared still holds.
-        if self.next_pod(&roster, may_go).is_none_or(|pod| self.visit_of(pod).is_none()) {
-            if let Some(closed) = self.pass_replaced_pods(&roster)? {
+        if self.next_pod(&pods, may_go).is_none_or(|pod| self.visit_of(pod).is_none()) {
+            if let Some(closed) = self.pass_replaced_pods(&pods)? {
                 return Ok(Some(closed));
             }
-            if let Some(closed) = self.pass_stops(&roster)? {
+            if let Some(closed) = self.pass_stops(&pods)? {
                 return Ok(Some(closed));
             }
         }
-        if self.is_above_floor(&roster) && self.has_nothing_to_protect(&roster) {
-            return Ok(Some(self.moving(self.set_partition(roster.floor, None))));
+        if self.is_above_floor(&pods) && self.has_nothing_to_protect(&pods) {
+            return Ok(Some(self.moving(self.set_partition(pods.floor, None))));
         }
-        if let Some(pod) = self.next_pod(&roster, may_go) {
-            return self.let_go(&roster, pod);
+        if let Some(pod) = self.next_pod(&pods, may_go) {
+            return self.let_go(&pods, pod);
         }
         // Under OrderedReady the controller touches no other pod while this one is down, so the partition can dip to reach it.
-        let trapped = roster.trapped().filter(|_| !self.settings().is_parallel);
-        Ok(trapped.map(|pod| self.moving(self.set_partition(pod.ordinal - roster.workload.first_ordinal, Some(pod)))))
+        let trapped = pods.trapped().filter(|_| !self.settings().is_parallel);
+        Ok(trapped.map(|pod| self.moving(self.set_partition(pod.ordinal - pods.workload.first_ordinal, Some(pod)))))
     }
 
     fn has_never_worked(&self, pod: &Pod) -> bool {
@@ -52,31 +52,31 @@ impl StepState<'_> {
     }
 
     /// Whether no pod is left, or only such as are broken or never worked. Those may need each other to come up.
-    fn has_nothing_to_protect(&self, roster: &Roster) -> bool {
+    fn has_nothing_to_protect(&self, pods: &Pods) -> bool {
         let is_hopeless = |pod: &Pod| pod.is_broken() || self.has_never_worked(pod);
-        !roster.has_pods_left()
-            || !self.replaces_pods() && roster.outdated().next().is_some() && roster.outdated().all(is_hopeless)
+        !pods.has_pods_left()
+            || !self.replaces_pods() && pods.outdated().next().is_some() && pods.outdated().all(is_hopeless)
     }
 
     /// The pod that may go now.
-    fn next_pod<'r>(&self, roster: &'r Roster, may_go: MayGo) -> Option<&'r Pod> {
+    fn next_pod<'r>(&self, pods: &'r Pods, may_go: MayGo) -> Option<&'r Pod> {
         let stage = |pod: &Pod| self.visit_of(pod).map(|passage| passage.stage);
-        let order = roster.order();
-        let is_begun = |pod: &&&Pod| stage(pod).is_some_and(|stage| stage != Stage::PutOff) && roster.is_kept(pod);
+        let order = pods.order();
+        let is_begun = |pod: &&&Pod| stage(pod).is_some_and(|stage| stage != Stage::PutOff) && pods.is_kept(pod);
         let first = *order.first()?;
         let pod = order.iter().find(is_begun).copied().filter(|begun| first.ready || !begun.ready).unwrap_or(first);
 
-        let is_through = |(ordinal, _): &(i32, _)| roster.pod(*ordinal).is_none_or(|other| !is_begun(&&other));
+        let is_through = |(ordinal, _): &(i32, _)| pods.pod(*ordinal).is_none_or(|other| !is_begun(&&other));
         let at_gates: Vec<_> = self.visits().filter(is_through).map(|(ordinal, _)| ordinal).collect();
         let is_free = (!pod.ready || may_go == MayGo::Any && stage(pod) != Some(Stage::PutOff))
-            && roster.can_spare(pod, self.most_unavailable(), &at_gates)
+            && pods.can_spare(pod, self.most_unavailable(), &at_gates)
             // Under OrderedReady the controller does not replace an unready pod, even above the partition.
-            && if roster.is_kept(pod) { !self.is_past_stop(roster, pod) } else { !pod.ready };
+            && if pods.is_kept(pod) { !self.is_past_stop(pods, pod) } else { !pod.ready };
         is_free.then_some(pod)
     }
 
-    fn let_go(&mut self, roster: &Roster, pod: &Pod) -> Asking<Option<Decision>> {
-        if self.has_pod_gates() && roster.is_kept(pod) {
+    fn let_go(&mut self, pods: &Pods, pod: &Pod) -> Asking<Option<Decision>> {
+        if self.has_pod_gates() && pods.is_kept(pod) {
             let begun = self.visit_of(pod).map(|passage| passage.scope);
             let scope = begun.unwrap_or_else(|| self.memory.visit(pod.ordinal));
             let is_preparing = self.memory.passage(scope).is_some_and(|passage| passage.stage == Stage::Preparing);
@@ -91,8 +91,8 @@ impl StepState<'_> {
         if !pod.ready && self.is_at_hook(pod) {
             return Ok(None);
         }
-        if !roster.workload.updates(pod.ordinal) {
-            return Ok(Some(self.moving(self.set_partition(pod.ordinal - roster.workload.first_ordinal, Some(pod)))));
+        if !pods.workload.updates(pod.ordinal) {
+            return Ok(Some(self.moving(self.set_partition(pod.ordinal - pods.workload.first_ordinal, Some(pod)))));
         }
         if self.has_never_worked(pod) && self.cx.chain.spec.stuck_pods == StuckPods::Keep {
             return Ok(None);
@@ -108,14 +108,14 @@ impl StepState<'_> {
     }
 
     /// The gates after each pod that is back, one pod at a time.
-    fn pass_replaced_pods(&mut self, roster: &Roster) -> Asking<Option<Decision>> {
+    fn pass_replaced_pods(&mut self, pods: &Pods) -> Asking<Option<Decision>> {
         let visits: Vec<_> = self.visits().map(|(ordinal, passage)| (ordinal, passage.scope, passage.stage)).collect();
         for (ordinal, scope, stage) in visits {
             let is_through = |pod: &&Pod| {
-                pod.is_healthy() && (stage == Stage::PutOff && roster.is_kept(pod) || !roster.is_outdated(pod))
+                pod.is_healthy() && (stage == Stage::PutOff && pods.is_kept(pod) || !pods.is_outdated(pod))
             };
-            let Some(pod) = roster.pod(ordinal).filter(is_through).filter(|_| roster.has_matured()) else { continue };
-            let is_judged = self.is_on_trial() && !roster.is_outdated(pod);
+            let Some(pod) = pods.pod(ordinal).filter(is_through).filter(|_| pods.has_matured()) else { continue };
+            let is_judged = self.is_on_trial() && !pods.is_outdated(pod);
             let owed =
                 self.owed(scope, if is_judged { &[Gate::After, Gate::Soak, Gate::Checks] } else { &[Gate::After] });
             if let Some(closed) = self.pass(scope, owed)? {
@@ -126,8 +126,8 @@ impl StepState<'_> {
         Ok(None)
     }
 
-    fn pass_stops(&mut self, roster: &Roster) -> Asking<Option<Decision>> {
-        while let Some(stop) = self.stop_reached(roster).filter(|_| roster.is_at_rest()) {
+    fn pass_stops(&mut self, pods: &Pods) -> Asking<Option<Decision>> {
+        while let Some(stop) = self.stop_reached(pods).filter(|_| pods.is_at_rest()) {
             self.memory.reach(stop);
             let is_approved = stop.stop().is_some_and(|number| self.memory.gates.approved_stops.contains(&number));
             let mut owed = self.owed(stop, &[Gate::After, Gate::Soak, Gate::Checks, Gate::Approval]);

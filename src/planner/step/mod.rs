@@ -8,13 +8,13 @@ mod gates;
 mod letting_go;
 mod memory;
 mod new_pods;
+mod observe;
 mod owned;
 mod pacing;
 mod partition;
 mod referenced;
 mod route;
 mod state;
-mod survey;
 mod volumes;
 
 pub use self::route::route;
@@ -23,5 +23,5 @@ pub(crate) use self::{
     driver::Order,
     letting_go::MayGo,
     memory::Memory,
-    state::{Position, Role, StepState},
+    state::{Position, Role, Step},
 };

@@ -1,15 +1,15 @@
 //! Every new pod owes its gates, even one that an eviction has brought out of turn. And no gate passes on zero pods.
 
-use super::state::{Side, StepState};
+use super::state::{Side, Step};
 use crate::{
-    planner::objects::{Pod, Roster, Workload},
+    planner::objects::{Pod, Pods, Workload},
     resource::{Gate, Ordinals, Scope},
 };
 
 /// The gates that look at what a new template does.
 const JUDGING: [Gate; 3] = [Gate::After, Gate::Soak, Gate::Checks];
 
-impl StepState<'_> {
+impl Step<'_> {
     /// Whether its pod template is another than the one that it was last done with.
     fn has_untried_template(&self, workload: &Workload) -> bool {
         self.is_on_trial() && self.memory.good_revisions.last() != Some(&workload.status.update_revision)
@@ -25,20 +25,20 @@ impl StepState<'_> {
     }
 
     /// The updated pods that need not be taken to their gates. None if no pod needs to be.
-    pub(super) fn pods_through_gates(&self, roster: &Roster) -> Option<Ordinals> {
+    pub(super) fn pods_through_gates(&self, pods: &Pods) -> Option<Ordinals> {
         let pace = self.memory.pace.as_ref();
         let last_look = pace.and_then(|pace| pace.updated.as_ref());
-        let is_under_way = pace.is_some_and(|pace| pace.to == roster.workload.status.update_revision);
+        let is_under_way = pace.is_some_and(|pace| pace.to == pods.workload.status.update_revision);
         let has_no_past = self.memory.good_revisions.is_empty();
-        if !self.has_pod_gates() || has_no_past && !self.replaces_pods() && !roster.outdated().any(Pod::is_healthy) {
+        if !self.has_pod_gates() || has_no_past && !self.replaces_pods() && !pods.outdated().any(Pod::is_healthy) {
             None
         } else if is_under_way && last_look.is_some() {
             last_look.cloned()
-        } else if !is_under_way && (has_no_past || self.owes_gates_for_all_pods(&roster.workload)) {
+        } else if !is_under_way && (has_no_past || self.owes_gates_for_all_pods(&pods.workload)) {
             Some(Ordinals::default())
-        } else if last_look.is_some() || roster.has_pods_left() {
+        } else if last_look.is_some() || pods.has_pods_left() {
             // On the way back, a pod that never left the old template is not new.
-            Some(roster.updated().filter(|ordinal| last_look.is_none_or(|moved| !moved.contains(*ordinal))).collect())
+            Some(pods.updated().filter(|ordinal| last_look.is_none_or(|moved| !moved.contains(*ordinal))).collect())
         } else {
             None
         }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     driver::Order,
-    state::{Role, Side, StepState},
+    state::{Role, Side, Step},
 };
 use crate::planner::{
     objects::{Annotations, ChainMetadata, HOLD, Identity, Pod, Workload, goes_with},
@@ -13,11 +13,11 @@ use crate::planner::{
 };
 use crate::resource::Partition;
 
-impl StepState<'_> {
+impl Step<'_> {
     /// A step that goes pod by pod gets its template under a partition that lets no pod go.
     pub(super) fn apply(&self, mut manifest: Box<Manifest>) -> Decision {
         let has_pods = self.workload.is_some() || manifest.live_state == LiveState::Deleted;
-        if self.is_paced() && has_pods && !matches!(self.memory.partition, Some(Partition::Lowered(_))) {
+        if self.goes_pod_by_pod() && has_pods && !matches!(self.memory.partition, Some(Partition::Lowered(_))) {
             manifest.partition = manifest.partition.map(|_| HOLD);
             // Ready under our partition is not done, and the stamp has to say so even if the status is lost.
             manifest.metadata.annotations.gated |= self.memory.done_with != Some(manifest.target.digest);
@@ -65,7 +65,7 @@ impl StepState<'_> {
         // It may have kept a larger size than that template's, and would delete the pods that it has just taken back.
         let size = self.size(&target).max(self.memory.status().replicas.filter(|_| live_state == LiveState::Deleted));
         // We own the partition throughout, or a change in the fields that we own would look like a hand edit.
-        let is_ours = self.spec.is_paced() || self.memory.partition.is_some();
+        let is_ours = self.spec.goes_pod_by_pod() || self.memory.partition.is_some();
         let partition = (is_ours && !target.is_on_delete()).then(|| target.partition());
         let kept = self.kept_sizes();
         let target = if kept.is_empty() { target } else { target.with_sizes(&kept) };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{
     context::{Context, Direction},
-    state::{Role, StepState},
+    state::{Role, Step},
 };
 use crate::{
     planner::{
@@ -20,7 +20,7 @@ use crate::{
     resource::{Baseline, Partition, StuckPods},
 };
 
-impl StepState<'_> {
+impl Step<'_> {
     fn baseline(&self) -> Option<&Baseline> {
         let is_going_back = self.cx.direction != Direction::Forward && self.role != Role::LeftAlone;
         // While we hold the pods back, the partition is not the template's yet.

@@ -6,18 +6,18 @@ use std::{borrow::Cow, sync::Arc};
 
 use super::{
     driver::Order,
-    state::{Side, StepState},
+    state::{Side, Step},
 };
 use crate::{
     planner::{
-        objects::{HOLD, Hindrance, Pod, Roster, Strategy, Workload},
+        objects::{HOLD, Hindrance, Pod, Pods, Strategy, Workload},
         protocol::{Action, Asking, Decision, EditConflict, Stall, Wait},
         render::{Hold, Purpose, Target},
     },
     resource::Settings,
 };
 
-impl<'a> StepState<'a> {
+impl<'a> Step<'a> {
     /// Reads the whole object when it is new to us or its template has changed, and never at rest.
     pub(super) fn inspect(&mut self, workload: &Workload) -> Asking<()> {
         let known = self.memory.reference.clone().unwrap_or_default();
@@ -41,9 +41,9 @@ impl<'a> StepState<'a> {
     /// Its turn may have to come again: the owner has gone back to the template of its last, or it was skipped at a stop.
     pub(super) fn find_held_pods(&mut self, workload: &'a Arc<Workload>) -> Asking<()> {
         let is_doubtful = workload.partition() > 0 && workload.is_observed() && workload.may_have_outdated_pods();
-        if is_doubtful && self.was_given_target() && !self.is_paced() {
+        if is_doubtful && self.was_given_target() && !self.goes_pod_by_pod() {
             let pods = Cow::Borrowed(self.cx.observed.pods(workload)?);
-            self.has_held_pods = Roster::new(workload.clone(), pods, 0, None).has_pods_left();
+            self.has_held_pods = Pods::new(workload.clone(), pods, 0, None).has_pods_left();
         }
         Ok(())
     }
@@ -58,7 +58,7 @@ impl<'a> StepState<'a> {
     /// Whether pods are kept from the owner's template, for its turn or for a gate.
     pub fn is_held_back(&self) -> bool {
         let is_behind = self.workload.is_some_and(|workload| workload.may_have_outdated_pods());
-        self.spec.is_referenced() && is_behind && (!self.carries_target() || self.is_pacing())
+        self.spec.is_referenced() && is_behind && (!self.carries_target() || self.is_between_pods())
     }
 
     /// Begins its turn.
@@ -67,9 +67,10 @@ impl<'a> StepState<'a> {
         let Some(workload) = self.workload.filter(|workload| workload.is_observed()) else {
             return self.await_pods(None);
         };
-        let gated = self.gates_owed(Side::Exit).next().is_some() || self.is_paced() && !self.was_done_with_target();
+        let gated =
+            self.gates_owed(Side::Exit).next().is_some() || self.goes_pod_by_pod() && !self.was_done_with_target();
         let hold = self.hold(workload, Purpose::Start(self.annotations(self.target.digest, gated, order)));
-        let hold = if workload.may_have_outdated_pods() && !self.is_paced() { hold.at(0) } else { hold };
+        let hold = if workload.may_have_outdated_pods() && !self.goes_pod_by_pod() { hold.at(0) } else { hold };
         self.decision(Wait::Holding(self.target.name.clone())).doing(Action::Hold(Box::new(hold)))
     }
 
@@ -91,8 +92,8 @@ impl<'a> StepState<'a> {
                     .doing(Action::Release(workload.id.clone())),
             );
         }
-        let is_overshot = self.replaces_pods()
-            && self.roster.as_ref().is_some_and(|roster| roster.is_overshot() && !roster.is_recreating());
+        let is_overshot =
+            self.replaces_pods() && self.pods.as_ref().is_some_and(|pods| pods.is_overshot() && !pods.is_recreating());
         let is_open = !workload.is_on_delete() && workload.partition() != HOLD;
         let purpose = match self.restart_due() {
             _ if is_open && self.memory.is_held() || is_overshot => Purpose::PutBack,

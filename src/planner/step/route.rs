@@ -2,36 +2,36 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::state::StepState;
+use super::state::Step;
 use crate::{
     planner::{
-        objects::{HOLD, Pod, Roster, Workload},
+        objects::{HOLD, Pod, Pods, Workload},
         render::lint,
     },
-    resource::{MOST_UPCOMING, Scope, Step},
+    resource::{MOST_UPCOMING, Scope, StepSpec},
 };
 
-impl StepState<'_> {
+impl Step<'_> {
     pub fn stop(&self) -> Option<usize> {
-        self.stop_reached(self.roster.as_ref()?).filter(|stop| self.memory.passage(*stop).is_some())?.stop()
+        self.stop_reached(self.pods.as_ref()?).filter(|stop| self.memory.passage(*stop).is_some())?.stop()
     }
 
     pub fn pod(&self) -> Option<String> {
-        let roster = self.roster.as_ref().filter(|_| self.stop().is_none())?;
+        let pods = self.pods.as_ref().filter(|_| self.stop().is_none())?;
         let visited = || self.visits().next().map(|(ordinal, _)| ordinal);
-        Some(roster.workload.pod_name(self.memory.gates.scope.ordinal().or_else(visited).or_else(|| roster.moving())?))
+        Some(pods.workload.pod_name(self.memory.gates.scope.ordinal().or_else(visited).or_else(|| pods.moving())?))
     }
 
     /// The next few pods and stops after that.
     pub fn upcoming(&self) -> Vec<String> {
-        let Some(roster) = &self.roster else {
+        let Some(pods) = &self.pods else {
             // The pods are not listed each time that their counters change.
             let is_on_its_way = self.memory.pace.is_some() && self.carries_target();
             return if is_on_its_way { self.memory.status().upcoming.clone() } else { Vec::new() };
         };
         let (pod, stop) = (self.pod(), self.stop());
         let stops = self.stops_ahead().filter(|ahead| ahead.stop() != stop);
-        let mut upcoming = waypoints(roster, stops);
+        let mut upcoming = waypoints(pods, stops);
         upcoming.retain(|waypoint| Some(waypoint) != pod.as_ref());
         upcoming.truncate(MOST_UPCOMING);
         upcoming
@@ -40,7 +40,7 @@ impl StepState<'_> {
 
 /// The pods and stops of a write, in order. `outcome` is the StatefulSet after it, as a dry run gives it.
 pub fn route(
-    step: &Step,
+    step: &StepSpec,
     mut outcome: Workload,
     mut pods: Vec<Pod>,
     changes_pods: bool,
@@ -52,21 +52,21 @@ pub fn route(
     }
     pods.retain(|pod| pod.owner.as_ref() == Some(&outcome.id.uid));
     pods.sort_by_key(|pod| pod.ordinal);
-    let roster = Roster::new(Arc::new(outcome.under(HOLD)), Cow::Owned(pods), floor, lint::last(step).ok().flatten());
-    let has_stops = has_stops && roster.outdated().any(Pod::is_healthy);
-    waypoints(&roster, step.stops().filter(|_| has_stops))
+    let pods = Pods::new(Arc::new(outcome.under(HOLD)), Cow::Owned(pods), floor, lint::last(step).ok().flatten());
+    let has_stops = has_stops && pods.outdated().any(Pod::is_healthy);
+    waypoints(&pods, step.stops().filter(|_| has_stops))
 }
 
-fn waypoints(roster: &Roster, stops: impl Iterator<Item = Scope>) -> Vec<String> {
-    let mut pods = roster.order().into_iter().filter(|pod| roster.is_kept(pod)).map(|pod| pod.id.name.clone());
-    let (mut waypoints, mut updated) = (Vec::new(), roster.committed());
+fn waypoints(pods: &Pods, stops: impl Iterator<Item = Scope>) -> Vec<String> {
+    let mut names = pods.order().into_iter().filter(|pod| pods.is_kept(pod)).map(|pod| pod.id.name.clone());
+    let (mut waypoints, mut updated) = (Vec::new(), pods.committed());
     for stop in stops {
         if let Scope::Stop { number, pods: count } = stop {
-            let more = count.of(roster.size()).saturating_sub(updated);
-            waypoints.extend(pods.by_ref().take(more).chain([format!("stop {number}")]));
+            let more = count.of(pods.size()).saturating_sub(updated);
+            waypoints.extend(names.by_ref().take(more).chain([format!("stop {number}")]));
             updated += more;
         }
     }
-    waypoints.extend(pods);
+    waypoints.extend(names);
     waypoints
 }

@@ -9,13 +9,13 @@ use super::{
 use crate::{
     planner::{
         objects::{
-            Annotations, Hindrance, Identity, Ownership, Pod, Roster, Workload,
+            Annotations, Hindrance, Identity, Ownership, Pod, Pods, Workload,
             readiness::{Problem, Unready},
         },
         protocol::{Action, Decision, Stranded, Why, plugin_command},
         render::Target,
     },
-    resource::{Checked, Gate, GatesOn, Outage, Partition, Scope, Step},
+    resource::{Checked, Gate, GatesOn, Outage, Partition, Scope, StepSpec},
 };
 
 /// Where a step stands on its way to its target. The schedule and the status both go by this.
@@ -57,10 +57,10 @@ pub(crate) enum Side {
     Exit,
 }
 
-pub(crate) struct StepState<'a> {
+pub(crate) struct Step<'a> {
     pub(super) cx: Context<'a>,
     pub index: usize,
-    pub spec: &'a Step,
+    pub spec: &'a StepSpec,
     pub target: Target,
     pub role: Role,
     /// Its StatefulSet, if there is one that we may write to.
@@ -82,7 +82,7 @@ pub(crate) struct StepState<'a> {
     /// A pod on the template that it carries is in a crash loop, or cannot be pulled or configured.
     pub has_broken_pod: bool,
     /// Its pods, while it goes through them one by one.
-    pub(super) roster: Option<Roster<'a>>,
+    pub(super) pods: Option<Pods<'a>>,
     pub memory: Memory,
 }
 
@@ -97,12 +97,12 @@ impl Position {
     }
 }
 
-impl<'a> StepState<'a> {
+impl<'a> Step<'a> {
     /// A step whose StatefulSet has not been looked at.
-    pub(super) fn unsurveyed(
+    pub(super) fn unobserved(
         cx: Context<'a>,
         index: usize,
-        spec: &'a Step,
+        spec: &'a StepSpec,
         (target, role): (Target, Role),
         memory: Memory,
     ) -> Self {
@@ -122,7 +122,7 @@ impl<'a> StepState<'a> {
             stranded: None,
             excess_request: None,
             has_broken_pod: false,
-            roster: None,
+            pods: None,
             memory,
         }
     }
@@ -271,14 +271,14 @@ impl<'a> StepState<'a> {
     pub(super) fn has_partition(&self, workload: &Workload) -> bool {
         self.memory.partition.is_none_or(|partition| match partition {
             Partition::Lowered(partition) => workload.partition() == partition,
-            Partition::Raising if self.is_paced() => workload.partition() >= self.target.partition(),
+            Partition::Raising if self.goes_pod_by_pod() => workload.partition() >= self.target.partition(),
             Partition::Raising => workload.partition() == self.target.partition(),
         })
     }
 
     /// Whether we let its pods go one by one. A skipped step is left to Kubernetes.
-    pub(super) fn is_paced(&self) -> bool {
-        self.spec.is_paced() && !self.is_skipped() && self.role != Role::LeftAlone
+    pub(super) fn goes_pod_by_pod(&self) -> bool {
+        self.spec.goes_pod_by_pod() && !self.is_skipped() && self.role != Role::LeftAlone
     }
 
     /// The size that it should have on a template. None leaves it to an autoscaler.

@@ -5,7 +5,7 @@
 use super::{
     context::{Context, Direction},
     driver::Order,
-    state::StepState,
+    state::Step,
 };
 use crate::{
     planner::{
@@ -15,7 +15,7 @@ use crate::{
     resource::{Regrowth, Sizes},
 };
 
-impl StepState<'_> {
+impl Step<'_> {
     pub(super) fn note_volumes(&mut self, workload: Option<&Workload>) -> Asking<()> {
         let is_known =
             |workload: &&Workload| self.memory.volumes.as_ref().is_some_and(|known| known.uid == workload.id.uid);

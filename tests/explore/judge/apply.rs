@@ -1,6 +1,6 @@
 //! Whether a template may be written now.
 
-use rolloutchain::internals::{JobState, Manifest, RolloutChain, RolloutChainStatus, Step, keys};
+use rolloutchain::internals::{JobState, Manifest, RolloutChain, RolloutChainStatus, StepSpec, keys};
 
 use super::{Flight, Judge, Write, are_peers, is_kept, name, release, spec_of, template};
 use crate::{
@@ -18,7 +18,7 @@ struct Case<'a> {
     cluster: &'a Cluster,
     chain: &'a RolloutChain,
     status: &'a RolloutChainStatus,
-    step: &'a Step,
+    step: &'a StepSpec,
     position: usize,
     new: Template,
 }
@@ -109,14 +109,14 @@ impl Judge {
 
     fn places(&self, case @ Case { chain, step, .. }: Case) -> Verdict {
         let is_back = case.status.reverting || case.status.rollback.is_some();
-        let flies = |member: &&Step| self.is_in_flight(member, case) && !(is_back && self.cannot_finish(member));
+        let flies = |member: &&StepSpec| self.is_in_flight(member, case) && !(is_back && self.cannot_finish(member));
         let flying =
             chain.spec.steps.iter().filter(|other| are_peers(chain, &other.name, &step.name)).filter(flies).count();
         // A fix for one in flight takes no other place.
         let has_begun = self
             .writes
             .get(&name(step))
-            .is_some_and(|last| last.flight < Flight::SeenLanded || last.tampered || step.is_paced());
+            .is_some_and(|last| last.flight < Flight::SeenLanded || last.tampered || step.goes_pod_by_pod());
         let is_exempt = has_begun
             || chain.spec.hold_while_degraded == Some(true)
             || chain.spec.creation.is_some() && self.is_new(step);
@@ -138,12 +138,13 @@ impl Judge {
     pub(super) fn others_are_up(
         &self,
         rule: Rule,
-        step: &Step,
+        step: &StepSpec,
         chain: &RolloutChain,
         status: &RolloutChainStatus,
         cluster: &Cluster,
     ) -> Verdict {
-        let counts = |other: &&Step| !are_peers(chain, &other.name, &step.name) && !self.is_skipped_in(other, status);
+        let counts =
+            |other: &&StepSpec| !are_peers(chain, &other.name, &step.name) && !self.is_skipped_in(other, status);
         for other in chain.spec.steps.iter().filter(counts) {
             let is_up = self
                 .in_plain_sight(&name(other), cluster)
@@ -193,7 +194,7 @@ impl Judge {
 
     fn order(&self, case @ Case { cluster, chain, step, position, new, .. }: Case) -> Verdict {
         require!(Rule::Order, new == template(step), "{} gets a template that is not its own", step.name);
-        let goes_with = |other: &Step| {
+        let goes_with = |other: &StepSpec| {
             let is_up =
                 self.in_plain_sight(&name(step), cluster).is_some_and(|set| set.workload.status.ready_replicas > 0);
             are_peers(chain, &other.name, &step.name)
@@ -236,7 +237,7 @@ impl Judge {
     }
 
     /// Whether it has never been reported done with a pod.
-    pub(super) fn is_new(&self, step: &Step) -> bool {
+    pub(super) fn is_new(&self, step: &StepSpec) -> bool {
         !self.done_with.contains_key(&name(step))
     }
 
@@ -262,17 +263,17 @@ impl Judge {
         Ok(())
     }
 
-    fn is_skipped(&self, step: &Step, Case { status, .. }: Case) -> bool {
+    fn is_skipped(&self, step: &StepSpec, Case { status, .. }: Case) -> bool {
         self.is_skipped_in(step, status)
     }
 
-    pub(super) fn is_skipped_in(&self, step: &Step, status: &RolloutChainStatus) -> bool {
+    pub(super) fn is_skipped_in(&self, step: &StepSpec, status: &RolloutChainStatus) -> bool {
         let skips = if status.rollback.is_none() { &self.overrides } else { &self.late_overrides };
         skips.contains(&(keys::SKIP.into(), format!("{}@{}", step.name, status.revision)))
     }
 
     /// Whether its template crashes, or leaves it to a person to delete the pods.
-    fn cannot_finish(&self, step: &Step) -> bool {
+    fn cannot_finish(&self, step: &StepSpec) -> bool {
         self.writes.get(&name(step)).is_some_and(|write| {
             write.template.image == "crash"
                 || self.has_crashed.iter().any(|pod| pod.starts_with(&name(step)))
@@ -281,7 +282,7 @@ impl Judge {
     }
 
     /// Whether a step's last write is still working through its pods, and has time left.
-    fn is_in_flight(&self, step: &Step, case: Case) -> bool {
+    fn is_in_flight(&self, step: &StepSpec, case: Case) -> bool {
         let flying = |write: &Write| {
             write.flight == Flight::Rolling
                 && !write.tampered

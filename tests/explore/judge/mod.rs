@@ -18,7 +18,8 @@ use std::{
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Gate, Hook, Identity, Job, JobState, Purpose, Question, RolloutChain, Scope, Step, Version, Workload, keys,
+    Action, Gate, Hook, Identity, Job, JobState, Purpose, Question, RolloutChain, Scope, StepSpec, Version, Workload,
+    keys,
 };
 
 use self::{pace::Pace, references::References};
@@ -62,18 +63,18 @@ enum Flight {
 /// The last completed revision.
 #[derive(Clone, Default)]
 pub struct Completed {
-    pub steps: Option<Vec<Step>>,
+    pub steps: Option<Vec<StepSpec>>,
     /// Its StatefulSets, with their pods, when the next revision began.
     sets: BTreeMap<String, Set>,
 }
 
 impl Completed {
-    fn template_of(&self, step: &Step) -> Option<Template> {
+    fn template_of(&self, step: &StepSpec) -> Option<Template> {
         self.steps.iter().flatten().find(|old| old.name == step.name).map(template)
     }
 
     /// Going back may keep a larger size.
-    fn is_restored_by(&self, step: &Step, new: Template) -> bool {
+    fn is_restored_by(&self, step: &StepSpec, new: Template) -> bool {
         self.template_of(step).is_some_and(|old| Template { replicas: old.replicas.max(new.replicas), ..old } == new)
     }
 }
@@ -90,7 +91,7 @@ pub struct Judge {
     skip_at_rollback: Option<String>,
     late_overrides: BTreeSet<(String, String)>,
     writes: BTreeMap<String, Write>,
-    /// The copies that the operator's present pass began with.
+    /// The copies that the operator's present reconcile began with.
     cached: BTreeMap<String, Version>,
     cached_claims: BTreeSet<String>,
     /// The specs that a scale-up or a hand edit has left, and on which their StatefulSets have rolled out.
@@ -120,15 +121,15 @@ pub struct Judge {
     references: Option<References>,
 }
 
-fn name(step: &Step) -> String {
+fn name(step: &StepSpec) -> String {
     step.stateful_set("db")
 }
 
-fn template(step: &Step) -> Template {
+fn template(step: &StepSpec) -> Template {
     Template::of_step(step)
 }
 
-fn release(step: &Step) -> Release {
+fn release(step: &StepSpec) -> Release {
     (name(step), template(step))
 }
 
@@ -200,12 +201,12 @@ impl Judge {
         self.writes.entry(name.into()).and_modify(|write| write.tampered = true);
     }
 
-    pub fn note_pass(&mut self, workloads: &[Arc<Workload>], cluster: &Cluster) {
+    pub fn note_reconcile(&mut self, workloads: &[Arc<Workload>], cluster: &Cluster) {
         self.cached =
             workloads.iter().map(|workload| (workload.id.name.clone(), workload.id.version.clone())).collect();
         self.cached_claims = cluster.claims.keys().cloned().collect();
         let is_plain = self.pace.as_ref().is_some_and(|pace| self.in_plain_sight(&pace.name, cluster).is_some());
-        self.pace.iter_mut().for_each(|pace| pace.note_pass(cluster, is_plain));
+        self.pace.iter_mut().for_each(|pace| pace.note_reconcile(cluster, is_plain));
     }
 
     pub fn note_question(&mut self, question: &Question, cluster: &Cluster) {
@@ -279,17 +280,17 @@ impl Judge {
         }
     }
 
-    fn is_overridden(&self, key: &str, step: &Step, revision: i64) -> bool {
+    fn is_overridden(&self, key: &str, step: &StepSpec, revision: i64) -> bool {
         self.overrides.contains(&(key.into(), format!("{}@{revision}", step.name)))
     }
 
-    fn has_landed(&self, step: &Step) -> bool {
+    fn has_landed(&self, step: &StepSpec) -> bool {
         self.writes
             .get(&name(step))
             .is_some_and(|write| write.flight >= Flight::Landed && write.template == template(step))
     }
 
-    fn require_exit_gates(&self, rule: Rule, step: &Step, now: Timestamp) -> Verdict {
+    fn require_exit_gates(&self, rule: Rule, step: &StepSpec, now: Timestamp) -> Verdict {
         let release = release(step);
         if !self.excused.contains(&release) {
             let has_soaked =
@@ -334,7 +335,7 @@ impl Judge {
         Ok(())
     }
 
-    fn abort(&mut self, step: &Step, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
+    fn abort(&mut self, step: &StepSpec, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         let has_failed =
             cluster.jobs.values().any(|job| job.id.name.contains("-abort-") && job.state != JobState::Succeeded);
         let was_retried = has_failed || chain.annotation(keys::RETRY).is_some();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Gate, Hook, JobState, Pod, Purpose, RolloutChain, RolloutChainStatus, Scope, Step, keys,
+    Action, Gate, Hook, JobState, Pod, Purpose, RolloutChain, RolloutChainStatus, Scope, StepSpec, keys,
 };
 
 use super::{Judge, name, release, template};
@@ -24,7 +24,7 @@ pub(super) struct Pace {
     setup: Paced,
     /// The pods that the operator has let go and that are not back, with the UIDs that they had.
     going: BTreeMap<i32, String>,
-    /// The pods that have been down throughout the operator's pass, in plain sight.
+    /// The pods that have been down throughout the operator's reconcile, in plain sight.
     plainly_down: BTreeSet<i32>,
     /// Those that have been down at some time in it.
     once_down: BTreeSet<i32>,
@@ -60,7 +60,7 @@ impl Pace {
         !self.going.is_empty()
     }
 
-    pub fn note_pass(&mut self, cluster: &Cluster, is_in_plain_sight: bool) {
+    pub fn note_reconcile(&mut self, cluster: &Cluster, is_in_plain_sight: bool) {
         self.once_down = cluster.sets.get(&self.name).into_iter().flat_map(down).collect();
         self.plainly_down = if is_in_plain_sight { self.once_down.clone() } else { BTreeSet::new() };
     }
@@ -203,7 +203,7 @@ impl Judge {
         &mut self,
         pod: &Pod,
         (set, spec): (&Set, Template),
-        step: &Step,
+        step: &StepSpec,
         chain: &RolloutChain,
         cluster: &Cluster,
     ) -> Verdict {
@@ -252,7 +252,7 @@ impl Judge {
         Ok(())
     }
 
-    fn is_stop_open(&self, step: &Step, cluster: &Cluster) -> bool {
+    fn is_stop_open(&self, step: &StepSpec, cluster: &Cluster) -> bool {
         let pace = self.pace.as_ref().unwrap();
         let Some(((_, gate), image)) = pace.setup.stop.zip(pace.on_trial) else { return true };
         match gate {
@@ -270,7 +270,7 @@ impl Judge {
     /// Ready comes only once the last pod's hook has run, the last stop is passed, and the partition is the template's.
     pub(super) fn require_pace_finished(
         &mut self,
-        step: &Step,
+        step: &StepSpec,
         status: &RolloutChainStatus,
         cluster: &Cluster,
     ) -> Verdict {

@@ -1,6 +1,6 @@
 //! Whether a fix gets through, and what the status says where it cannot.
 
-use rolloutchain::internals::{ConditionType, RolloutChain, RolloutChainStatus, Step, keys};
+use rolloutchain::internals::{ConditionType, RolloutChain, RolloutChainStatus, StepSpec, keys};
 
 use super::{Judge, are_peers, name, template};
 use crate::{
@@ -18,7 +18,7 @@ impl Judge {
         cluster: &Cluster,
     ) -> Verdict {
         let message = status.condition(ConditionType::Ready).map_or("", |ready| &ready.message);
-        let untouched = |step: &Step| {
+        let untouched = |step: &StepSpec| {
             let write = self.writes.get(&name(step)).filter(|write| !write.tampered)?;
             let set =
                 cluster.sets.get(&name(step)).filter(|_| !self.is_overridden(keys::SKIP, step, status.revision))?;
@@ -33,7 +33,7 @@ impl Judge {
             if !has_target || status.rollback.is_some() {
                 continue;
             }
-            if set.spec.partition.is_some() && !step.is_paced() && set.broken_image.is_some() {
+            if set.spec.partition.is_some() && !step.goes_pod_by_pod() && set.broken_image.is_some() {
                 let stuck = set.outdated().find(|pod| pod.trouble.is_some());
                 require!(Rule::Unstuck, stuck.is_none(), "{:?} is not replaced", stuck.map(|pod| &pod.id.name));
             }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, ConditionType, Hold, Purpose, RolloutChain, RolloutChainStatus, Scope, Step, StepPhase, keys,
+    Action, ConditionType, Hold, Purpose, RolloutChain, RolloutChainStatus, Scope, StepPhase, StepSpec, keys,
 };
 
 use super::{Judge, are_peers, name, release};
@@ -56,7 +56,7 @@ impl References {
 }
 
 fn is_paced(chain: &RolloutChain, set: &Set) -> bool {
-    chain.spec.steps.iter().any(|step| step.is_paced() && name(step) == set.workload.id.name)
+    chain.spec.steps.iter().any(|step| step.goes_pod_by_pod() && name(step) == set.workload.id.name)
 }
 
 impl Judge {
@@ -90,7 +90,7 @@ impl Judge {
             let images = landed.map(|(_, image)| (*image).to_owned()).filter(|_| reported.phase == StepPhase::Done);
             self.done_with.entry(name(step)).or_default().extend(images);
         }
-        if status.holding(ConditionType::Ready).is_none() {
+        if status.true_condition(ConditionType::Ready).is_none() {
             return Ok(());
         }
         let mut is_whole = true;
@@ -131,7 +131,7 @@ impl Judge {
     fn turn_of_reference(&self, set: &Set, position: usize, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         let (known, status, ours) =
             (self.references.as_ref().unwrap(), chain.status.as_ref().unwrap(), &set.workload.id.name);
-        let seen = |step: &Step| self.in_plain_sight(&name(step), cluster);
+        let seen = |step: &StepSpec| self.in_plain_sight(&name(step), cluster);
         for written in chain.spec.steps.iter().filter_map(seen).chain([set]) {
             let age = cluster.now.duration_since(known.first_written[&key(written)]).as_secs();
             require!(Rule::Settled, age >= SETTLE, "{ours} starts just after {} has changed", written.workload.id.name);
@@ -141,7 +141,7 @@ impl Judge {
             return Ok(());
         }
         let (earlier, later) = chain.spec.steps.split_at(position);
-        let unskipped = |step: &&Step| {
+        let unskipped = |step: &&StepSpec| {
             !self.is_overridden(keys::SKIP, step, status.revision)
                 && !are_peers(chain, &step.name, &chain.spec.steps[position].name)
         };

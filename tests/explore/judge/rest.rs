@@ -1,8 +1,8 @@
 //! What must have happened once nothing lags and nothing moves.
 
 use rolloutchain::internals::{
-    ConditionType, Gate, JobState, Outcome, Phase, RolloutChain, RolloutChainStatus, Step, StepPhase, StepStatus, keys,
-    settled_status,
+    ConditionType, Gate, JobState, Outcome, Phase, RolloutChain, RolloutChainStatus, StepPhase, StepSpec, StepStatus,
+    keys, settled_status,
 };
 
 use super::{Flight, Judge, are_peers, is_kept, name, release, template};
@@ -64,7 +64,7 @@ impl Judge {
                 continue;
             };
             let is_broken = set.pods.values().any(|pod| pod.revision == "crash" && pod.revision == set.spec.image)
-                || set.spec.partition.is_none() && !step.is_paced() && set.is_up() && !set.has_rolled_out();
+                || set.spec.partition.is_none() && !step.goes_pod_by_pod() && set.is_up() && !set.has_rolled_out();
             if is_broken && write.template != template(step) && status.rollback.is_none() {
                 let is_waited_for =
                     status.current_step.as_ref() == Some(&step.name) && reason(status) == "WaitingForPods";
@@ -111,7 +111,7 @@ impl Judge {
         Ok(())
     }
 
-    fn blame(&self, chain: &RolloutChain, status: &RolloutChainStatus, broken: &Step) -> Verdict {
+    fn blame(&self, chain: &RolloutChain, status: &RolloutChainStatus, broken: &StepSpec) -> Verdict {
         let is_about_pods = matches!(reason(status), "WaitingForPods" | "ProgressDeadlineExceeded")
             && status.current().is_some_and(|step| step.gate.is_none());
         let current = chain.spec.steps.iter().find(|step| status.current_step.as_ref() == Some(&step.name));

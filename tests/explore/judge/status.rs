@@ -19,8 +19,9 @@ impl Judge {
             // It may have gone on writing from a cached status.
             self.note_status_lost();
         }
-        let ready_at =
-            |status: &RolloutChainStatus| status.holding(ConditionType::Ready).map(|_| status.observed_generation);
+        let ready_at = |status: &RolloutChainStatus| {
+            status.true_condition(ConditionType::Ready).map(|_| status.observed_generation)
+        };
         if ready_at(new).is_some_and(|generation| generation != chain.generation()) {
             require!(Rule::HonestReady, old.and_then(ready_at) == ready_at(new), "newly Ready for an earlier spec");
         } else if ready_at(new).is_some() {
@@ -91,7 +92,7 @@ impl Judge {
         }
         let is_late = |status: &RolloutChainStatus| {
             let stalled = status
-                .holding(ConditionType::Stalled)
+                .true_condition(ConditionType::Stalled)
                 .is_some_and(|stalled| stalled.reason == "ProgressDeadlineExceeded");
             let is_about_pods = |text: &str| text.contains("pod") && !text.contains("hook");
             let cause = status.rollback.as_ref().map(|rollback| rollback.cause.as_str());

@@ -39,7 +39,7 @@ impl Handover {
 
     /// An apply of the whole live spec, if that has no author, as after a release. Its dry run lists the fields, which
     /// takes the server's schema.
-    pub fn survey(self, live: &Value) -> Option<Value> {
+    pub fn listing_apply(self, live: &Value) -> Option<Value> {
         (self.absorb && !has_author(&managed_fields(live))).then(|| {
             let metadata = json!({"name": live.pointer("/metadata/name")});
             json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata, "spec": live.get("spec")})
@@ -47,10 +47,10 @@ impl Handover {
     }
 
     /// The merge patch that does it. It changes no pod.
-    pub fn patch(self, live: &Value, surveyed: Option<&Value>) -> Value {
+    pub fn patch(self, live: &Value, listed: Option<&Value>) -> Value {
         let mut ours = json!({});
         let mut entries = managed_fields(live);
-        entries.extend(surveyed.and_then(|surveyed| unowned(surveyed, &entries)));
+        entries.extend(listed.and_then(|listed| unowned(listed, &entries)));
         for entry in entries.extract_if(.., |entry| entry.is_our_apply() || self.absorb && entry.is_former_author()) {
             let mut fields = entry.fields_v1.clone();
             if !entry.is_our_apply() {
@@ -116,8 +116,8 @@ pub fn keep_pull_policies(outcome: &mut Value, live: &Value, wanted: &Value) {
 }
 
 /// The fields that nobody owns, as an entry of their author. `surveyed` is the reply to [`Handover::survey`].
-fn unowned(surveyed: &Value, entries: &[ManagedFields]) -> Option<ManagedFields> {
-    let mut all = managed_fields(surveyed).into_iter().find(ManagedFields::is_our_apply)?.fields_v1;
+fn unowned(listed: &Value, entries: &[ManagedFields]) -> Option<ManagedFields> {
+    let mut all = managed_fields(listed).into_iter().find(ManagedFields::is_our_apply)?.fields_v1;
     for entry in entries {
         subtract(&mut all, &entry.fields_v1);
     }

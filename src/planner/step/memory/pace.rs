@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 
 use super::Memory;
 use crate::{
-    planner::objects::{Pod, Roster, Workload},
-    resource::{Gate, Ordinals, Pace, Passage, Scope, Stage},
+    planner::objects::{Pod, Pods, Workload},
+    resource::{Gate, GateProgress, Ordinals, PodRollout, Scope, Stage},
 };
 
 impl Memory {
-    pub(in crate::planner::step) fn passages(&self) -> impl Iterator<Item = &Passage> {
+    pub(in crate::planner::step) fn passages(&self) -> impl Iterator<Item = &GateProgress> {
         self.pace.iter().flat_map(|pace| &pace.passages)
     }
 
-    pub(in crate::planner::step) fn passage(&self, scope: Scope) -> Option<&Passage> {
+    pub(in crate::planner::step) fn passage(&self, scope: Scope) -> Option<&GateProgress> {
         self.passages().find(|passage| passage.scope == scope)
     }
 
-    pub(super) fn passage_mut(&mut self, scope: Scope) -> Option<&mut Passage> {
+    pub(super) fn passage_mut(&mut self, scope: Scope) -> Option<&mut GateProgress> {
         self.0.ledger.pace.as_mut()?.passages.iter_mut().find(|passage| passage.scope == scope)
     }
 
@@ -28,16 +28,16 @@ impl Memory {
     }
 
     /// The step is in flight until it has been through all its pods.
-    pub(in crate::planner::step) fn note_roster(&mut self, roster: &Roster, replaces_pods: bool) {
-        let to = &roster.workload.status.update_revision;
+    pub(in crate::planner::step) fn note_pods(&mut self, pods: &Pods, replaces_pods: bool) {
+        let to = &pods.workload.status.update_revision;
         if self.pace.as_ref().is_none_or(|pace| pace.to != *to) {
             // What a pod's `before` hook has done is still in force, whichever template the pod gets now.
             let carried: Vec<_> = self.passages().filter_map(|passage| passage.scope.ordinal()).collect();
             // A detour by another template does not open a stop that comes after the last pod.
             let was_replacing = self.pace.as_ref().is_some_and(|pace| pace.replaces_pods);
-            let replaces_pods = was_replacing && !roster.has_pods_left() && roster.size() > 0;
-            self.end_pace();
-            self.0.ledger.pace = Some(Box::new(Pace { to: to.clone(), replaces_pods, ..Pace::default() }));
+            let replaces_pods = was_replacing && !pods.has_pods_left() && pods.size() > 0;
+            self.end_pod_rollout();
+            self.0.ledger.pace = Some(Box::new(PodRollout { to: to.clone(), replaces_pods, ..PodRollout::default() }));
             for ordinal in carried {
                 let scope = self.visit(ordinal);
                 self.move_on(scope, Stage::CarriedOver);
@@ -46,37 +46,37 @@ impl Memory {
         self.forget_hold();
         let ledger = &mut self.0.ledger;
         ledger.in_flight = true;
-        if roster.is_at_rest() {
-            ledger.first_ordinal = roster.workload.first_ordinal;
+        if pods.is_at_rest() {
+            ledger.first_ordinal = pods.workload.first_ordinal;
         }
         if let Some(pace) = &mut ledger.pace {
             pace.replaces_pods |= replaces_pods;
-            pace.is_contiguous = roster.is_contiguous();
+            pace.is_contiguous = pods.is_contiguous();
         }
     }
 
     /// Takes each updated pod to its gates, unless it is there already or is among those that are `through`.
-    pub(in crate::planner::step) fn note_updated(&mut self, roster: &Roster, through: Option<&Ordinals>) {
+    pub(in crate::planner::step) fn note_updated(&mut self, pods: &Pods, through: Option<&Ordinals>) {
         let is_at_gates = |ordinal| self.passages().any(|passage| passage.scope.ordinal() == Some(ordinal));
         let owes = |ordinal: &i32| through.is_some_and(|through| !through.contains(*ordinal)) && !is_at_gates(*ordinal);
-        for ordinal in roster.updated().filter(owes).collect::<Vec<_>>() {
+        for ordinal in pods.updated().filter(owes).collect::<Vec<_>>() {
             self.visit(ordinal);
         }
         if let Some(pace) = &mut self.0.ledger.pace {
             let was_updated = |ordinal| pace.updated.as_ref().is_some_and(|updated| updated.contains(ordinal));
             // A pod that is being orphaned leaves the listing for a while, and is no new pod afterwards.
-            let unlisted = roster.unlisted().filter(|ordinal| was_updated(*ordinal));
-            let updated: BTreeSet<_> = roster.updated().chain(unlisted).collect();
+            let unlisted = pods.unlisted().filter(|ordinal| was_updated(*ordinal));
+            let updated: BTreeSet<_> = pods.updated().chain(unlisted).collect();
             pace.updated = through.map(|_| updated.into_iter().collect());
         }
     }
 
     pub(in crate::planner::step) fn assume_replacing(&mut self, workload: &Workload) {
         let (to, updated) = (workload.status.update_revision.clone(), Some(Ordinals::default()));
-        self.0.ledger.pace = Some(Box::new(Pace { to, replaces_pods: true, updated, ..Pace::default() }));
+        self.0.ledger.pace = Some(Box::new(PodRollout { to, replaces_pods: true, updated, ..PodRollout::default() }));
     }
 
-    pub(in crate::planner::step) fn end_pace(&mut self) {
+    pub(in crate::planner::step) fn end_pod_rollout(&mut self) {
         if self.0.ledger.pace.take().is_some() {
             self.enter(Scope::Step);
         }
@@ -94,7 +94,7 @@ impl Memory {
         if self.passage(scope).is_none()
             && let Some(pace) = &mut self.0.ledger.pace
         {
-            pace.passages.push(Passage {
+            pace.passages.push(GateProgress {
                 scope,
                 stage: Stage::Reached,
                 prepared: None,

@@ -26,10 +26,10 @@ fn position(facts: &str) -> Position {
     let workload = Arc::new(Workload { replicas: if is("scaled") { 5 } else { 2 }, ..Workload::default() });
     let role = if is("new") { Role::LeftAlone } else { Role::AsSpecified };
     let memory = StepStatus { ledger, ..StepStatus::default() }.into();
-    let step = StepState {
+    let step = Step {
         workload: (!is("deleted")).then_some(&workload),
         readiness: if is("ready") { Ok(()) } else { Err(Unready::NotReady { have: 1, want: 2 }) },
-        ..StepState::unsurveyed(cx, 0, chain.spec.steps.first().unwrap(), (target, role), memory)
+        ..Step::unobserved(cx, 0, chain.spec.steps.first().unwrap(), (target, role), memory)
     };
     step.position()
 }

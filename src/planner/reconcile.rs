@@ -29,18 +29,18 @@ pub struct Cached {
 
 /// What the API server has told us that the caches may not show yet. Kept from one reconcile to the next.
 #[derive(Clone, Debug, Default)]
-pub struct Receipts {
-    chain: Option<ChainReceipt>,
-    workloads: BTreeMap<String, Receipt>,
+pub struct Replies {
+    chain: Option<ChainReply>,
+    workloads: BTreeMap<String, Reply>,
     /// Since when a routine status has been waiting.
     unreported_since: Option<Timestamp>,
-    /// What the last pass knew of archives, so that none is created or deleted again while that status waits.
-    unreported_archives: BTreeMap<String, Option<Snapshot>>,
+    /// What the last reconcile knew of ControllerRevisions, so that none is created or deleted again while that status waits.
+    unreported_snapshots: BTreeMap<String, Option<Snapshot>>,
     edit_conflicts: BTreeMap<String, EditConflict>,
     failing_requests: BTreeMap<Request, FailingRequest>,
 }
 
-impl Receipts {
+impl Replies {
     pub fn is_empty(&self) -> bool {
         self.chain.is_none()
             && self.workloads.is_empty()
@@ -51,14 +51,14 @@ impl Receipts {
 }
 
 #[derive(Clone, Debug)]
-enum ChainReceipt {
+enum ChainReply {
     Copy(Arc<RolloutChain>),
     /// A write got no clear answer.
     Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Receipt {
+enum Reply {
     AtLeast(Version),
     /// It is gone or not labelled for this chain, so any cached copy is suspect.
     Unlisted,
@@ -66,28 +66,28 @@ enum Receipt {
     Unknown,
 }
 
-/// One reconcile of one chain: call [`Pass::next`], do what it says, [`Pass::learn`] the result, and repeat.
+/// One reconcile of one chain: call [`Reconcile::next`], do what it says, [`Reconcile::learn`] the result, and repeat.
 #[derive(Clone, Debug)]
-pub struct Pass {
+pub struct Reconcile {
     chain: Arc<RolloutChain>,
     observed: Observed,
-    receipts: Receipts,
+    replies: Replies,
     planned_at: Timestamp,
     /// The request that the last plan asked for, with the StatefulSet that it writes to.
     request: Option<(Request, Option<String>)>,
 }
 
-impl Pass {
-    /// Starts from the caches, as far as the receipts of earlier passes allow.
-    pub fn new(cached: Cached, mut receipts: Receipts, has_prometheus: bool) -> Self {
+impl Reconcile {
+    /// Starts from the caches, as far as the receipts of earlier reconciles allow.
+    pub fn new(cached: Cached, mut replies: Replies, has_prometheus: bool) -> Self {
         let mut observed = Observed::default();
         observed.has_prometheus = has_prometheus;
-        observed.unreported_since = receipts.unreported_since;
-        observed.snapshots = std::mem::take(&mut receipts.unreported_archives);
+        observed.unreported_since = replies.unreported_since;
+        observed.snapshots = std::mem::take(&mut replies.unreported_snapshots);
         observed.workloads =
             cached.workloads.into_iter().map(|workload| (workload.id.name.clone(), workload)).collect();
-        observed.edit_conflicts = std::mem::take(&mut receipts.edit_conflicts);
-        observed.failing_requests = std::mem::take(&mut receipts.failing_requests);
+        observed.edit_conflicts = std::mem::take(&mut replies.edit_conflicts);
+        observed.failing_requests = std::mem::take(&mut replies.failing_requests);
         observed.failing_requests.values_mut().for_each(|failing| failing.is_fresh = false);
         observed.jobs = cached
             .jobs
@@ -97,33 +97,33 @@ impl Pass {
             .collect();
 
         let mut chain = cached.chain;
-        match &receipts.chain {
-            Some(ChainReceipt::Copy(newer)) if Version::of_chain(newer) > Version::of_chain(&chain) => {
+        match &replies.chain {
+            Some(ChainReply::Copy(newer)) if Version::of_chain(newer) > Version::of_chain(&chain) => {
                 chain = newer.clone();
             }
-            Some(ChainReceipt::Unknown) => observed.chain_in_doubt = true,
-            _ => receipts.chain = None,
+            Some(ChainReply::Unknown) => observed.chain_in_doubt = true,
+            _ => replies.chain = None,
         }
-        receipts.workloads.retain(|name, receipt| {
-            let caught_up = match (&*receipt, observed.workloads.get(name)) {
-                (Receipt::AtLeast(version), Some(cached)) => cached.id.version >= *version,
-                (Receipt::Unlisted, None) => true,
+        replies.workloads.retain(|name, reply| {
+            let caught_up = match (&*reply, observed.workloads.get(name)) {
+                (Reply::AtLeast(version), Some(cached)) => cached.id.version >= *version,
+                (Reply::Unlisted, None) => true,
                 _ => false,
             };
             if !caught_up {
                 observed.workloads_in_doubt.insert(name.clone());
             }
             // A lagging watch may yet replay an unlisted StatefulSet's past.
-            !caught_up || *receipt == Receipt::Unlisted
+            !caught_up || *reply == Reply::Unlisted
         });
-        Self { chain, observed, receipts, planned_at: Timestamp::default(), request: None }
+        Self { chain, observed, replies, planned_at: Timestamp::default(), request: None }
     }
 
     pub fn chain(&self) -> &Arc<RolloutChain> {
         &self.chain
     }
 
-    /// The next thing to do. From here on a write counts as possibly done, until [`Pass::learn`] says more.
+    /// The next thing to do. From here on a write counts as possibly done, until [`Reconcile::learn`] says more.
     pub fn next(&mut self, now: Timestamp) -> Plan {
         self.planned_at = now;
         self.observed.edit_conflicts.retain(|_, conflict| !conflict.is_over(now));
@@ -136,12 +136,12 @@ impl Pass {
         }
         match &plan {
             Plan::Act(Action::WriteStatus(..) | Action::SetFinalizers(..)) => {
-                self.receipts.chain = Some(ChainReceipt::Unknown);
+                self.replies.chain = Some(ChainReply::Unknown);
                 self.observed.unreported_since = None;
             }
             Plan::Act(action) => {
                 if let Some(name) = action.written_workload() {
-                    self.receipts.workloads.insert(name.to_owned(), Receipt::Unknown);
+                    self.replies.workloads.insert(name.to_owned(), Reply::Unknown);
                 }
             }
             Plan::Defer(_) => _ = self.observed.unreported_since.get_or_insert(now),
@@ -176,15 +176,13 @@ impl Pass {
                     self.observed.workloads_in_doubt.extend(self.observed.workloads.keys().cloned());
                 }
                 self.chain = chain.clone();
-                self.receipts.chain = Some(ChainReceipt::Copy(chain.clone()));
+                self.replies.chain = Some(ChainReply::Copy(chain.clone()));
             }
-            Fact::Workload(name, workload) | Fact::Restored(name, workload) => {
-                self.keep_receipt(name, workload.as_ref())
-            }
-            Fact::Applied(workload) => self.keep_receipt(&workload.id.name, Some(workload)),
+            Fact::Workload(name, workload) | Fact::Restored(name, workload) => self.keep_reply(name, workload.as_ref()),
+            Fact::Applied(workload) => self.keep_reply(&workload.id.name, Some(workload)),
             Fact::PutBack(workload, edits) | Fact::ScaledBack(workload, edits) => {
                 let name = &workload.id.name;
-                self.keep_receipt(name, Some(workload));
+                self.keep_reply(name, Some(workload));
                 if let Some(annotations) = &workload.annotations {
                     let conflict = EditConflict::after_round(
                         self.observed.edit_conflicts.remove(name),
@@ -201,7 +199,7 @@ impl Pass {
         self.observed.learn(fact);
     }
 
-    /// Takes in that the last action has failed. Says how often it has in a row, if the pass is to go on without it.
+    /// Takes in that the last action has failed. Says how often it has in a row, if the reconcile is to go on without it.
     pub fn fail(&mut self, message: String) -> Option<u32> {
         let (request, _) = self.request.clone()?;
         self.learn(Fact::Failed(message));
@@ -212,24 +210,24 @@ impl Pass {
             .map(|failing| failing.failures)
     }
 
-    /// Ends the pass, at any point.
-    pub fn finish(self) -> Receipts {
-        Receipts {
+    /// Ends the reconcile, at any point.
+    pub fn finish(self) -> Replies {
+        Replies {
             unreported_since: self.observed.unreported_since,
-            unreported_archives: self.observed.unreported_since.map(|_| self.observed.snapshots).unwrap_or_default(),
+            unreported_snapshots: self.observed.unreported_since.map(|_| self.observed.snapshots).unwrap_or_default(),
             edit_conflicts: self.observed.edit_conflicts,
             failing_requests: self.observed.failing_requests,
-            ..self.receipts
+            ..self.replies
         }
     }
 
     fn awaits_reply_to_chain_write(&self) -> bool {
-        matches!(self.receipts.chain, Some(ChainReceipt::Unknown)) && !self.observed.chain_in_doubt
+        matches!(self.replies.chain, Some(ChainReply::Unknown)) && !self.observed.chain_in_doubt
     }
 
-    fn keep_receipt(&mut self, name: &str, workload: Option<&Workload>) {
+    fn keep_reply(&mut self, name: &str, workload: Option<&Workload>) {
         let listed = workload.filter(|workload| workload.chain.as_deref() == Some(self.chain.name()));
-        let receipt = listed.map_or(Receipt::Unlisted, |workload| Receipt::AtLeast(workload.id.version.clone()));
-        self.receipts.workloads.insert(name.to_owned(), receipt);
+        let reply = listed.map_or(Reply::Unlisted, |workload| Reply::AtLeast(workload.id.version.clone()));
+        self.replies.workloads.insert(name.to_owned(), reply);
     }
 }

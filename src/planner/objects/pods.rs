@@ -7,7 +7,7 @@ use kube::core::{Selector, SelectorExt};
 use super::{identity::Identity, pod::Pod, workload::Workload};
 
 #[derive(Clone)]
-pub(crate) struct Roster<'a> {
+pub(crate) struct Pods<'a> {
     pub workload: Arc<Workload>,
     /// By rising ordinal.
     pods: Cow<'a, [Pod]>,
@@ -16,7 +16,7 @@ pub(crate) struct Roster<'a> {
     last: Option<Selector>,
 }
 
-impl<'a> Roster<'a> {
+impl<'a> Pods<'a> {
     pub fn new(workload: Arc<Workload>, pods: Cow<'a, [Pod]>, floor: i32, last: Option<Selector>) -> Self {
         let last = last.filter(|_| workload.is_on_delete());
         Self { workload, pods, floor, last }

@@ -6,17 +6,17 @@ use super::{overrides, revision, rollback, settle};
 use crate::{
     planner::{
         protocol::{Asking, Observed},
-        step::{Context, StepState},
+        step::{Context, Step},
     },
     resource::{RolloutChain, RolloutChainStatus},
 };
 
 /// The steps as they stand, with the status to build on.
-pub(crate) fn survey<'a>(
+pub(crate) fn observe<'a>(
     chain: &'a RolloutChain,
     observed: &'a Observed,
     now: Timestamp,
-) -> Asking<(Context<'a>, Vec<StepState<'a>>, RolloutChainStatus)> {
+) -> Asking<(Context<'a>, Vec<Step<'a>>, RolloutChainStatus)> {
     let targets = settle::targets(chain, observed)?;
     let (status, mut memories) = revision::catch_up(chain, observed, &targets, now)?;
     let cx = Context::new(chain, observed, &status, now);
@@ -29,7 +29,7 @@ pub(crate) fn survey<'a>(
         let mut memory =
             found.map(|at| memories.swap_remove(at)).unwrap_or_default().named(spec.name.clone(), target.name.clone());
         overrides::approve_or_skip(chain, &status, spec, &mut memory);
-        steps.push(StepState::survey(cx, index, spec, (target, role), memory, found.is_none())?);
+        steps.push(Step::observe(cx, index, spec, (target, role), memory, found.is_none())?);
     }
     Ok((cx, steps, status))
 }

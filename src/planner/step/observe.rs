@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     context::Context,
     memory::Memory,
-    state::{Role, Side, StepState},
+    state::{Role, Side, Step},
 };
 use crate::{
     planner::{
@@ -16,20 +16,20 @@ use crate::{
         protocol::Asking,
         render::{Target, check_name},
     },
-    resource::{Checked, Step},
+    resource::{Checked, StepSpec},
 };
 
-impl<'a> StepState<'a> {
+impl<'a> Step<'a> {
     /// `is_new` says that nothing is stored of the step, though its StatefulSet may have a past.
-    pub fn survey(
+    pub fn observe(
         cx: Context<'a>,
         index: usize,
-        spec: &'a Step,
+        spec: &'a StepSpec,
         target: (Target, Role),
         memory: Memory,
         is_new: bool,
     ) -> Asking<Self> {
-        let mut step = Self::unsurveyed(cx, index, spec, target, memory);
+        let mut step = Self::unobserved(cx, index, spec, target, memory);
         step.memory.note_driver(spec.is_referenced(), cx.chain.spec.restart_at.as_ref());
         step.find_workload(is_new)?;
         match step.workload {
@@ -128,7 +128,7 @@ impl<'a> StepState<'a> {
         self.memory.note_progress(workload);
         self.readiness = if self.has_no_pod_to_judge(workload) {
             Err(Unready::NoPods { skip: self.skip_command() })
-        } else if let Some(unready) = self.survey_pace(workload)? {
+        } else if let Some(unready) = self.observe_pod_rollout(workload)? {
             Err(unready)
         } else {
             self.readiness_of(workload)?

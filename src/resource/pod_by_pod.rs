@@ -43,7 +43,7 @@ pub struct Stop {
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Pods {
+pub struct PodsSpec {
     /// The pods that go at the very end, such as the leader. Their labels are read afresh for each pod. OnDelete only.
     pub last: Option<LabelSelector>,
     /// How many pods may be unavailable at once; 1 by default. More is for OnDelete only.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::target::Target;
 use crate::{
     planner::objects::owner_reference,
-    resource::{Digest, Revision, RolloutChain, Step, keys},
+    resource::{Digest, Revision, RolloutChain, StepSpec, keys},
 };
 
 /// What a ControllerRevision holds: the part of a spec that makes a revision.
@@ -16,7 +16,7 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
     /// The steps, as they were when the revision began.
-    pub steps: Vec<Step>,
+    pub steps: Vec<StepSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart_at: Option<String>,
     /// The `updateRevision` of each referenced StatefulSet, by its name.
@@ -51,7 +51,7 @@ impl Snapshot {
         Some(self.target_of(chain, step))
     }
 
-    fn target_of(&self, chain: &RolloutChain, step: &Step) -> Target {
+    fn target_of(&self, chain: &RolloutChain, step: &StepSpec) -> Target {
         match self.references.get_key_value(&step.stateful_set(chain.name())) {
             Some((name, revision)) => Target::referenced(name.clone(), revision),
             None => Target::of_step(chain.name(), step, self.restart_at.as_deref()),
@@ -60,7 +60,7 @@ impl Snapshot {
 }
 
 #[derive(Clone, Debug)]
-pub struct Archive {
+pub struct ControllerRevision {
     pub name: String,
     pub snapshot: Snapshot,
     revision: i64,
@@ -68,7 +68,7 @@ pub struct Archive {
     chain_uid: String,
 }
 
-impl Archive {
+impl ControllerRevision {
     /// The chain's present templates.
     pub(crate) fn new(chain: &RolloutChain, revision: &Revision) -> Self {
         let references = chain.spec.steps.iter().filter_map(|step| step.workload_ref.as_ref());
