@@ -74,7 +74,8 @@ pub(super) async fn skip(session: &Session, name: &str, step: Option<&str>) -> R
 async fn mark(session: &Session, chain: &RolloutChain, key: &str, step: &str, done: &str) -> Result<(), Error> {
     let status @ RolloutChainStatus { revision, rollback, .. } = status(chain)?;
     // A rollback ignores a skip from before it, so this one has to read differently.
-    let was_skipped = status.steps.iter().any(|stored| stored.name == step && stored.ledger.gates.spent_skip.is_some());
+    let was_skipped =
+        status.steps.iter().any(|stored| stored.name == step && stored.state.decisions.gates.spent_skip.is_some());
     let again = if key == keys::SKIP && was_skipped { format!("#{}", Timestamp::now()) } else { String::new() };
     session.patch(chain, json!({key: format!("{step}@{revision}{again}")}), json!({})).await?;
     if rollback.is_some() && (key == keys::APPROVE || status.outcome().is_some()) {

@@ -21,8 +21,10 @@ impl Throttle {
     pub fn admit(&mut self, action: &Action, chain: &RolloutChain, now: Instant) -> Result<(), Duration> {
         // A step that goes pod by pod writes again for each, however fast they come up.
         let steps = chain.status.iter().flat_map(|status| &status.steps);
-        let updated: i64 =
-            steps.filter(|step| step.ledger.pace.is_some()).map(|step| i64::from(step.updated_replicas)).sum();
+        let updated: i64 = steps
+            .filter(|step| step.state.decisions.pod_rollout.is_some())
+            .map(|step| i64::from(step.updated_replicas))
+            .sum();
         let updated = updated.to_string();
         let object = match action {
             Action::Ask(_) => return Ok(()),

@@ -9,7 +9,6 @@ mod duration;
 mod gates;
 mod json;
 pub mod keys;
-mod ledger;
 mod ordinals;
 mod pod_by_pod;
 mod policies;
@@ -17,6 +16,7 @@ mod reference;
 pub(crate) mod schema;
 mod scope;
 pub(crate) mod spec;
+mod state;
 pub(crate) mod status;
 mod text;
 mod volumes;
@@ -29,16 +29,17 @@ pub(crate) use duration::elapsed;
 pub(crate) use gates::Gates;
 pub use gates::{Approval, Check, Gate};
 pub use json::Json;
-pub use ledger::{
-    Baseline, Checked, Failure, GateLedger, GateProgress, Ledger, Outage, Partition, PodRollout, Soak, Stage,
-    Stopwatch, Unfinished,
-};
 pub use ordinals::Ordinals;
 pub use pod_by_pod::{PodCount, PodsSpec, Stop};
 pub use policies::{Creation, DeletionPolicy, GatesOn, OnFailure, ScaleUp, StuckPods};
 pub use reference::{Reference, Settings, Settle, WorkloadRef};
 pub use scope::Scope;
 pub use spec::{MOST_STEPS, RolloutChain, RolloutChainSpec, StepSpec, Template, TemplateMetadata};
+pub use state::{
+    Baseline, BeforeHook, Checked, Failure, GateProgress, GateState, GoodRevisions, Outage, Partition, PodRollout,
+    Progress, Soak, Stage, StepCache, StepDecisions, StepState, Stopwatch,
+};
+pub(crate) use status::is_default;
 pub use status::{
     Condition, ConditionStatus, ConditionType, MOST_UPCOMING, Outcome, Phase, Revision, Rollback, RolloutChainStatus,
     StallReason, StepPhase, StepStatus,

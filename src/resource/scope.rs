@@ -23,13 +23,14 @@ pub enum Scope {
     Pod {
         ordinal: i32,
         /// What tells this time from the others, since a pod may go twice in one revision.
-        visit: u32,
+        #[serde(rename = "visit")]
+        disruption: u32,
     },
 }
 
 impl Scope {
     /// All pods have the same gates, so this one can stand for them.
-    pub(crate) const ANY_POD: Self = Self::Pod { ordinal: 0, visit: 0 };
+    pub(crate) const ANY_POD: Self = Self::Pod { ordinal: 0, disruption: 0 };
 
     pub fn ordinal(self) -> Option<i32> {
         if let Self::Pod { ordinal, .. } = self { Some(ordinal) } else { None }

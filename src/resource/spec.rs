@@ -259,7 +259,7 @@ impl RolloutChain {
     /// The `updateRevision` of a referenced StatefulSet, as the status last saw it.
     pub fn referenced_revision(&self, name: &str) -> &str {
         let step = self.status.iter().flat_map(|status| &status.steps).find(|step| step.stateful_set == name);
-        step.and_then(|step| step.ledger.reference.as_ref()).map_or("", |reference| &reference.revision)
+        step.and_then(|step| step.state.cache.reference.as_ref()).map_or("", |reference| &reference.revision)
     }
 
     /// The status, if it describes the present spec.

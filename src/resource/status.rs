@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::{Digest, Gate, Ledger, Regrowth, Settle};
+use super::{Digest, Gate, Regrowth, Settle, StepState};
 
 /// How many pods and stops to come a step names. The status must not grow with the step.
 pub const MOST_UPCOMING: usize = 8;
@@ -97,9 +97,9 @@ pub struct StepStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
     /// The operator's own bookkeeping, by which it resumes after a restart. Not for scripts.
-    #[serde(default)]
+    #[serde(default, rename = "ledger")]
     #[schemars(with = "super::Json")]
-    pub ledger: Ledger,
+    pub state: StepState,
 }
 
 /// One set of templates.
@@ -245,7 +245,7 @@ pub enum ConditionStatus {
 impl StepStatus {
     /// The hook of the way back that has failed or timed out, if any: `onAbort`, or in a rollback a pod's.
     pub(crate) fn failed_going_back(&self, is_rolling_back: bool) -> Option<Gate> {
-        let gates = &self.ledger.gates;
+        let gates = &self.state.decisions.gates;
         let failed = gates.failure.as_ref().map(|failure| failure.gate);
         let timed_out = self.gate.filter(|_| self.phase == StepPhase::Stalled);
         let is_pods = is_rolling_back && gates.scope.ordinal().is_some();
@@ -254,7 +254,7 @@ impl StepStatus {
 
     /// Whether one of its gates has failed or timed out.
     pub(crate) fn has_failed_at_gate(&self) -> bool {
-        self.ledger.gates.failure.is_some() || self.phase == StepPhase::Stalled && self.gate.is_some()
+        self.state.decisions.gates.failure.is_some() || self.phase == StepPhase::Stalled && self.gate.is_some()
     }
 }
 

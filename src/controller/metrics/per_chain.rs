@@ -49,7 +49,14 @@ const GAUGES: [Gauge; 11] = [
     }),
     ("step_pods_left", "How many pods a step that goes pod by pod has not updated yet.", |status| {
         let series = |step: &StepStatus| {
-            let left = step.ledger.pace.as_ref().and(step.replicas)?.saturating_sub(step.updated_replicas).max(0);
+            let left = step
+                .state
+                .decisions
+                .pod_rollout
+                .as_ref()
+                .and(step.replicas)?
+                .saturating_sub(step.updated_replicas)
+                .max(0);
             Some((vec![("step", step.name.clone())], left.into()))
         };
         status.steps.iter().filter_map(series).collect()

@@ -26,7 +26,7 @@ pub(super) fn may_change_order(cx: Context) -> bool {
 }
 
 fn is_only_growing(step: &Step) -> bool {
-    step.workload.is_some_and(|workload| step.memory.is_only_growing(workload))
+    step.workload.is_some_and(|workload| step.state.cache.is_only_growing(workload.status.ready_replicas))
 }
 
 /// A step that is down is not held, but its pods that are ready are.

@@ -84,7 +84,7 @@ fn unwanted<'a>(cx: Context<'a>, steps: &[Step]) -> impl Iterator<Item = &'a Arc
 /// The metadata that a workload should have, if it has others.
 fn correction(cx: Context, workload: &Workload, step: Option<&Step>) -> Option<ChainMetadata> {
     let (chain, annotations) = (cx.chain, workload.annotations.as_ref()?);
-    let done = step.is_some_and(|step| step.memory.done_with == Some(annotations.template));
+    let done = step.is_some_and(|step| step.state.cache.done_with == Some(annotations.template));
     let wanted = ChainMetadata {
         chain: chain.name().into(),
         step: step.map(|step| step.spec.name.clone()).or_else(|| workload.step.clone()).unwrap_or_default(),

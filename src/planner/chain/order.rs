@@ -18,7 +18,7 @@ use crate::{
 /// Walks the groups in order, up to the first that is not finished.
 pub(super) fn forward(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
     for step in steps.iter().filter(|step| !step.is_skipped()) {
-        if let Some(failure) = &step.memory.gates.failure {
+        if let Some(failure) = &step.state.decisions.gates.failure {
             return Ok(step.decision(Stall::Failed(failure.clone())).into());
         }
     }
@@ -51,12 +51,14 @@ fn has_work(step: &Step) -> bool {
 fn go_on(cx: Context, steps: &mut [Step], first: usize, mut decisions: Vec<Decision>) -> Asking<Vec<Decision>> {
     let group = cx.chain.spec.group_of(first);
     let has_just_finished = |step: &Step| {
-        !group.contains(&step.index) && step.position().is_finished() && step.memory.status().finished_at.is_none()
+        !group.contains(&step.index) && step.position().is_finished() && step.reported.finished_at.is_none()
     };
     if steps.iter().any(has_just_finished) {
         // What another step has just finished may be the very fix that these lacked.
         let unready = steps.iter_mut().filter(|step| group.contains(&step.index) && step.readiness.is_err());
-        unready.filter(|step| !step.position().needs_write()).for_each(|step| step.memory.renew_deadline());
+        unready
+            .filter(|step| !step.position().needs_write())
+            .for_each(|step| step.state.cache.progress.renew_deadline());
     }
     if decisions.is_empty()
         && !members(steps, &group).any(has_work)
@@ -155,7 +157,7 @@ fn is_fix(step: &Step) -> bool {
 /// A held step waits for the one that is down, whose own new template waits for the held one. So the one that is down
 /// goes first: at once if its template came later, its pods are broken or its StatefulSet is gone, and otherwise at its deadline.
 fn fix_for_hold<'s, 'a>(held: &Step, blockers: Vec<&'s Step<'a>>) -> Option<&'s Step<'a>> {
-    let arrived = |step: &Step| step.memory.checked.map(|checked| checked.revision);
+    let arrived = |step: &Step| step.state.cache.checked.map(|checked| checked.revision);
     // A reference has no dry run to tell when its template came.
     let came_later = |down: &Step| !held.spec.is_referenced() && arrived(down) > arrived(held);
     blockers.into_iter().filter(|down| down.position().needs_write()).find(|down| {

@@ -37,7 +37,8 @@ pub(crate) fn check(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>>
 /// All steps are judged together, since their claims may share a quota. Gives the step whose claims cannot grow.
 pub(crate) fn dry_run_growth(cx: Context, steps: &mut [Step]) -> Asking<Option<(usize, Stall)>> {
     let is_unchecked = |step: &&mut Step| {
-        let is_checked = step.memory.volumes.as_ref().is_some_and(|known| known.checked == Some(step.target.digest));
+        let is_checked =
+            step.state.cache.volumes.as_ref().is_some_and(|known| known.checked == Some(step.target.digest));
         !is_checked && step.owes_growth() && !step.larger_sizes().is_empty()
     };
     let growing: Vec<_> = steps.iter_mut().filter(is_unchecked).collect();
@@ -52,7 +53,9 @@ pub(crate) fn dry_run_growth(cx: Context, steps: &mut [Step]) -> Asking<Option<(
             .map(|step| (step.index, Stall::CannotGrow(why.clone())))),
         Some(Ok(())) => {
             for step in growing {
-                step.memory.note_checked_growth(Some(step.target.digest));
+                if let Some(known) = &mut step.state.cache.volumes {
+                    known.checked = Some(step.target.digest);
+                }
             }
             Ok(None)
         }
@@ -98,7 +101,8 @@ pub(crate) fn inspect(cx: Context, step: &Step, all: &[Step]) -> Result<(), Stal
 
 pub(crate) fn dry_run(cx: Context, step: &mut Step) -> Asking<Result<(), Stall>> {
     // A dry run also tells which fields we should own, by which hand edits are found.
-    let lacks_fields = step.was_given_target() && step.memory.checked.is_some_and(|checked| checked.fields.is_none());
+    let lacks_fields =
+        step.was_given_target() && step.state.cache.checked.is_some_and(|checked| checked.fields.is_none());
     if !step.spec.is_referenced() && (step.checked().is_none() || lacks_fields) {
         match cx.observed.verdict(&step.target.name, step.target.digest) {
             None => return Err(Question::DryRun(step.manifest(Order::OutOfTurn))),
@@ -109,7 +113,7 @@ pub(crate) fn dry_run(cx: Context, step: &mut Step) -> Asking<Result<(), Stall>>
 
     let mut accepted = Vec::new();
     let verdict = dry_run_hooks(cx, step, &mut accepted)?;
-    step.memory.note_checked_hooks(accepted);
+    step.state.cache.checked_hooks = accepted;
     Ok(verdict)
 }
 
@@ -122,7 +126,7 @@ fn dry_run_hooks(cx: Context, step: &Step, accepted: &mut Vec<Digest>) -> Asking
         let (field, digest) = (hook.scope.field(hook.gate), hook.spec.digest());
         match cx.observed.hook_verdict(digest) {
             Some(Err(refusal)) => return Ok(Err(Stall::HookRefused(field, refusal.clone()))),
-            None if !step.memory.checked_hooks.contains(&digest) => {
+            None if !step.state.cache.checked_hooks.contains(&digest) => {
                 return match lint::spec(&field, &hook.spec) {
                     Ok(()) => Err(Question::DryRunJob(Box::new(hook))),
                     Err(mistake) => Ok(Err(mistake.into())),

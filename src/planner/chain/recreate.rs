@@ -30,7 +30,7 @@ pub(super) fn recreate(cx: Context, steps: &[Step], status: &RolloutChainStatus)
 
 /// What we last wrote to a step, if its revision is still kept.
 fn former_target(cx: Context, step: &Step, status: &RolloutChainStatus) -> Asking<Option<Target>> {
-    let Some(written) = step.memory.written else { return Ok(None) };
+    let Some(written) = step.state.cache.written else { return Ok(None) };
     if step.was_given_target() {
         return Ok(Some(step.target.clone()));
     }

@@ -8,21 +8,21 @@ use crate::{
         objects::Annotations,
         protocol::{Asking, Observed},
         render::{ControllerRevision, Target},
-        step::Memory,
+        step::Record,
     },
-    resource::{Baseline, Outcome, Revision, RolloutChain, RolloutChainStatus, StepSpec},
+    resource::{Baseline, Outcome, Revision, RolloutChain, RolloutChainStatus, StepSpec, StepStatus},
 };
 
-/// The status to build on, and apart from it the memories of the steps that it had.
+/// The status to build on, and apart from it the steps that it had.
 pub(super) fn catch_up(
     chain: &RolloutChain,
     observed: &Observed,
     targets: &[Target],
     now: Timestamp,
-) -> Asking<(RolloutChainStatus, Vec<Memory>)> {
+) -> Asking<(RolloutChainStatus, Vec<StepStatus>)> {
     let mut status = chain.status.clone().unwrap_or_default();
-    let mut memories: Vec<_> = std::mem::take(&mut status.steps).into_iter().map(Memory::from).collect();
-    infer_hand_off(chain, observed, status.observed_generation, &mut memories);
+    let mut stored_steps = std::mem::take(&mut status.steps);
+    infer_hand_off(chain, observed, status.observed_generation, &mut stored_steps);
     status.observed_generation = chain.generation();
     if status.history.is_empty() {
         status.revision = status.revision.max(last_lost_revision(chain, observed)?);
@@ -31,14 +31,14 @@ pub(super) fn catch_up(
     settle::catch_up(chain, observed, targets, &mut status, now)?;
     if status.settling_until().is_none() && status.history.last().is_none_or(|present| present.digest != digest) {
         let completed = (status.outcome() == Some(Outcome::Completed)).then_some(status.revision);
-        for memory in &mut memories {
-            let baseline = |revision| baseline(observed, memory).map(|baseline| (revision, baseline));
-            memory.begin_revision(completed.map(baseline).transpose()?);
+        for stored in &mut stored_steps {
+            let baseline = |revision| baseline(observed, stored).map(|baseline| (revision, baseline));
+            stored.state.begin_revision(completed.map(baseline).transpose()?);
         }
         let written = observed.ours(chain).filter_map(|workload| Some(workload.annotations.as_ref()?.revision));
         let next = written.fold(status.revision, i64::max).saturating_add(1);
         let revision = (next..i64::MAX).find(|number| !status.unused_revisions.contains(number)).unwrap_or(next);
-        status.reverting = completed.is_none() && is_revert(chain, observed, &status, targets, &memories, now)?;
+        status.reverting = completed.is_none() && is_revert(chain, observed, &status, targets, &stored_steps, now)?;
         let controller_revision = ControllerRevision::name(chain, revision, digest);
         status.history.push(Revision {
             revision,
@@ -54,16 +54,16 @@ pub(super) fn catch_up(
     if status.settling_until().is_none() {
         status.unused_revisions = overrides::named_revisions(chain).filter(|named| *named > status.revision).collect();
     }
-    overrides::retry(chain, &mut status, &mut memories);
-    Ok((status, memories))
+    overrides::retry(chain, &mut status, &mut stored_steps);
+    Ok((status, stored_steps))
 }
 
 /// What a step's pods run below its partition, if it has one.
-fn baseline(observed: &Observed, memory: &Memory) -> Asking<Option<Baseline>> {
+fn baseline(observed: &Observed, stored: &StepStatus) -> Asking<Option<Baseline>> {
     let workload = observed
         .workloads
-        .get(&memory.status().stateful_set)
-        .filter(|workload| workload.partition() > 0 && memory.reference.is_none());
+        .get(&stored.stateful_set)
+        .filter(|workload| workload.partition() > 0 && stored.state.cache.reference.is_none());
     workload.map(|workload| Ok(Baseline::of(workload, observed.pods(workload)?))).transpose()
 }
 
@@ -73,7 +73,7 @@ fn is_revert(
     observed: &Observed,
     status: &RolloutChainStatus,
     targets: &[Target],
-    memories: &[Memory],
+    stored_steps: &[StepStatus],
     now: Timestamp,
 ) -> Asking<bool> {
     let (Some(completed), digest) = (status.last_completed(), Target::digest_of_set(targets)) else { return Ok(false) };
@@ -81,7 +81,7 @@ fn is_revert(
         return Ok(true);
     }
     let kept_size = |name: &str| {
-        let live = memories.iter().map(Memory::status).find(|step| step.stateful_set == name)?.replicas;
+        let live = stored_steps.iter().find(|step| step.stateful_set == name)?.replicas;
         targets.iter().find(|target| target.name == name)?.replicas.min(live)
     };
     let snapshot = observed.if_available(observed.snapshot(&completed.controller_revision), now)?.flatten();
@@ -103,21 +103,22 @@ fn last_lost_revision(chain: &RolloutChain, observed: &Observed) -> Asking<i64> 
 
 /// A hand-off comes before the status that reports it. If that status was lost, the write itself shows that the
 /// steps ahead of it were done, whatever has become of their pods since.
-fn infer_hand_off(chain: &RolloutChain, observed: &Observed, generation: i64, memories: &mut [Memory]) {
-    let annotated = |memory: &Memory| {
-        let workload = observed.workloads.get(&memory.status().stateful_set)?;
+fn infer_hand_off(chain: &RolloutChain, observed: &Observed, generation: i64, stored_steps: &mut [StepStatus]) {
+    let annotated = |stored: &StepStatus| {
+        let workload = observed.workloads.get(&stored.stateful_set)?;
         Some((workload, workload.annotations.as_ref()?))
     };
-    let started = memories.iter().rposition(|memory| {
-        let is_news =
-            |annotations: &Annotations| annotations.writes > memory.writes && annotations.generation == generation;
-        annotated(memory).is_some_and(|(_, annotations)| {
+    let started = stored_steps.iter().rposition(|stored| {
+        let is_news = |annotations: &Annotations| {
+            annotations.writes > stored.state.cache.writes && annotations.generation == generation
+        };
+        annotated(stored).is_some_and(|(_, annotations)| {
             is_news(annotations) && annotations.in_turn && annotations.chain_uid == chain.uid()
         })
     });
-    for memory in memories.iter_mut().take(started.unwrap_or(0)) {
-        if let Some((workload, annotations)) = annotated(memory) {
-            memory.infer_done(workload, annotations);
+    for stored in stored_steps.iter_mut().take(started.unwrap_or(0)) {
+        if let Some((workload, annotations)) = annotated(stored) {
+            Record::new(&mut stored.state, workload).infer_done(annotations);
         }
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn consider(
             let why = Wait::RollbackBegins(rollback.cause.clone());
             status.rollback = Some(rollback);
             for step in steps {
-                step.memory.begin_rollback(cx.chain.annotation(keys::SKIP));
+                step.state.decisions.begin_rollback(cx.chain.annotation(keys::SKIP));
             }
             schedule.explained(Some(step), why)
         }
@@ -78,8 +78,8 @@ fn begin(
 
 /// Whether a stall says nothing against the present revision, so that going back would disturb steps for nothing.
 fn has_other_cause(cx: Context, step: &Step, cause: &Stall, completed: &Snapshot) -> bool {
-    let ledger = &step.memory;
-    match (cause, ledger.outage) {
+    let cache = &step.state.cache;
+    match (cause, cache.outage) {
         (
             Stall::Deadline(
                 Wait::EarlierHook(_)
@@ -93,7 +93,7 @@ fn has_other_cause(cx: Context, step: &Step, cause: &Stall, completed: &Snapshot
         (Stall::Deadline(wait @ (Wait::Pods(_) | Wait::Degraded { .. })), Some(outage)) => {
             let old = completed.target(cx.chain, &step.target.name);
             let began_on_old = old.is_some_and(|old| Some(old.digest) == outage.template);
-            let came_first = outage.revision < cx.revision && ledger.written == outage.template;
+            let came_first = outage.revision < cx.revision && cache.written == outage.template;
             // Under a hold the doubt goes to the quorum: unwinding would take a second zone down.
             let is_held = cx.chain.spec.hold_while_degraded == Some(true) || matches!(wait, Wait::Degraded { .. });
             began_on_old && (came_first || is_held)
@@ -105,7 +105,7 @@ fn has_other_cause(cx: Context, step: &Step, cause: &Stall, completed: &Snapshot
 fn ending(Rollback { to, cause, step: failed }: Rollback, steps: &[Step], completed: Option<&Snapshot>) -> Stall {
     let is_left_broken = |step: &&Step| {
         step.role == Role::LeftAlone
-            && step.memory.written.is_some()
+            && step.state.cache.written.is_some()
             && (step.readiness.is_err() || step.spec.name == failed)
     };
     if let Some(left) = steps.iter().find(is_left_broken).filter(|_| completed.is_some()) {

@@ -48,7 +48,7 @@ pub(crate) fn dropped(cx: Context, steps: &[Step]) -> Asking<Option<Decision>> {
 
 /// Dropped steps have one deadline to leave, from when the other steps were done.
 fn time_to_leave(cx: Context, steps: &[Step]) -> Duration {
-    let since = steps.iter().map(|step| step.memory.status().finished_at.unwrap_or(cx.now)).fold(cx.began, Ord::max);
+    let since = steps.iter().map(|step| step.reported.finished_at.unwrap_or(cx.now)).fold(cx.began, Ord::max);
     cx.chain.deadline(None).saturating_sub(elapsed(since, cx.now))
 }
 

@@ -41,7 +41,7 @@ impl Hook {
         let (place, which) = match scope {
             Scope::Step => (String::new(), None),
             Scope::Stop { number, pods } => (format!("-stop{number}"), Some(pods.to_string())),
-            Scope::Pod { ordinal, visit } => (format!("-{ordinal}"), Some(visit.to_string())),
+            Scope::Pod { ordinal, disruption } => (format!("-{ordinal}"), Some(disruption.to_string())),
         };
         let unique = Digest::of([chain.uid(), &stateful_set, &retries.to_string()].into_iter().chain(which.as_deref()));
         let suffix = format!("{place}-{gate}-r{revision}-{}", unique.suffix()).replace("onAbort", "abort");

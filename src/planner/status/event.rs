@@ -255,13 +255,15 @@ impl Transition<'_> {
         let unknown = StepStatus::default();
         let was = self.old.steps.iter().find(|was| was.stateful_set == step.stateful_set).unwrap_or(&unknown);
         let newly = |holds: fn(&StepStatus) -> bool| holds(step) && (self.is_new_revision() || !holds(was));
-        let approved = newly(|step| step.ledger.gates.passed.contains(&Gate::Approval));
-        let skipped = newly(|step| step.ledger.gates.skipped) || newly(|step| step.ledger.gates.skipped_back);
+        let approved = newly(|step| step.state.decisions.gates.passed.contains(&Gate::Approval));
+        let skipped =
+            newly(|step| step.state.decisions.gates.skipped) || newly(|step| step.state.decisions.gates.skipped_back);
         let reached = step.gate.filter(|gate| {
-            self.is_new_revision() || (was.gate, was.ledger.gates.scope) != (Some(*gate), step.ledger.gates.scope)
+            self.is_new_revision()
+                || (was.gate, was.state.decisions.gates.scope) != (Some(*gate), step.state.decisions.gates.scope)
         });
-        let is_new = |stop: &&usize| self.is_new_revision() || !was.ledger.gates.approved_stops.contains(stop);
-        let opened = step.ledger.gates.approved_stops.iter().find(is_new);
+        let is_new = |stop: &&usize| self.is_new_revision() || !was.state.decisions.gates.approved_stops.contains(stop);
+        let opened = step.state.decisions.gates.approved_stops.iter().find(is_new);
         let done = step.phase == StepPhase::Done && step.finished_at != was.finished_at;
 
         let (name, revision) = (|| step.name.clone(), self.new.revision);

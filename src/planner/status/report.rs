@@ -11,8 +11,8 @@ use crate::{
         step::{Context, Position, Role, Step},
     },
     resource::{
-        Condition, ConditionStatus, ConditionType, Creation, Ledger, Phase, RolloutChain, RolloutChainStatus,
-        StallReason, StepPhase, StepStatus, plain,
+        Condition, ConditionStatus, ConditionType, Creation, Phase, RolloutChain, RolloutChainStatus, StallReason,
+        StepPhase, StepState, StepStatus, plain,
     },
 };
 
@@ -35,7 +35,7 @@ pub(crate) fn fill(
     status.progress = format!("{}/{}", status.steps_done(), steps.len());
     if matches!(decision, Some(Decision { why: Why::Stall(Stall::TooLarge(_)), .. })) {
         // There may be no room for steps of which there is nothing to remember.
-        status.steps.retain(|step| step.ledger != Ledger::default());
+        status.steps.retain(|step| step.state != StepState::default());
     }
 
     let message = match (decision, current) {
@@ -193,21 +193,21 @@ fn describe(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
         step.remark_on_sizes(),
     ];
     let message = remarks.into_iter().flatten().collect::<Vec<_>>().join(". ");
-    let stored = step.memory.status();
+    let stored = &step.reported;
     let (started_at, finished_at) = match (phase, step.position()) {
         (StepPhase::Waiting, Position::Waiting | Position::Superseded) => (None, None),
         (StepPhase::Done | StepPhase::Skipped | StepPhase::RolledBack, _) => {
             (stored.started_at.or(Some(cx.now)), stored.finished_at.or(Some(cx.now)))
         }
         // A pod lost at rest is no new start.
-        _ if step.carries_target() && step.was_done_with_target() && !step.memory.in_flight => {
+        _ if step.carries_target() && step.was_done_with_target() && !step.state.cache.in_flight => {
             (stored.started_at, stored.finished_at)
         }
         _ => (stored.started_at.filter(|_| stored.finished_at.is_none()).or(Some(cx.now)), None),
     };
     let counters = step.workload.map(|workload| (&workload.status, step.was_given_target() && workload.is_observed()));
     let failed_gate =
-        step.memory.gates.failure.as_ref().filter(|_| phase == StepPhase::Stalled).map(|failure| failure.gate);
+        step.state.decisions.gates.failure.as_ref().filter(|_| phase == StepPhase::Stalled).map(|failure| failure.gate);
     StepStatus {
         phase,
         message: plain(&message),
@@ -220,6 +220,7 @@ fn describe(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
         held_since: stored.held_since.or(Some(cx.now)).filter(|_| step.is_held_back()),
         started_at,
         finished_at,
+        state: step.state.clone(),
         ..stored.clone()
     }
 }

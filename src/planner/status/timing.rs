@@ -12,7 +12,7 @@ use crate::{
         render::Purpose,
         step::Context,
     },
-    resource::{ConditionType, GateProgress, Ledger, RolloutChain, RolloutChainStatus},
+    resource::{ConditionType, GateProgress, RolloutChain, RolloutChainStatus, StepState},
 };
 
 /// How long a routine status waits. One write then covers several pods, and none competes with a hand-off.
@@ -60,24 +60,28 @@ fn has_new_decision(new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool 
     whole(new) != whole(old)
         || (&new.settle, &new.regrowing) != (&old.settle, &old.regrowing)
         || new.steps.iter().zip(&old.steps).any(|(new, old)| {
-            let deleted = old.ledger.uid.is_some() && new.ledger.uid.is_none();
-            let before = |ledger: &Ledger| ledger.unfinished.as_ref().map(|before| (before.revision, before.retries));
+            let deleted = old.state.cache.uid.is_some() && new.state.cache.uid.is_none();
+            let before = |state: &StepState| state.decisions.before_hook.as_ref().map(|before| (before.revision, before.retries));
             let own =
-                |ledger: &Ledger| (ledger.partition, before(ledger), ledger.gates.skipped, ledger.gates.skipped_back);
-            let (new, old) = (&new.ledger, &old.ledger);
+                |state: &StepState| (state.decisions.partition, before(state), state.decisions.gates.skipped, state.decisions.gates.skipped_back);
+            let (new, old) = (&new.state, &old.state);
             deleted
                 // A partition that we lower would look like a lifted hold.
-                || new.pace.is_some() && old.is_held() && !new.is_held()
+                || new.decisions.pod_rollout.is_some() && old.cache.is_held() && !new.cache.is_held()
                 || way_through_pods(new) != way_through_pods(old)
-                || new.gates.approved_stops != old.gates.approved_stops
+                || new.decisions.gates.approved_stops != old.decisions.gates.approved_stops
                 || own(new) != own(old)
-                || (&new.gates.passed, &new.gates.failure) != (&old.gates.passed, &old.gates.failure)
+                || (&new.decisions.gates.passed, &new.decisions.gates.failure) != (&old.decisions.gates.passed, &old.decisions.gates.failure)
         })
 }
 
 /// For which pod template stops apply, and how far stops and pods are through their gates.
-fn way_through_pods(ledger: &Ledger) -> (Option<&String>, &[GateProgress]) {
-    ledger.pace.as_ref().map_or((None, &[]), |pace| (pace.replaces_pods.then_some(&pace.to), &pace.passages))
+fn way_through_pods(state: &StepState) -> (Option<&String>, &[GateProgress]) {
+    state
+        .decisions
+        .pod_rollout
+        .as_ref()
+        .map_or((None, &[]), |pace| (pace.replaces_pods.then_some(&pace.to), &pace.at_gates))
 }
 
 /// Writes that the status has not caught up with can be retraced only if they went down the list.
@@ -90,7 +94,7 @@ fn hides_a_write(decision: &Decision, new: &RolloutChainStatus, old: &RolloutCha
     let steps = || new.steps.iter().zip(&old.steps).skip(index);
     // A write that takes added pods away is known for a scale-down only by the stored size.
     steps().take(1).any(|(new, old)| old.replicas.is_some() && new.replicas > old.replicas)
-        || steps().any(|(new, old)| new.ledger.writes != old.ledger.writes)
+        || steps().any(|(new, old)| new.state.cache.writes != old.state.cache.writes)
 }
 
 /// Whether a status only says how pods are coming along, as the stored one does, so that nobody waits for it.
@@ -99,11 +103,9 @@ fn is_routine(new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool {
         status.condition(ConditionType::Ready).is_some_and(|ready| ready.reason == Wait::Writing.reason())
     };
     // Left unstored, these would be asked for again in every reconcile.
-    let same_answers = new
-        .steps
-        .iter()
-        .zip(&old.steps)
-        .all(|(new, old)| (new.ledger.checked, &new.ledger.volumes) == (old.ledger.checked, &old.ledger.volumes));
+    let same_answers = new.steps.iter().zip(&old.steps).all(|(new, old)| {
+        (new.state.cache.checked, &new.state.cache.volumes) == (old.state.cache.checked, &old.state.cache.volumes)
+    });
     awaits_pods(new) && awaits_pods(old) && same_answers
 }
 

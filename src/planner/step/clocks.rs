@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{memory::Running, state::Step};
+use super::state::Step;
 use crate::{
     planner::{
         objects::readiness::{self, Unready},
@@ -36,7 +36,7 @@ impl Step<'_> {
     /// The same for a step in flight that something else is `waiting` for, which says until when and how to go on.
     pub fn keep_waiting(&self, waiting: String) -> Decision {
         let now = self.cx.now;
-        let from = self.memory.idle.excused_until(now).unwrap_or(now);
+        let from = self.state.cache.progress.idle.excused_until(now).unwrap_or(now);
         self.decision(Wait::Queued {
             unready: Box::new(self.unready()),
             waiting,
@@ -60,12 +60,13 @@ impl Step<'_> {
     }
 
     pub(super) fn is_overdue_at_gate(&self) -> bool {
-        self.memory.gates.waited.elapsed(self.cx.now) >= self.deadline()
+        self.state.decisions.gates.waited.elapsed(self.cx.now) >= self.deadline()
     }
 
     pub(super) fn is_slow(&self) -> bool {
         self.has_deadline()
-            && (self.idle() >= PATIENCE.min(self.deadline()) || self.memory.idle.excused_until(self.cx.now).is_some())
+            && (self.idle() >= PATIENCE.min(self.deadline())
+                || self.state.cache.progress.idle.excused_until(self.cx.now).is_some())
     }
 
     /// Whether it is down, and has made no progress for a while.
@@ -74,7 +75,7 @@ impl Step<'_> {
     }
 
     pub(super) fn is_slow_at_gate(&self) -> bool {
-        self.memory.gates.waited.elapsed(self.cx.now) >= PATIENCE.min(self.deadline())
+        self.state.decisions.gates.waited.elapsed(self.cx.now) >= PATIENCE.min(self.deadline())
     }
 
     pub fn deadline(&self) -> Duration {
@@ -91,45 +92,54 @@ impl Step<'_> {
     }
 
     fn idle(&self) -> Duration {
-        self.memory.idle.elapsed(self.cx.now)
+        self.state.cache.progress.idle.elapsed(self.cx.now)
     }
 
     /// Runs the clocks of what its turn waits for, and stops the rest.
     pub fn set_clocks(&mut self, decision: Option<&Decision>) {
         let at_gate = decision.and_then(|decision| decision.gate.as_ref()).map(|(_, why)| why);
-        let running = Running {
-            pods: !self.cx.chain.spec.suspend && self.has_deadline(),
-            gate: at_gate.is_some_and(Wait::has_deadline),
-            soak: matches!(at_gate, Some(Wait::Soak { .. })),
-        };
-        self.memory.set_clocks(running, self.cx.now);
+        let (now, runs) = (self.cx.now, !self.cx.chain.spec.suspend && self.has_deadline());
+        self.state.cache.progress.idle.set_running(runs, now);
+        let gates = &mut self.state.decisions.gates;
+        gates.waited.set_running(at_gate.is_some_and(Wait::has_deadline), now);
+        if let Some(soak) = &mut gates.soak {
+            soak.clock.set_running(matches!(at_gate, Some(Wait::Soak { .. })), now);
+        }
     }
 
     /// When it needs another look though no watch has said so: pods and Prometheus are not watched, nor is time.
     pub fn wake(&self) -> Option<Duration> {
-        let (now, ledger) = (self.cx.now, &self.memory);
+        let now = self.cx.now;
         let poll = |clock: &Stopwatch, longest: Duration| {
             let elapsed = clock.elapsed(now);
             let until_deadline = self.deadline().checked_sub(elapsed).filter(|left| !left.is_zero());
             clock.is_running().then(|| (elapsed / 4).clamp(PATIENCE, longest).min(until_deadline.unwrap_or(longest)))
         };
-        let gates = self.spec.gates(ledger.gates.scope);
-        let soak = ledger.gates.soak.as_ref().filter(|soak| soak.clock.is_running()).zip(gates.soak);
+        let gates = self.spec.gates(self.state.decisions.gates.scope);
+        let soak = self.state.decisions.gates.soak.as_ref().filter(|soak| soak.clock.is_running()).zip(gates.soak);
         let soak = soak.map(|(soak, length)| {
             let left = length.0.saturating_sub(soak.clock.elapsed(now));
             let interval = (length.0 / 10).clamp(Duration::from_secs(1), CHECK_INTERVAL);
             if gates.checks.is_empty() { left } else { left.min(interval) }
         });
-        let excused =
-            ledger.idle.excused_until(now).map(|until| until.duration_since(now).unsigned_abs().min(LONGEST_POLL));
+        let excused = self
+            .state
+            .cache
+            .progress
+            .idle
+            .excused_until(now)
+            .map(|until| until.duration_since(now).unsigned_abs().min(LONGEST_POLL));
         // Nothing waits for a skipped step, but no watch would correct what only its pods have said.
         let is_polled = !self.is_skipped()
             || self.may_need_fix()
             || self.workload.is_some_and(|workload| readiness::by_counters(workload).is_ok());
-        let pods = excused.or_else(|| poll(&ledger.idle, LONGEST_POLL)).filter(|_| is_polled);
+        let pods = excused.or_else(|| poll(&self.state.cache.progress.idle, LONGEST_POLL)).filter(|_| is_polled);
         let verdict = Some(self.revision_time_left())
-            .filter(|left| !left.is_zero() && self.is_overdue() && ledger.idle.is_running());
+            .filter(|left| !left.is_zero() && self.is_overdue() && self.state.cache.progress.idle.is_running());
         let absence = self.is_absent().then(|| (self.idle() / 4).clamp(Duration::from_secs(1), ABSENCE_POLL));
-        [pods, verdict, absence, poll(&ledger.gates.waited, CHECK_INTERVAL), soak].into_iter().flatten().min()
+        [pods, verdict, absence, poll(&self.state.decisions.gates.waited, CHECK_INTERVAL), soak]
+            .into_iter()
+            .flatten()
+            .min()
     }
 }

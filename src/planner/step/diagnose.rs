@@ -31,8 +31,11 @@ impl Step<'_> {
             return Ok(());
         }
         let Some(pods) = observed.if_available(observed.pods(workload), now)? else { return Ok(()) };
-        self.memory.note_pod_progress(readiness::pod_score(workload, pods, |pod| self.is_abandoned(workload, pod)));
-        self.memory.note_granted_wait(self.granted_wait(pods), now);
+        self.state
+            .cache
+            .progress
+            .note_pod_score(readiness::pod_score(workload, pods, |pod| self.is_abandoned(workload, pod)));
+        self.state.cache.progress.note_granted_wait(self.granted_wait(pods), now);
         self.has_broken_pod = pods.iter().any(|pod| pod.is_broken() && self.is_on_written_template(workload, pod));
 
         let mut blocking = if self.carries_target() { stuck::blocking(workload, pods) } else { Vec::new() };
@@ -71,7 +74,7 @@ impl Step<'_> {
         let Context { chain, observed, .. } = self.cx;
         // Below a partition it would come back on an older template, and none waits for it.
         let has_fix = |pod: &Pod| (pod.is_broken() || pod.is_unstarted) && stuck::would_get_template(workload, pod);
-        let never_worked = |pod: &Pod| !self.memory.good_revisions.contains(&pod.revision) && !self.is_skipped();
+        let never_worked = |pod: &Pod| !self.state.cache.good_revisions.contains(&pod.revision) && !self.is_skipped();
         let hopeless = blocking.iter().rfind(|pod| never_worked(pod) || has_fix(pod));
         let Some(pod) = hopeless.or(blocking.first()) else { return Ok(None) };
         let command = self.delete_command(pod);

@@ -62,8 +62,8 @@ impl Step<'_> {
             generation: self.cx.chain.generation(),
             chain_uid: self.cx.chain.uid().into(),
             // It only has to differ from the last.
-            writes: self.memory.writes.checked_add(1).unwrap_or(1),
-            adopted: self.memory.adopted,
+            writes: self.state.cache.writes.checked_add(1).unwrap_or(1),
+            adopted: self.state.cache.adopted,
             gated,
             in_turn: order == Order::InTurn,
             own_partition: None,
@@ -81,7 +81,7 @@ impl Step<'_> {
         let conflict = self.cx.observed.edit_conflicts.get(&self.target.name)?;
         let is_contested = if self.spec.is_referenced() {
             self.workload.is_some_and(|workload| !workload.is_on_delete() && workload.partition() != HOLD)
-                && self.memory.is_held()
+                && self.state.cache.is_held()
         } else {
             self.live_state() == LiveState::Edited
         };

@@ -18,7 +18,7 @@ use crate::{
         protocol::{Action, Asking, CheckResult, Decision, Stall, Wait},
         render::Hook,
     },
-    resource::{Failure, Gate, GatesOn, Scope, StallReason, plain},
+    resource::{BeforeHook, Failure, Gate, GatesOn, Scope, Soak, StallReason, Stopwatch, plain},
 };
 
 #[expect(clippy::large_enum_variant, reason = "it is never stored")]
@@ -42,11 +42,12 @@ impl Step<'_> {
 
     /// Under `gatesOn: PodChange`, finds out whether the write that it needs replaces running pods.
     pub fn decide_on_gates(&mut self) -> Asking<()> {
-        let is_open = self.spec.gates_on == Some(GatesOn::PodChange) && self.memory.gates.replaces_pods.is_none();
+        let is_open =
+            self.spec.gates_on == Some(GatesOn::PodChange) && self.state.decisions.gates.replaces_pods.is_none();
         if is_open && !self.was_given_target() && self.gates_ahead().next().is_some() {
             // A change of size must not get pods past the gates that an earlier write still owes.
-            let owes_gates = self.memory.written.is_some()
-                && self.memory.done_with != self.memory.written
+            let owes_gates = self.state.cache.written.is_some()
+                && self.state.cache.done_with != self.state.cache.written
                 && self
                     .workload
                     .is_none_or(|workload| workload.annotations.as_ref().is_none_or(|annotations| annotations.gated));
@@ -58,14 +59,15 @@ impl Step<'_> {
                     Some(_) => self.cx.observed.replaces_pods(self.manifest(Order::OutOfTurn))?,
                     None => false,
                 };
-            self.memory.note_replaces_pods(replaces);
+            self.state.decisions.gates.replaces_pods = Some(replaces);
         }
         Ok(())
     }
 
     /// Takes it through its exit gates. It is done unless one is closed.
     pub fn finish(&mut self) -> Asking<Option<Decision>> {
-        if let Some(failure) = self.memory.gates.failure.clone().filter(|failure| failure.gate == Gate::Abort) {
+        if let Some(failure) = self.state.decisions.gates.failure.clone().filter(|failure| failure.gate == Gate::Abort)
+        {
             return Ok(Some(self.decision(Stall::Failed(failure))));
         }
         let closed = self.pass_side(Side::Exit)?;
@@ -82,20 +84,22 @@ impl Step<'_> {
     /// Takes it through these gates of one scope, up to the first that is closed.
     pub(super) fn pass(&mut self, scope: Scope, gates: Vec<Gate>) -> Asking<Option<Decision>> {
         for gate in gates {
-            self.memory.enter(scope);
+            self.state.decisions.gates.enter(scope);
             let (why, action) = match judge(self, scope, gate)? {
                 Verdict::Open => {
-                    self.memory.pass_gate(gate);
+                    self.state.pass_gate(gate);
                     continue;
                 }
                 Verdict::Failed(reason, message) => {
                     let failure = Failure { gate, reason, message: plain(&(self.place(scope) + &message)) };
-                    self.memory.fail_gate(failure.clone());
+                    self.state.decisions.gates.failure = Some(failure.clone());
                     return Ok(Some(self.decision(Stall::Failed(failure))));
                 }
                 Verdict::Closed(why, action) => (why, action),
             };
-            self.memory.wait_at_gate(why.object().cloned(), why.has_deadline());
+            if !why.has_deadline() || self.state.decisions.gates.job.as_ref() != why.object() {
+                self.state.decisions.gates.wait_for(why.object().cloned());
+            }
             let decision = if self.is_overdue_at_gate() {
                 self.decision(Stall::Deadline(why.clone()))
             } else {
@@ -117,7 +121,7 @@ impl Step<'_> {
 
     pub fn hook(&self, scope: Scope, gate: Gate) -> Option<Hook> {
         // `onAbort` belongs to the run of `before` that it undoes, and so runs once, whichever revision comes next.
-        let before = self.memory.unfinished.as_ref().filter(|_| gate == Gate::Abort);
+        let before = self.state.decisions.before_hook.as_ref().filter(|_| gate == Gate::Abort);
         let (revision, retries) =
             before.map_or((self.cx.revision, self.retries()), |before| (before.revision, before.retries));
         let mut hook = Hook::new(self.cx.chain, self.spec, (scope, gate), revision, retries)?;
@@ -127,16 +131,16 @@ impl Step<'_> {
     }
 
     fn retries(&self) -> i32 {
-        self.memory.gates.retries.unwrap_or(self.cx.retries)
+        self.state.decisions.gates.retries.unwrap_or(self.cx.retries)
     }
 
     /// The hooks that it waits for, or will.
     pub fn hooks_ahead(&self) -> impl Iterator<Item = Hook> {
-        let reached = self.memory.passages().flat_map(|passage| {
+        let reached = self.state.decisions.at_gates().flat_map(|progress| {
             [Gate::Before, Gate::After]
-                .map(|gate| (passage.scope, gate))
+                .map(|gate| (progress.scope, gate))
                 .into_iter()
-                .filter(|(_, gate)| !passage.passed.contains(gate))
+                .filter(|(_, gate)| !progress.passed.contains(gate))
         });
         self.gates_ahead()
             .map(|gate| (Scope::Step, gate))
@@ -147,7 +151,7 @@ impl Step<'_> {
     /// An `after` hook that was running when the way back began may still succeed, and then nothing is left to undo.
     pub(super) fn notice_late_after(&mut self) {
         let Context { chain, observed, .. } = self.cx;
-        let Some(before) = &self.memory.unfinished else { return };
+        let Some(before) = &self.state.decisions.before_hook else { return };
         let is_after = |job: &Arc<Job>| {
             // It may have been retried since, and each retry leaves a Job. A later revision counts from 0 again.
             let first = if job.revision == before.revision { before.retries } else { 0 };
@@ -157,20 +161,20 @@ impl Step<'_> {
         let mut succeeded =
             observed.jobs.values().filter(|job| job.state == JobState::Succeeded && job.revision >= before.revision);
         if succeeded.any(is_after) {
-            self.memory.finish_before();
+            self.state.decisions.before_hook = None;
         }
     }
 
     /// A `before` hook is noted ahead of its creation. Only its Job shows that it has started.
     pub(super) fn confirm_before(&mut self) -> Asking<()> {
-        let Some(job) = self.memory.unfinished.as_ref().and_then(|before| before.unconfirmed.as_ref()) else {
+        let Some(job) = self.state.decisions.before_hook.as_ref().and_then(|before| before.unconfirmed.as_ref()) else {
             return Ok(());
         };
         if self.cx.observed.jobs.contains_key(job) {
-            self.memory.confirm_before(true);
+            self.state.decisions.before_hook.iter_mut().for_each(|before| before.unconfirmed = None);
         } else if self.hooks_ahead().all(|hook| hook.name != *job) {
             self.cx.observed.confirm_jobs()?;
-            self.memory.confirm_before(false);
+            self.state.decisions.before_hook = None;
         }
         Ok(())
     }
@@ -206,7 +210,15 @@ fn run(step: &mut Step, hook: Hook) -> Asking<Verdict> {
         }
     }
     if (hook.scope, gate) == (Scope::Step, Gate::Before) {
-        step.memory.begin_before(&hook, step.retries(), step.spec.after.is_some());
+        let is_confirmed =
+            step.state.decisions.before_hook.as_ref().is_some_and(|earlier| earlier.unconfirmed.is_none());
+        step.state.decisions.before_hook = Some(Box::new(BeforeHook {
+            revision: hook.revision,
+            retries: step.retries(),
+            unconfirmed: (!is_confirmed).then(|| hook.name.clone()),
+            from: step.state.cache.done_with,
+            has_after: step.spec.after.is_some(),
+        }));
         step.confirm_before()?;
     }
     let Some(job) = job else {
@@ -229,7 +241,7 @@ fn run(step: &mut Step, hook: Hook) -> Asking<Verdict> {
             Verdict::Failed(StallReason::HookFailed, format!("the {gate} hook's Job {} failed: {how}", hook.name))
         }
         JobState::Running | JobState::Failed(_) => {
-            let is_slow = step.memory.gates.job.as_ref() == Some(&hook.name) && step.is_slow_at_gate();
+            let is_slow = step.state.decisions.gates.job.as_ref() == Some(&hook.name) && step.is_slow_at_gate();
             let (cause, has_failed) = if is_slow { troubled_pod(cx, job)? } else { None }.unzip();
             let (cause, has_failed) = (cause.map(Box::new), has_failed == Some(true));
             Verdict::Closed(Wait::Hook { gate, job: hook.name, cause, has_failed }, None)
@@ -268,12 +280,13 @@ fn soak(step: &mut Step, scope: Scope) -> Asking<Verdict> {
         pods.iter().filter(move |pod| scope.ordinal().map_or(pod.ordinal < end, |ordinal| pod.ordinal == ordinal))
     };
     let ready_since = |count| first(count).filter_map(|pod| pod.since).max();
-    let unbroken = step.memory.gates.soak.as_ref().filter(|soak| {
+    let unbroken = step.state.decisions.gates.soak.as_ref().filter(|soak| {
         first(soak.replicas).all(|pod| pod.ready && !pod.terminating) && ready_since(soak.replicas) <= soak.ready_since
     });
     let soaked = unbroken.map(|soak| soak.clock.elapsed(cx.now));
     if soaked.is_none() {
-        step.memory.begin_soak(workload.replicas, ready_since(workload.replicas));
+        let (replicas, clock) = (workload.replicas, Stopwatch::default());
+        step.state.decisions.gates.soak = Some(Soak { replicas, ready_since: ready_since(replicas), clock });
     }
     let left = length.0.saturating_sub(soaked.unwrap_or_default());
     Ok(match checks(step, scope)? {

@@ -21,14 +21,16 @@ impl Step<'_> {
     /// Its turn, unless it can only wait for its pods.
     pub fn pace(&mut self, may_go: MayGo) -> Asking<Option<Decision>> {
         let Some(pods) = self.pods.clone() else { return Ok(None) };
-        if let Some(failure) = self.memory.gates.failure.clone().filter(|_| self.memory.gates.scope != Scope::Step) {
+        if let Some(failure) =
+            self.state.decisions.gates.failure.clone().filter(|_| self.state.decisions.gates.scope != Scope::Step)
+        {
             return Ok(Some(self.decision(Stall::Failed(failure))));
         }
-        if pods.is_overshot() && self.replaces_pods() {
+        if pods.is_overshot() && self.state.decisions.replaces_pods() {
             return Ok((!pods.is_recreating()).then(|| self.moving(self.set_partition(HOLD, None))));
         }
         // A pod goes straight after its `before` hook, while what that has prepared still holds.
-        if self.next_pod(&pods, may_go).is_none_or(|pod| self.visit_of(pod).is_none()) {
+        if self.next_pod(&pods, may_go).is_none_or(|pod| self.state.decisions.progress_of_pod(pod.ordinal).is_none()) {
             if let Some(closed) = self.pass_replaced_pods(&pods)? {
                 return Ok(Some(closed));
             }
@@ -48,26 +50,29 @@ impl Step<'_> {
     }
 
     fn has_never_worked(&self, pod: &Pod) -> bool {
-        !pod.ready && !self.memory.good_revisions.contains(&pod.revision)
+        !pod.ready && !self.state.cache.good_revisions.contains(&pod.revision)
     }
 
     /// Whether no pod is left, or only such as are broken or never worked. Those may need each other to come up.
     fn has_nothing_to_protect(&self, pods: &Pods) -> bool {
         let is_hopeless = |pod: &Pod| pod.is_broken() || self.has_never_worked(pod);
         !pods.has_pods_left()
-            || !self.replaces_pods() && pods.outdated().next().is_some() && pods.outdated().all(is_hopeless)
+            || !self.state.decisions.replaces_pods()
+                && pods.outdated().next().is_some()
+                && pods.outdated().all(is_hopeless)
     }
 
     /// The pod that may go now.
     fn next_pod<'r>(&self, pods: &'r Pods, may_go: MayGo) -> Option<&'r Pod> {
-        let stage = |pod: &Pod| self.visit_of(pod).map(|passage| passage.stage);
+        let stage = |pod: &Pod| self.state.decisions.progress_of_pod(pod.ordinal).map(|progress| progress.stage);
         let order = pods.order();
         let is_begun = |pod: &&&Pod| stage(pod).is_some_and(|stage| stage != Stage::PutOff) && pods.is_kept(pod);
         let first = *order.first()?;
         let pod = order.iter().find(is_begun).copied().filter(|begun| first.ready || !begun.ready).unwrap_or(first);
 
         let is_through = |(ordinal, _): &(i32, _)| pods.pod(*ordinal).is_none_or(|other| !is_begun(&&other));
-        let at_gates: Vec<_> = self.visits().filter(is_through).map(|(ordinal, _)| ordinal).collect();
+        let at_gates: Vec<_> =
+            self.state.decisions.pods_at_gates().filter(is_through).map(|(ordinal, _)| ordinal).collect();
         let is_free = (!pod.ready || may_go == MayGo::Any && stage(pod) != Some(Stage::PutOff))
             && pods.can_spare(pod, self.most_unavailable(), &at_gates)
             // Under OrderedReady the controller does not replace an unready pod, even above the partition.
@@ -77,12 +82,14 @@ impl Step<'_> {
 
     fn let_go(&mut self, pods: &Pods, pod: &Pod) -> Asking<Option<Decision>> {
         if self.has_pod_gates() && pods.is_kept(pod) {
-            let begun = self.visit_of(pod).map(|passage| passage.scope);
-            let scope = begun.unwrap_or_else(|| self.memory.visit(pod.ordinal));
-            let is_preparing = self.memory.passage(scope).is_some_and(|passage| passage.stage == Stage::Preparing);
+            let begun = self.state.decisions.progress_of_pod(pod.ordinal).map(|progress| progress.scope);
+            let scope = begun.unwrap_or_else(|| self.state.decisions.begin_disruption(pod.ordinal, Stage::Reached));
+            let is_preparing =
+                self.state.decisions.progress(scope).is_some_and(|progress| progress.stage == Stage::Preparing);
             let owed = self.owed(scope, if pod.ready || is_preparing { &[Gate::Before] } else { &[] });
-            if !owed.is_empty() {
-                self.memory.prepare(scope, pod);
+            if let Some(progress) = self.state.decisions.progress_mut(scope).filter(|_| !owed.is_empty()) {
+                progress.stage = Stage::Preparing;
+                progress.prepared = Some(pod.id.uid.clone());
             }
             if let Some(closed) = self.pass(scope, owed)? {
                 return Ok(Some(closed));
@@ -109,7 +116,12 @@ impl Step<'_> {
 
     /// The gates after each pod that is back, one pod at a time.
     fn pass_replaced_pods(&mut self, pods: &Pods) -> Asking<Option<Decision>> {
-        let visits: Vec<_> = self.visits().map(|(ordinal, passage)| (ordinal, passage.scope, passage.stage)).collect();
+        let visits: Vec<_> = self
+            .state
+            .decisions
+            .pods_at_gates()
+            .map(|(ordinal, progress)| (ordinal, progress.scope, progress.stage))
+            .collect();
         for (ordinal, scope, stage) in visits {
             let is_through = |pod: &&Pod| {
                 pod.is_healthy() && (stage == Stage::PutOff && pods.is_kept(pod) || !pods.is_outdated(pod))
@@ -121,32 +133,34 @@ impl Step<'_> {
             if let Some(closed) = self.pass(scope, owed)? {
                 return Ok(Some(closed));
             }
-            self.memory.leave(scope);
+            self.state.decisions.leave(scope);
         }
         Ok(None)
     }
 
     fn pass_stops(&mut self, pods: &Pods) -> Asking<Option<Decision>> {
         while let Some(stop) = self.stop_reached(pods).filter(|_| pods.is_at_rest()) {
-            self.memory.reach(stop);
-            let is_approved = stop.stop().is_some_and(|number| self.memory.gates.approved_stops.contains(&number));
+            self.state.decisions.reach(stop);
+            let is_approved =
+                stop.stop().is_some_and(|number| self.state.decisions.gates.approved_stops.contains(&number));
             let mut owed = self.owed(stop, &[Gate::After, Gate::Soak, Gate::Checks, Gate::Approval]);
             owed.retain(|gate| *gate != Gate::Approval || !is_approved);
             if owed == [Gate::Approval] {
                 // It may wait here for days, and the pods that are evicted meanwhile must not add up to a deadline.
-                self.memory.renew_deadline();
+                self.state.cache.progress.renew_deadline();
             }
             if let Some(closed) = self.pass(stop, owed)? {
                 return Ok(Some(closed));
             }
-            self.memory.pass_stop(stop);
+            self.state.pass_stop(stop);
         }
         Ok(None)
     }
 
     /// Those of these gates that a stop or pod has, and has yet to pass.
     fn owed(&self, scope: Scope, gates: &[Gate]) -> Vec<Gate> {
-        let is_passed = |gate: &Gate| self.memory.passage(scope).is_some_and(|passage| passage.passed.contains(gate));
+        let is_passed =
+            |gate: &Gate| self.state.decisions.progress(scope).is_some_and(|progress| progress.passed.contains(gate));
         gates.iter().copied().filter(|gate| self.spec.gates(scope).has(*gate) && !is_passed(gate)).collect()
     }
 }

@@ -6,12 +6,12 @@ mod diagnose;
 mod driver;
 mod gates;
 mod letting_go;
-mod memory;
 mod new_pods;
 mod observe;
 mod owned;
 mod pacing;
 mod partition;
+mod record;
 mod referenced;
 mod route;
 mod state;
@@ -22,6 +22,6 @@ pub(crate) use self::{
     context::{Context, Direction},
     driver::Order,
     letting_go::MayGo,
-    memory::Memory,
+    record::Record,
     state::{Position, Role, Step},
 };

@@ -12,25 +12,27 @@ const JUDGING: [Gate; 3] = [Gate::After, Gate::Soak, Gate::Checks];
 impl Step<'_> {
     /// Whether its pod template is another than the one that it was last done with.
     fn has_untried_template(&self, workload: &Workload) -> bool {
-        self.is_on_trial() && self.memory.good_revisions.last() != Some(&workload.status.update_revision)
+        self.is_on_trial() && !self.state.cache.good_revisions.ends_with(&workload.status.update_revision)
     }
 
     /// Whether any pod on its template is one that replaces another, and has gates to pass. Created pods have none.
     pub(super) fn owes_gates_for_all_pods(&self, workload: &Workload) -> bool {
         self.has_pod_gates()
             && self.has_untried_template(workload)
-            && !self.memory.good_revisions.is_empty()
-            && self.memory.in_flight
+            && !self.state.cache.good_revisions.is_empty()
+            && self.state.cache.in_flight
             && workload.annotations.as_ref().is_some_and(|annotations| annotations.gated)
     }
 
     /// The updated pods that need not be taken to their gates. None if no pod needs to be.
     pub(super) fn pods_through_gates(&self, pods: &Pods) -> Option<Ordinals> {
-        let pace = self.memory.pace.as_ref();
+        let pace = self.state.decisions.pod_rollout.as_ref();
         let last_look = pace.and_then(|pace| pace.updated.as_ref());
         let is_under_way = pace.is_some_and(|pace| pace.to == pods.workload.status.update_revision);
-        let has_no_past = self.memory.good_revisions.is_empty();
-        if !self.has_pod_gates() || has_no_past && !self.replaces_pods() && !pods.outdated().any(Pod::is_healthy) {
+        let has_no_past = self.state.cache.good_revisions.is_empty();
+        if !self.has_pod_gates()
+            || has_no_past && !self.state.decisions.replaces_pods() && !pods.outdated().any(Pod::is_healthy)
+        {
             None
         } else if is_under_way && last_look.is_some() {
             last_look.cloned()

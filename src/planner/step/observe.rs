@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     context::Context,
-    memory::Memory,
+    record::Record,
     state::{Role, Side, Step},
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
         protocol::Asking,
         render::{Target, check_name},
     },
-    resource::{Checked, StepSpec},
+    resource::{Checked, Ordinals, PodRollout, Reference, StepSpec, StepStatus},
 };
 
 impl<'a> Step<'a> {
@@ -26,11 +26,19 @@ impl<'a> Step<'a> {
         index: usize,
         spec: &'a StepSpec,
         target: (Target, Role),
-        memory: Memory,
+        stored: StepStatus,
         is_new: bool,
     ) -> Asking<Self> {
-        let mut step = Self::unobserved(cx, index, spec, target, memory);
-        step.memory.note_driver(spec.is_referenced(), cx.chain.spec.restart_at.as_ref());
+        let mut step = Self::unobserved(cx, index, spec, target, stored);
+        let first =
+            || Box::new(Reference { earlier_restart: cx.chain.spec.restart_at.clone(), ..Reference::default() });
+        step.state.cache.reference =
+            spec.is_referenced().then(|| step.state.cache.reference.take().unwrap_or_else(first));
+        if spec.is_referenced() {
+            // These are about a template of ours.
+            (step.state.decisions.partition, step.state.decisions.baseline, step.state.cache.checked) =
+                (None, None, None);
+        }
         step.find_workload(is_new)?;
         match step.workload {
             Some(workload) if spec.is_referenced() => {
@@ -54,44 +62,68 @@ impl<'a> Step<'a> {
         let name = &self.target.name;
         let Some(workload) = observed.workloads.get(name) else {
             // The informer sees only what has our label, so "not cached" is not "absent".
-            let may_exist = self.memory.uid.is_some() || self.memory.checked.is_none();
+            let may_exist = self.state.cache.uid.is_some() || self.state.cache.checked.is_none();
             if may_exist && check_name(name).is_ok() {
                 observed.confirm_workload(name)?;
             }
-            if self.memory.uid.is_some() || is_new && self.cx.revision > 1 {
+            if self.state.cache.uid.is_some() || is_new && self.cx.revision > 1 {
                 // It may find the pods of an earlier StatefulSet.
-                self.memory.doubt_counters();
+                self.state.cache.doubt_counters();
             }
-            self.memory.note_missing();
+            self.state.cache.uid = None;
+            self.state.cache.in_flight = false;
             return Ok(());
         };
         let annotations = match workload.ownership_by(chain) {
             Ownership::Ours => workload.annotations.as_ref(),
             Ownership::Nobody
-                if chain.spec.adopt || self.spec.is_referenced() || self.memory.has_written_to(workload) =>
+                if chain.spec.adopt
+                    || self.spec.is_referenced()
+                    || self.state.cache.has_written_to(&workload.id.uid) =>
             {
                 None
             }
             claim => {
-                self.memory.note_foreign();
+                self.state.forget_workload();
                 self.obstacle = Some(claim);
                 return Ok(());
             }
         };
-        if is_new || annotations.is_none() && self.memory.uid.as_ref() != Some(&workload.id.uid) {
+        if is_new || annotations.is_none() && self.state.cache.uid.as_ref() != Some(&workload.id.uid) {
             // Its stamp can vouch for its gates, but only its pods can show that it is done.
             let has_passed =
                 annotations.is_some_and(|annotations| annotations.template == self.target.digest && !annotations.gated);
-            self.memory.inherit(workload, self.cx.revision, self.gates(Side::Exit).filter(|_| has_passed));
+            let passed = self.gates(Side::Exit).filter(|_| has_passed);
+            self.state.decisions.gates.passed.extend(passed);
+            let has_run = !self.spec.is_referenced() || workload.status.ready_replicas > 0;
+            Record::new(&mut self.state, workload).inherit(self.cx.revision, has_run);
             // Its last stop may come after its last pod, and then only the stamp tells of it.
             if annotations.is_some_and(|annotations| annotations.gated)
                 && workload.generation > 1
                 && !self.spec.canary.is_empty()
             {
-                self.memory.assume_replacing(workload);
+                let (to, updated) = (workload.status.update_revision.clone(), Some(Ordinals::default()));
+                self.state.decisions.pod_rollout =
+                    Some(Box::new(PodRollout { to, replaces_pods: true, updated, ..PodRollout::default() }));
             }
         }
-        self.memory.note_workload(workload, annotations, now);
+        let cache = &mut self.state.cache;
+        let was_there =
+            annotations.map_or(cache.adopted || !cache.has_written_to(&workload.id.uid), |ours| ours.adopted);
+        cache.adopted = was_there || self.spec.is_referenced();
+        let mut record = Record::new(&mut self.state, workload);
+        if let Some(size) = self.reported.replicas.replace(workload.replicas) {
+            record.note_resize(size);
+        }
+        match annotations {
+            Some(annotations) if record.is_new_write(annotations) => {
+                record.note_write(annotations);
+                self.reported.started_at = Some(now);
+                self.reported.finished_at = None;
+            }
+            Some(_) => {}
+            None => record.note_unwritten(),
+        }
         self.workload = Some(workload);
         Ok(())
     }
@@ -100,11 +132,8 @@ impl<'a> Step<'a> {
         let template = self.target.digest;
         if let Some(verdict) = self.cx.observed.verdict(&self.target.name, template) {
             let revision = self.checked().map_or(self.cx.revision, |checked| checked.revision);
-            self.memory.note_checked(verdict.as_ref().ok().map(|fields| Checked {
-                template,
-                revision,
-                fields: *fields,
-            }));
+            self.state.cache.checked =
+                verdict.as_ref().ok().map(|fields| Checked { template, revision, fields: *fields });
         }
     }
 
@@ -112,20 +141,24 @@ impl<'a> Step<'a> {
     fn readiness_of(&self, workload: &Arc<Workload>) -> Asking<Result<(), Unready>> {
         let pods = || self.cx.observed.pods(workload);
         match (self.spec.is_referenced(), self.carries_target()) {
-            (true, true) => readiness::judge(&workload.under(0), self.memory.first_ordinal, pods),
+            (true, true) => readiness::judge(&workload.under(0), self.state.cache.first_ordinal, pods),
             (true, false) if !self.needs_pods(workload) => Ok(readiness::by_counters(workload)),
-            _ => readiness::judge(workload, self.memory.first_ordinal, pods),
+            _ => readiness::judge(workload, self.state.cache.first_ordinal, pods),
         }
     }
 
     /// Whether its counters can add up with the wrong pods.
     pub(super) fn needs_pods(&self, workload: &Workload) -> bool {
-        let has_moved = workload.first_ordinal != self.memory.first_ordinal;
-        if self.spec.is_referenced() { has_moved } else { readiness::needs_pods(workload, self.memory.first_ordinal) }
+        let has_moved = workload.first_ordinal != self.state.cache.first_ordinal;
+        if self.spec.is_referenced() {
+            has_moved
+        } else {
+            readiness::needs_pods(workload, self.state.cache.first_ordinal)
+        }
     }
 
     fn judge(&mut self, workload: &'a Arc<Workload>) -> Asking<()> {
-        self.memory.note_progress(workload);
+        Record::new(&mut self.state, workload).note_progress();
         self.readiness = if self.has_no_pod_to_judge(workload) {
             Err(Unready::NoPods { skip: self.skip_command() })
         } else if let Some(unready) = self.observe_pod_rollout(workload)? {
@@ -133,16 +166,16 @@ impl<'a> Step<'a> {
         } else {
             self.readiness_of(workload)?
         };
-        if self.memory.pace.is_none() {
-            self.memory.note_hold(workload);
+        if self.state.decisions.pod_rollout.is_none() {
+            self.note_hold(workload);
         }
         self.find_abandoned_pods(workload)?;
         if self.readiness.is_ok() {
-            self.memory.note_ready(workload);
+            Record::new(&mut self.state, workload).note_ready();
             self.finish_unless_gated();
             return Ok(());
         }
-        self.memory.note_unready(workload, self.cx.revision);
+        Record::new(&mut self.state, workload).note_unready(self.cx.revision);
         self.diagnose(workload)
     }
 }

@@ -17,10 +17,11 @@ impl Step<'_> {
     /// A step that goes pod by pod gets its template under a partition that lets no pod go.
     pub(super) fn apply(&self, mut manifest: Box<Manifest>) -> Decision {
         let has_pods = self.workload.is_some() || manifest.live_state == LiveState::Deleted;
-        if self.goes_pod_by_pod() && has_pods && !matches!(self.memory.partition, Some(Partition::Lowered(_))) {
+        if self.goes_pod_by_pod() && has_pods && !matches!(self.state.decisions.partition, Some(Partition::Lowered(_)))
+        {
             manifest.partition = manifest.partition.map(|_| HOLD);
             // Ready under our partition is not done, and the stamp has to say so even if the status is lost.
-            manifest.metadata.annotations.gated |= self.memory.done_with != Some(manifest.target.digest);
+            manifest.metadata.annotations.gated |= self.state.cache.done_with != Some(manifest.target.digest);
         }
         self.decision(Wait::Writing).doing(Action::Apply(manifest))
     }
@@ -33,7 +34,7 @@ impl Step<'_> {
             order,
             self.live_state(),
         );
-        if let Some(Partition::Lowered(partition)) = self.memory.partition {
+        if let Some(Partition::Lowered(partition)) = self.state.decisions.partition {
             manifest.partition = Some(partition);
         }
         manifest
@@ -52,20 +53,20 @@ impl Step<'_> {
 
     /// Creates its deleted StatefulSet again, with the template that it had.
     pub fn recreate(&self, former: Target) -> Decision {
-        let gated = self.memory.done_with != Some(former.digest) && self.gates(Side::Exit).next().is_some();
+        let gated = self.state.cache.done_with != Some(former.digest) && self.gates(Side::Exit).next().is_some();
         self.apply(self.manifest_of(former, gated, Order::OutOfTurn, LiveState::Deleted))
     }
 
     fn manifest_of(&self, target: Target, gated: bool, order: Order, live_state: LiveState) -> Box<Manifest> {
         let (chain, adopted, annotations) =
-            (self.cx.chain, self.memory.adopted, self.annotations(target.digest, gated, order));
+            (self.cx.chain, self.state.cache.adopted, self.annotations(target.digest, gated, order));
         // Only housekeeping gives an existing StatefulSet an owner, since that needs a fresh look at the chain.
         let owned = goes_with(chain, adopted) && self.workload.is_none_or(|workload| workload.controller.is_some());
         let metadata = ChainMetadata { chain: chain.name().into(), step: self.spec.name.clone(), annotations, owned };
         // It may have kept a larger size than that template's, and would delete the pods that it has just taken back.
-        let size = self.size(&target).max(self.memory.status().replicas.filter(|_| live_state == LiveState::Deleted));
+        let size = self.size(&target).max(self.reported.replicas.filter(|_| live_state == LiveState::Deleted));
         // We own the partition throughout, or a change in the fields that we own would look like a hand edit.
-        let is_ours = self.spec.goes_pod_by_pod() || self.memory.partition.is_some();
+        let is_ours = self.spec.goes_pod_by_pod() || self.state.decisions.partition.is_some();
         let partition = (is_ours && !target.is_on_delete()).then(|| target.partition());
         let kept = self.kept_sizes();
         let target = if kept.is_empty() { target } else { target.with_sizes(&kept) };

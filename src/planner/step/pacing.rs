@@ -17,7 +17,7 @@ use crate::{
         protocol::Asking,
         render::lint,
     },
-    resource::{GateProgress, Scope, Stage},
+    resource::{GateProgress, Ordinals, Partition, PodRollout, Scope, Stage, StepState},
 };
 
 impl<'a> Step<'a> {
@@ -29,17 +29,17 @@ impl<'a> Step<'a> {
     /// Why it is not ready, if it is on its way through its pods.
     pub(super) fn observe_pod_rollout(&mut self, workload: &'a Arc<Workload>) -> Asking<Option<Unready>> {
         if !self.goes_pod_by_pod() {
-            self.memory.end_pod_rollout();
+            self.state.decisions.end_pod_rollout();
             return Ok(None);
         }
         let floor = self.target.partition();
         let is_ours = !self.spec.is_referenced() && workload.partition() > floor;
         if self.is_to_be_held() || is_ours {
-            self.memory.take_partition();
+            self.state.decisions.partition.get_or_insert(Partition::Raising);
         }
         let (have, want) = (workload.status.updated_replicas, workload.replicas);
         let owes_gates = self.owes_gates_for_all_pods(workload);
-        let may_have_begun = self.memory.pace.is_some()
+        let may_have_begun = self.state.decisions.pod_rollout.is_some()
             || owes_gates
             || if self.spec.is_referenced() {
                 workload.may_have_outdated_pods()
@@ -56,32 +56,77 @@ impl<'a> Step<'a> {
         self.readiness = Err(unready.clone());
         let Some(pods) = self.pods_of(workload, floor)? else { return Ok(Some(unready)) };
         let is_unfinished = pods.has_pods_left() || is_ours;
-        if !is_unfinished && !owes_gates && self.memory.pace.is_none() {
+        if !is_unfinished && !owes_gates && self.state.decisions.pod_rollout.is_none() {
             return Ok(readiness::by_counters(workload).err().map(|_| unready));
         }
         let through = self.pods_through_gates(&pods);
-        self.memory.note_pods(&pods, pods.outdated().any(Pod::is_healthy));
-        self.memory.note_updated(&pods, through.as_ref());
+        self.note_pods(&pods);
+        self.note_updated(&pods, through.as_ref());
         self.review_passages(&pods);
         let is_at_rest = pods.is_at_rest();
-        if is_at_rest && !is_unfinished && self.visits().next().is_none() && self.stops_ahead().next().is_none() {
+        if is_at_rest
+            && !is_unfinished
+            && self.state.decisions.pods_at_gates().next().is_none()
+            && self.stops_ahead().next().is_none()
+        {
             // Until its counters agree it stays in flight, and its pods would owe their gates all over again.
             if owes_gates && readiness::by_counters(workload).is_err() {
                 return Ok(Some(unready));
             }
-            self.memory.end_pod_rollout();
+            self.state.decisions.end_pod_rollout();
             return Ok(None);
         }
         self.pods = Some(pods);
         Ok(Some(if is_at_rest { Unready::Paused { have, want } } else { unready }))
     }
 
+    /// The step is in flight until it has been through all its pods.
+    fn note_pods(&mut self, pods: &Pods) {
+        let StepState { decisions, cache } = &mut self.state;
+        let to = &pods.workload.status.update_revision;
+        if decisions.pod_rollout.as_ref().is_none_or(|rollout| rollout.to != *to) {
+            let carried: Vec<_> = decisions.pods_at_gates().map(|(ordinal, _)| ordinal).collect();
+            let replaces_pods = decisions.replaces_pods() && !pods.has_pods_left() && pods.size() > 0;
+            decisions.end_pod_rollout();
+            decisions.pod_rollout =
+                Some(Box::new(PodRollout { to: to.clone(), replaces_pods, ..PodRollout::default() }));
+            for ordinal in carried {
+                decisions.begin_disruption(ordinal, Stage::CarriedOver);
+            }
+        }
+        cache.forget_hold();
+        cache.in_flight = true;
+        if pods.is_at_rest() {
+            cache.first_ordinal = pods.workload.first_ordinal;
+        }
+        if let Some(rollout) = &mut decisions.pod_rollout {
+            rollout.replaces_pods |= pods.outdated().any(Pod::is_healthy);
+            rollout.is_contiguous = pods.is_contiguous();
+        }
+    }
+
+    fn note_updated(&mut self, pods: &Pods, through: Option<&Ordinals>) {
+        let decisions = &mut self.state.decisions;
+        for ordinal in pods.updated() {
+            if through.is_some_and(|through| !through.contains(ordinal)) && decisions.progress_of_pod(ordinal).is_none()
+            {
+                decisions.begin_disruption(ordinal, Stage::Reached);
+            }
+        }
+        if let Some(rollout) = &mut decisions.pod_rollout {
+            let was_updated = |ordinal| rollout.updated.as_ref().is_some_and(|updated| updated.contains(ordinal));
+            let unlisted = pods.unlisted().filter(|ordinal| was_updated(*ordinal));
+            let updated: std::collections::BTreeSet<_> = pods.updated().chain(unlisted).collect();
+            rollout.updated = through.map(|_| updated.into_iter().collect());
+        }
+    }
+
     /// A listing grows with the step, so it is made only where the counters cannot tell.
     fn pods_of(&self, workload: &'a Arc<Workload>, floor: i32) -> Asking<Option<Pods<'a>>> {
         let Context { observed, now, .. } = self.cx;
-        let pace = self.memory.pace.as_ref().filter(|_| !self.has_pod_gates() && !self.is_slow());
+        let pace = self.state.decisions.pod_rollout.as_ref().filter(|_| !self.has_pod_gates() && !self.is_slow());
         let is_contiguous =
-            pace.is_some_and(|pace| pace.is_contiguous) && self.memory.first_ordinal == workload.first_ordinal;
+            pace.is_some_and(|pace| pace.is_contiguous) && self.state.cache.first_ordinal == workload.first_ordinal;
         let pods = match is_contiguous.then(|| Pods::counted(workload)).flatten() {
             Some(pods) => Some(Cow::Owned(pods)),
             None if pace.is_some() && workload.is_on_delete() && workload.has_all_available() => {
@@ -97,10 +142,10 @@ impl<'a> Step<'a> {
     /// Pods, labels and the spec all change while a gate is closed.
     fn review_passages(&mut self, pods: &Pods) {
         // A failed gate stays failed, even if an autoscaler takes its pod away.
-        let failed = self.memory.gates.failure.as_ref().map(|_| self.memory.gates.scope);
-        let passages: Vec<_> =
-            self.memory.passages().filter(|passage| Some(passage.scope) != failed).cloned().collect();
-        for GateProgress { scope, stage, prepared, .. } in passages {
+        let failed = self.state.decisions.gates.failure.as_ref().map(|_| self.state.decisions.gates.scope);
+        let at_gates: Vec<_> =
+            self.state.decisions.at_gates().filter(|progress| Some(progress.scope) != failed).cloned().collect();
+        for GateProgress { scope, stage, prepared, .. } in at_gates {
             let Some(ordinal) = scope.ordinal() else {
                 let is_kept = if stage == Stage::Passed {
                     self.spec.stops().any(|stop| stop == scope)
@@ -108,7 +153,7 @@ impl<'a> Step<'a> {
                     self.stop_reached(pods) == Some(scope)
                 };
                 if !is_kept {
-                    self.memory.leave(scope);
+                    self.state.decisions.leave(scope);
                 }
                 continue;
             };
@@ -119,9 +164,9 @@ impl<'a> Step<'a> {
                 pods.is_kept(pod) && (pods.is_early_for(pod) || self.is_past_stop(pods, pod) || is_stale(pod))
             };
             match (pods.pod(ordinal).is_some_and(has_to_wait), stage) {
-                _ if !pods.workload.ordinals().contains(&ordinal) => self.memory.leave(scope),
-                (true, Stage::Reached) => self.memory.leave(scope),
-                (true, _) => self.memory.move_on(scope, Stage::PutOff),
+                _ if !pods.workload.ordinals().contains(&ordinal) => self.state.decisions.leave(scope),
+                (true, Stage::Reached) => self.state.decisions.leave(scope),
+                (true, _) => self.state.decisions.move_on(scope, Stage::PutOff),
                 (false, _) => {}
             }
         }
@@ -144,15 +189,22 @@ impl<'a> Step<'a> {
     pub fn is_finishing_a_pod(&self) -> bool {
         let is_kept =
             |ordinal| self.pods.as_ref().is_some_and(|pods| pods.pod(ordinal).is_some_and(|pod| pods.is_kept(pod)));
-        self.visits().any(|(ordinal, passage)| passage.stage == Stage::PutOff || !is_kept(ordinal))
+        self.state
+            .decisions
+            .pods_at_gates()
+            .any(|(ordinal, progress)| progress.stage == Stage::PutOff || !is_kept(ordinal))
     }
 
     /// Whether a hook is at work on a pod, or has failed there. The hook itself may have made the pod unready.
     pub(super) fn is_at_hook(&self, pod: &Pod) -> bool {
-        let gates = &self.memory.gates;
+        let gates = &self.state.decisions.gates;
         gates.failure.is_some() && gates.scope.ordinal() == Some(pod.ordinal)
             || self.cx.observed.jobs.values().any(|job| job.is_active() && job.pod.as_ref() == Some(&pod.id.name))
-            || self.visit_of(pod).is_some_and(|visit| visit.stage == Stage::Preparing && visit.passed.is_empty())
+            || self
+                .state
+                .decisions
+                .progress_of_pod(pod.ordinal)
+                .is_some_and(|visit| visit.stage == Stage::Preparing && visit.passed.is_empty())
     }
 
     /// A pod that is deleted as stuck has the gates after it like any other.
@@ -160,19 +212,13 @@ impl<'a> Step<'a> {
         // One that a scale-down takes away does not come back to pass them.
         let comes_back = |pods: &Pods| pods.pod(pod.ordinal).is_some() && pods.workload.updates(pod.ordinal);
         let is_reached = self.pods.as_ref().is_some_and(|pods| pods.is_outdated(pod) && comes_back(pods));
-        if is_reached && self.has_pod_gates() && !self.memory.good_revisions.is_empty() && self.visit_of(pod).is_none()
+        if is_reached
+            && self.has_pod_gates()
+            && !self.state.cache.good_revisions.is_empty()
+            && self.state.decisions.progress_of_pod(pod.ordinal).is_none()
         {
-            let scope = self.memory.visit(pod.ordinal);
-            self.memory.move_on(scope, Stage::CarriedOver);
+            self.state.decisions.begin_disruption(pod.ordinal, Stage::CarriedOver);
         }
-    }
-
-    pub(super) fn replaces_pods(&self) -> bool {
-        self.memory.pace.as_ref().is_some_and(|pace| pace.replaces_pods)
-    }
-
-    pub(super) fn visit_of(&self, pod: &Pod) -> Option<&GateProgress> {
-        self.visits().find(|(ordinal, _)| *ordinal == pod.ordinal).map(|(_, passage)| passage)
     }
 
     pub(super) fn has_pod_gates(&self) -> bool {
@@ -190,14 +236,10 @@ impl<'a> Step<'a> {
         self.spec.scopes().filter(move |scope| has_pods && *scope != Scope::Step)
     }
 
-    /// The pods that are at their gates, by ordinal.
-    pub(super) fn visits(&self) -> impl Iterator<Item = (i32, &GateProgress)> {
-        self.memory.passages().filter_map(|passage| Some((passage.scope.ordinal()?, passage)))
-    }
-
     pub(super) fn stops_ahead(&self) -> impl Iterator<Item = Scope> {
-        let applies = self.is_on_trial() && self.replaces_pods();
-        let is_passed = |stop| self.memory.passage(stop).is_some_and(|passage| passage.stage == Stage::Passed);
+        let applies = self.is_on_trial() && self.state.decisions.replaces_pods();
+        let is_passed =
+            |stop| self.state.decisions.progress(stop).is_some_and(|progress| progress.stage == Stage::Passed);
         self.spec.stops().filter(move |stop| applies && !is_passed(*stop))
     }
 

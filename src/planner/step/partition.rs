@@ -24,8 +24,8 @@ impl Step<'_> {
     fn baseline(&self) -> Option<&Baseline> {
         let is_going_back = self.cx.direction != Direction::Forward && self.role != Role::LeftAlone;
         // While we hold the pods back, the partition is not the template's yet.
-        let is_due = is_going_back && self.memory.pace.is_none();
-        self.memory.baseline.as_deref().filter(|_| is_due && !self.is_skipped() && self.carries_target())
+        let is_due = is_going_back && self.state.decisions.pod_rollout.is_none();
+        self.state.decisions.baseline.as_deref().filter(|_| is_due && !self.is_skipped() && self.carries_target())
     }
 
     pub(super) fn is_abandoned(&self, workload: &Workload, pod: &Pod) -> bool {
@@ -34,12 +34,12 @@ impl Step<'_> {
 
     /// Until no pod is on an abandoned template that could be on its old one, the step is not ready.
     pub(super) fn find_abandoned_pods(&mut self, workload: &Arc<Workload>) -> Asking<()> {
-        match self.memory.partition {
+        match self.state.decisions.partition {
             Some(Partition::Lowered(_)) if self.carries_target() && self.readiness.is_ok() => {
-                self.memory.raise_partition();
+                self.state.decisions.raise_partition();
             }
             Some(Partition::Raising) if workload.partition() == self.target.partition() && !self.is_to_be_held() => {
-                self.memory.note_partition_raised();
+                self.state.decisions.partition = None;
             }
             _ => {}
         }
@@ -62,7 +62,7 @@ impl Step<'_> {
         if let Some(pod) = deletable.iter().max_by_key(|pod| (!pod.ready, pod.ordinal)) {
             self.delete_in_time(workload, pod, pods)?;
         } else if let Some(pod) = reachable {
-            self.memory.lower_partition(pod.ordinal - workload.first_ordinal);
+            self.state.decisions.partition = Some(Partition::Lowered(pod.ordinal - workload.first_ordinal));
         } else if !others.is_empty() {
             self.stranded = Some(Stranded(others.iter().map(|pod| (pod.id.name.clone(), pod.image.clone())).collect()));
         }

@@ -20,11 +20,16 @@ use crate::{
 impl<'a> Step<'a> {
     /// Reads the whole object when it is new to us or its template has changed, and never at rest.
     pub(super) fn inspect(&mut self, workload: &Workload) -> Asking<()> {
-        let known = self.memory.reference.clone().unwrap_or_default();
+        let known = self.state.cache.reference.clone().unwrap_or_default();
         if known.revision != workload.status.update_revision || workload.chain.is_none() || self.restart_due().is_some()
         {
             let inspection = self.cx.observed.inspection(workload)?;
-            self.memory.note_inspection(workload, inspection.settings.clone());
+            if let Some(known) = &mut self.state.cache.reference {
+                known.settings = inspection.settings.clone();
+                if !workload.status.update_revision.is_empty() {
+                    known.revision.clone_from(&workload.status.update_revision);
+                }
+            }
             self.hindrance = inspection.hindrance.clone().filter(|_| workload.chain.is_none() && !known.is_held);
         }
         if let Strategy::Unknown(strategy) = &workload.strategy {
@@ -33,9 +38,16 @@ impl<'a> Step<'a> {
         Ok(())
     }
 
+    pub(super) fn note_hold(&mut self, workload: &Workload) {
+        if let Some(known) = &mut self.state.cache.reference {
+            known.is_held =
+                !workload.is_on_delete() && (known.is_held || workload.partition() == HOLD && workload.chain.is_some());
+        }
+    }
+
     /// Its template's settings, from whoever writes that.
     pub(super) fn settings(&self) -> Settings {
-        self.memory.reference.as_ref().map_or_else(|| self.target.settings(), |known| known.settings.clone())
+        self.state.cache.reference.as_ref().map_or_else(|| self.target.settings(), |known| known.settings.clone())
     }
 
     /// Its turn may have to come again: the owner has gone back to the template of its last, or it was skipped at a stop.
@@ -52,7 +64,7 @@ impl<'a> Step<'a> {
     pub(super) fn is_on_written_template(&self, workload: &Workload, pod: &Pod) -> bool {
         pod.revision == workload.status.update_revision
             || self.spec.is_referenced()
-                && self.memory.written == Some(Target::referenced(String::new(), &pod.revision).digest)
+                && self.state.cache.written == Some(Target::referenced(String::new(), &pod.revision).digest)
     }
 
     /// Whether pods are kept from the owner's template, for its turn or for a gate.
@@ -92,11 +104,11 @@ impl<'a> Step<'a> {
                     .doing(Action::Release(workload.id.clone())),
             );
         }
-        let is_overshot =
-            self.replaces_pods() && self.pods.as_ref().is_some_and(|pods| pods.is_overshot() && !pods.is_recreating());
+        let is_overshot = self.state.decisions.replaces_pods()
+            && self.pods.as_ref().is_some_and(|pods| pods.is_overshot() && !pods.is_recreating());
         let is_open = !workload.is_on_delete() && workload.partition() != HOLD;
         let purpose = match self.restart_due() {
-            _ if is_open && self.memory.is_held() || is_overshot => Purpose::PutBack,
+            _ if is_open && self.state.cache.is_held() || is_overshot => Purpose::PutBack,
             _ if workload.chain.is_none() => Purpose::Take,
             Some(time) if !self.cx.chain.spec.suspend => Purpose::Restart(time.clone()),
             _ if is_open && !self.was_given_target() => Purpose::HoldAgain,
@@ -118,7 +130,7 @@ impl<'a> Step<'a> {
     }
 
     fn restart_due(&self) -> Option<&'a String> {
-        let known = self.memory.reference.as_ref()?;
+        let known = self.state.cache.reference.as_ref()?;
         let done = [known.settings.restart_at.as_ref(), known.earlier_restart.as_ref()];
         self.cx.chain.spec.restart_at.as_ref().filter(|wanted| !done.contains(&Some(wanted)))
     }

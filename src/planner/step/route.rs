@@ -13,21 +13,24 @@ use crate::{
 
 impl Step<'_> {
     pub fn stop(&self) -> Option<usize> {
-        self.stop_reached(self.pods.as_ref()?).filter(|stop| self.memory.passage(*stop).is_some())?.stop()
+        self.stop_reached(self.pods.as_ref()?).filter(|stop| self.state.decisions.progress(*stop).is_some())?.stop()
     }
 
     pub fn pod(&self) -> Option<String> {
         let pods = self.pods.as_ref().filter(|_| self.stop().is_none())?;
-        let visited = || self.visits().next().map(|(ordinal, _)| ordinal);
-        Some(pods.workload.pod_name(self.memory.gates.scope.ordinal().or_else(visited).or_else(|| pods.moving())?))
+        let visited = || self.state.decisions.pods_at_gates().next().map(|(ordinal, _)| ordinal);
+        Some(
+            pods.workload
+                .pod_name(self.state.decisions.gates.scope.ordinal().or_else(visited).or_else(|| pods.moving())?),
+        )
     }
 
     /// The next few pods and stops after that.
     pub fn upcoming(&self) -> Vec<String> {
         let Some(pods) = &self.pods else {
             // The pods are not listed each time that their counters change.
-            let is_on_its_way = self.memory.pace.is_some() && self.carries_target();
-            return if is_on_its_way { self.memory.status().upcoming.clone() } else { Vec::new() };
+            let is_on_its_way = self.state.decisions.pod_rollout.is_some() && self.carries_target();
+            return if is_on_its_way { self.reported.upcoming.clone() } else { Vec::new() };
         };
         let (pod, stop) = (self.pod(), self.stop());
         let stops = self.stops_ahead().filter(|ahead| ahead.stop() != stop);

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use super::{
     context::{Context, Direction},
-    memory::Memory,
+    record::Record,
 };
 use crate::{
     planner::{
@@ -15,7 +15,7 @@ use crate::{
         protocol::{Action, Decision, Stranded, Why, plugin_command},
         render::Target,
     },
-    resource::{Checked, Gate, GatesOn, Outage, Partition, Scope, StepSpec},
+    resource::{Checked, Gate, GatesOn, Outage, Partition, Scope, StepSpec, StepState, StepStatus},
 };
 
 /// Where a step stands on its way to its target. The schedule and the status both go by this.
@@ -83,7 +83,9 @@ pub(crate) struct Step<'a> {
     pub has_broken_pod: bool,
     /// Its pods, while it goes through them one by one.
     pub(super) pods: Option<Pods<'a>>,
-    pub memory: Memory,
+    pub state: StepState,
+    /// The rest of its status, as it was last stored.
+    pub reported: StepStatus,
 }
 
 impl Position {
@@ -104,7 +106,7 @@ impl<'a> Step<'a> {
         index: usize,
         spec: &'a StepSpec,
         (target, role): (Target, Role),
-        memory: Memory,
+        mut stored: StepStatus,
     ) -> Self {
         Self {
             cx,
@@ -123,7 +125,8 @@ impl<'a> Step<'a> {
             excess_request: None,
             has_broken_pod: false,
             pods: None,
-            memory,
+            state: std::mem::take(&mut stored.state),
+            reported: stored,
         }
     }
 
@@ -133,7 +136,7 @@ impl<'a> Step<'a> {
     }
 
     pub fn position(&self) -> Position {
-        match (self.readiness.is_ok(), self.memory.in_flight) {
+        match (self.readiness.is_ok(), self.state.cache.in_flight) {
             _ if self.role == Role::LeftAlone => Position::LeftAlone,
             _ if self.is_absent() && self.is_skipped() => Position::Skipped,
             (_, true) if !self.carries_target() => Position::Superseded,
@@ -150,15 +153,15 @@ impl<'a> Step<'a> {
     /// A rollback ignores a `skip` from before it began, which could take two steps down at once.
     pub fn is_skipped(&self) -> bool {
         if self.cx.direction == Direction::Rollback {
-            self.memory.gates.skipped_back
+            self.state.decisions.gates.skipped_back
         } else {
-            self.memory.gates.skipped
+            self.state.decisions.gates.skipped
         }
     }
 
     /// Whether it has fewer ready pods than it should. A step that is yet to be created has not.
     pub fn is_down(&self) -> bool {
-        self.workload.map_or(self.memory.written.is_some(), |workload| workload.is_down())
+        self.workload.map_or(self.state.cache.written.is_some(), |workload| workload.is_down())
     }
 
     /// Whether it went down on a write for a revision that has been given up since, and not by itself.
@@ -170,14 +173,16 @@ impl<'a> Step<'a> {
         // A template that has been done counts as the cause only if a pod cannot start on it.
         let is_its_doing = |outage: Outage| match outage.template {
             None => false,
-            template => template != self.memory.done_with || self.has_broken_pod && template == self.memory.written,
+            template => {
+                template != self.state.cache.done_with || self.has_broken_pod && template == self.state.cache.written
+            }
         };
         // A revert has given every pod the template that it was done with, so no release is to blame.
-        let is_restored = self.memory.written == self.memory.done_with
+        let is_restored = self.state.cache.written == self.state.cache.done_with
             && !self.has_broken_pod
             && self.workload.is_some_and(|workload| workload.is_observed() && !workload.may_have_outdated_pods());
         self.live_annotations().is_some_and(is_superseded)
-            && self.memory.outage.map_or(!is_restored, is_its_doing)
+            && self.state.cache.outage.map_or(!is_restored, is_its_doing)
             && !self.has_only_come_back()
     }
 
@@ -206,17 +211,18 @@ impl<'a> Step<'a> {
 
     /// Whether we create it, or have, and it has never been done.
     pub fn is_new(&self) -> bool {
-        let memory = &self.memory;
+        let cache = &self.state.cache;
         let has_no_past = |workload: &Arc<Workload>| {
-            (!memory.adopted || self.spec.is_referenced())
-                && (memory.good_revisions.is_empty() || workload.generation == 1)
+            (!cache.adopted || self.spec.is_referenced())
+                && (cache.good_revisions.is_empty() || workload.generation == 1)
         };
-        memory.done_with.is_none() && !self.is_absent() && self.workload.is_none_or(has_no_past)
+        cache.done_with.is_none() && !self.is_absent() && self.workload.is_none_or(has_no_past)
     }
 
     /// Whether our only write to its StatefulSet was to create it again, on a template that it was done with.
     pub fn has_only_come_back(&self) -> bool {
-        self.workload.is_some_and(|workload| workload.generation == 1) && self.memory.written == self.memory.done_with
+        self.workload.is_some_and(|workload| workload.generation == 1)
+            && self.state.cache.written == self.state.cache.done_with
     }
 
     /// What our last write left on its StatefulSet.
@@ -238,16 +244,16 @@ impl<'a> Step<'a> {
 
     /// Whether its target is what we last wrote to it, whatever others have done to it since.
     pub fn was_given_target(&self) -> bool {
-        self.memory.written == Some(self.target.digest)
+        self.state.cache.written == Some(self.target.digest)
     }
 
     pub fn was_done_with_target(&self) -> bool {
-        self.memory.done_with == Some(self.target.digest)
+        self.state.cache.done_with == Some(self.target.digest)
     }
 
     /// What the API server said when it accepted the target, if it has.
     pub fn checked(&self) -> Option<Checked> {
-        self.memory.checked.filter(|checked| checked.template == self.target.digest)
+        self.state.cache.checked.filter(|checked| checked.template == self.target.digest)
     }
 
     /// Whether its StatefulSet has its target now.
@@ -269,7 +275,7 @@ impl<'a> Step<'a> {
     }
 
     pub(super) fn has_partition(&self, workload: &Workload) -> bool {
-        self.memory.partition.is_none_or(|partition| match partition {
+        self.state.decisions.partition.is_none_or(|partition| match partition {
             Partition::Lowered(partition) => workload.partition() == partition,
             Partition::Raising if self.goes_pod_by_pod() => workload.partition() >= self.target.partition(),
             Partition::Raising => workload.partition() == self.target.partition(),
@@ -283,7 +289,7 @@ impl<'a> Step<'a> {
 
     /// The size that it should have on a template. None leaves it to an autoscaler.
     pub(super) fn size(&self, target: &Target) -> Option<i32> {
-        let last = self.memory.status().replicas;
+        let last = self.reported.replicas;
         match target.replicas {
             asked @ Some(_) if self.cx.direction == Direction::Rollback => asked.max(last),
             asked @ Some(_) => asked,
@@ -309,7 +315,7 @@ impl<'a> Step<'a> {
         let abort = (side == Side::Exit && self.owes_abort()).then_some(Gate::Abort);
         let volumes = (side == Side::Entry && self.owes_growth()).then_some(Gate::Volumes);
         self.gates(side)
-            .filter(move |gate| owes && !self.memory.gates.passed.contains(gate))
+            .filter(move |gate| owes && !self.state.decisions.gates.passed.contains(gate))
             .chain(abort)
             .chain(volumes)
     }
@@ -318,7 +324,7 @@ impl<'a> Step<'a> {
     fn is_exempt(&self) -> bool {
         let annotations = self.live_annotations().filter(|annotations| annotations.template == self.target.digest);
         self.spec.gates_on == Some(GatesOn::PodChange)
-            && (self.memory.gates.replaces_pods == Some(false)
+            && (self.state.decisions.gates.replaces_pods == Some(false)
                 || annotations.is_some_and(|annotations| !annotations.gated))
     }
 
@@ -327,7 +333,11 @@ impl<'a> Step<'a> {
         let is_back = |from| {
             self.cx.direction != Direction::Forward || from == Some(self.target.digest) && self.was_done_with_target()
         };
-        self.memory.unfinished.as_ref().is_some_and(|before| before.unconfirmed.is_none() && is_back(before.from))
+        self.state
+            .decisions
+            .before_hook
+            .as_ref()
+            .is_some_and(|before| before.unconfirmed.is_none() && is_back(before.from))
     }
 
     pub fn owes_abort(&self) -> bool {
@@ -337,8 +347,12 @@ impl<'a> Step<'a> {
     /// Whether its `before` had started, its `after` will not run, and no `onAbort` makes up for that.
     pub fn has_missed_after(&self) -> bool {
         let is_left = self.is_aborted() || self.is_skipped();
-        let had_after =
-            self.memory.unfinished.as_ref().is_some_and(|before| before.has_after && before.unconfirmed.is_none());
+        let had_after = self
+            .state
+            .decisions
+            .before_hook
+            .as_ref()
+            .is_some_and(|before| before.has_after && before.unconfirmed.is_none());
         had_after && is_left && !self.owes_abort()
     }
 
@@ -351,7 +365,7 @@ impl<'a> Step<'a> {
     pub(super) fn finish_unless_gated(&mut self) {
         let Some(workload) = self.workload.filter(|_| self.readiness.is_ok()) else { return };
         let Some(annotations) =
-            workload.annotations.as_ref().filter(|annotations| self.memory.written == Some(annotations.template))
+            workload.annotations.as_ref().filter(|annotations| self.state.cache.written == Some(annotations.template))
         else {
             return;
         };
@@ -359,10 +373,10 @@ impl<'a> Step<'a> {
             self.carries_target() && self.gates_owed(Side::Exit).next().is_none()
         } else {
             // A reference that waits for its turn has the new template already, which has proven nothing.
-            !annotations.gated && !self.spec.is_referenced() && self.memory.pace.is_none()
+            !annotations.gated && !self.spec.is_referenced() && self.state.decisions.pod_rollout.is_none()
         };
         if is_done {
-            self.memory.note_done(workload, annotations);
+            Record::new(&mut self.state, workload).note_done(annotations.template);
         }
     }
 
@@ -379,6 +393,3 @@ impl<'a> Step<'a> {
         Decision::new(Some(self.index), why)
     }
 }
-
-#[cfg(test)]
-mod tests;

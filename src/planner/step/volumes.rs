@@ -12,27 +12,27 @@ use crate::{
         objects::{VolumeClaim, Workload, bytes},
         protocol::{Action, Asking, Wait, plugin_command},
     },
-    resource::{Regrowth, Sizes},
+    resource::{Regrowth, Sizes, Volumes},
 };
 
 impl Step<'_> {
     pub(super) fn note_volumes(&mut self, workload: Option<&Workload>) -> Asking<()> {
         let is_known =
-            |workload: &&Workload| self.memory.volumes.as_ref().is_some_and(|known| known.uid == workload.id.uid);
+            |workload: &&Workload| self.state.cache.volumes.as_ref().is_some_and(|known| known.uid == workload.id.uid);
         // Sizes outlast the field, since a revert of the edit that set it must still get through.
-        let is_tracked = self.cx.chain.spec.grow_volumes || self.memory.volumes.is_some();
+        let is_tracked = self.cx.chain.spec.grow_volumes || self.state.cache.volumes.is_some();
         if !is_tracked || self.spec.is_referenced() {
-            self.memory.note_volumes(None);
+            self.state.cache.volumes = None;
         } else if let Some(workload) = workload.filter(|workload| !is_known(workload)) {
             let sizes = self.cx.observed.inspection(workload)?.sizes.clone();
-            self.memory.note_volumes(Some((workload, sizes)));
+            self.state.cache.volumes = Some(Box::new(Volumes { uid: workload.id.uid.clone(), sizes, checked: None }));
         }
         Ok(())
     }
 
     /// Each claim template for which its target asks for another size: its name, what it has, and what is asked.
     fn other_sizes(&self) -> impl Iterator<Item = (String, &String, String)> {
-        let live = self.memory.volumes.as_ref().map(|known| &known.sizes).filter(|sizes| !sizes.is_empty());
+        let live = self.state.cache.volumes.as_ref().map(|known| &known.sizes).filter(|sizes| !sizes.is_empty());
         let asked = live.map(|_| self.target.sizes()).unwrap_or_default();
         let sizes = asked.into_iter().filter_map(move |(name, asked)| Some((name.clone(), live?.get(&name)?, asked)));
         // Without `growVolumes` a larger request is left for the server to refuse.
@@ -72,7 +72,7 @@ impl Step<'_> {
         });
         let is_due = self.cx.direction == Direction::Forward && self.workload.is_some() && !self.is_skipped();
         is_due
-            && self.memory.volumes.is_some()
+            && self.state.cache.volumes.is_some()
             && !self.carries_target()
             && (is_under_way || !self.larger_sizes().is_empty())
     }
@@ -85,7 +85,9 @@ impl Step<'_> {
     /// Finds a claim that we asked to grow for a template that has been taken back.
     pub(super) fn find_excess_request(&mut self) -> Asking<()> {
         let Context { observed, now, .. } = self.cx;
-        let Some(known) = self.memory.volumes.as_ref().filter(|known| known.checked.is_some()) else { return Ok(()) };
+        let Some(known) = self.state.cache.volumes.as_ref().filter(|known| known.checked.is_some()) else {
+            return Ok(());
+        };
         if self.larger_sizes().is_empty()
             && let Some(claims) = observed.if_available(observed.claims(), now)?
         {
@@ -94,7 +96,9 @@ impl Step<'_> {
                 Some(Action::GrowClaim(Box::new(claim.clone()), lower))
             });
             if self.excess_request.is_none() {
-                self.memory.note_checked_growth(None);
+                if let Some(known) = &mut self.state.cache.volumes {
+                    known.checked = None;
+                }
             }
         }
         Ok(())

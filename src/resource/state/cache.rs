@@ -1,0 +1,121 @@
+//! The half of a step's state that follows from what was seen.
+
+use serde::{Deserialize, Serialize};
+
+use super::progress::Progress;
+use crate::resource::{Digest, Reference, Volumes, is_default};
+
+/// More than any StatefulSet has pods on at once.
+const GOOD_REVISIONS_KEPT: usize = 10;
+
+/// It is stored after the next action, so that it does not delay a hand-off. A crash may lose its last changes.
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct StepCache {
+    /// The UID of the StatefulSet, while one exists.
+    pub uid: Option<String>,
+    /// Its count of our writes. When either changes, a new flight has begun.
+    pub writes: i64,
+    /// The template that it last carried. This outlives it, so that it can be created again.
+    pub written: Option<Digest>,
+    /// It existed before the chain took it.
+    pub adopted: bool,
+    /// It has not been ready since our last write.
+    pub in_flight: bool,
+    /// The template with which the step was last done.
+    pub done_with: Option<Digest>,
+    pub good_revisions: GoodRevisions,
+    /// `ordinals.start` when it was last ready, or -1 if it has moved since.
+    pub first_ordinal: i32,
+    /// The size that it had, if it has been given more pods and no template since it was last ready.
+    pub grown_from: Option<i32>,
+    /// The last template that the API server accepted.
+    pub checked: Option<Checked>,
+    /// The hooks that the API server accepted.
+    pub checked_hooks: Vec<Digest>,
+    #[serde(flatten)]
+    pub progress: Progress,
+    /// It is unready through no write of the rollout under way, and has not been ready since.
+    pub outage: Option<Outage>,
+    /// Its StatefulSet, if someone else writes that.
+    pub reference: Option<Box<Reference>>,
+    /// Its StatefulSet's claim templates, under `growVolumes`.
+    pub volumes: Option<Box<Volumes>>,
+}
+
+/// A template that the API server accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checked {
+    pub template: Digest,
+    /// The revision that brought it.
+    pub revision: i64,
+    /// The digest of the fields that we own once it is applied. Whoever changes one takes it from us.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fields: Option<Digest>,
+}
+
+/// How things stood when a step lost its readiness.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outage {
+    /// The template that it carried, if that was ours.
+    #[serde(skip_serializing_if = "is_default")]
+    pub template: Option<Digest>,
+    /// The chain's revision.
+    pub revision: i64,
+}
+
+/// The StatefulSet's own revisions with which the step was done, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GoodRevisions(Box<[String]>);
+
+impl GoodRevisions {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn contains(&self, revision: &String) -> bool {
+        self.0.contains(revision)
+    }
+
+    pub(crate) fn ends_with(&self, revision: &String) -> bool {
+        self.0.last() == Some(revision)
+    }
+
+    pub(crate) fn add(&mut self, revision: &String) {
+        if !revision.is_empty() && !self.ends_with(revision) {
+            let others: Vec<_> = self.0.iter().filter(|known| *known != revision).collect();
+            let surplus = (others.len() + 1).saturating_sub(GOOD_REVISIONS_KEPT);
+            self.0 = others.into_iter().skip(surplus).chain([revision]).cloned().collect();
+        }
+    }
+}
+
+impl StepCache {
+    /// Whether it is a reference that we last left under our hold.
+    pub(crate) fn is_held(&self) -> bool {
+        self.reference.as_ref().is_some_and(|known| known.is_held)
+    }
+
+    /// We lower the partition, or the StatefulSet is another.
+    pub(crate) fn forget_hold(&mut self) {
+        if let Some(known) = &mut self.reference {
+            known.is_held = false;
+        }
+    }
+
+    /// Whether we have written to the workload with this UID, even if `kubectl replace` has taken our metadata off it.
+    pub(crate) fn has_written_to(&self, uid: &String) -> bool {
+        self.uid.as_ref() == Some(uid) && self.writes > 0
+    }
+
+    /// Whether this many ready pods are as many as it had before it was given more.
+    pub(crate) fn is_only_growing(&self, ready: i32) -> bool {
+        self.grown_from.is_some_and(|size| size > 0 && ready >= size)
+    }
+
+    /// Its size or ordinals may just have changed, and then its counters can add up with the wrong pods.
+    pub(crate) fn doubt_counters(&mut self) {
+        self.first_ordinal = -1;
+    }
+}

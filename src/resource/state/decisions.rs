@@ -1,0 +1,166 @@
+//! The half of a step's state that could not be worked out again after a crash.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    gates::GateState,
+    pod_rollout::{GateProgress, PodRollout, Stage},
+};
+use crate::resource::{Digest, Gate, Scope, is_default};
+
+/// Any change in here is stored before the next action.
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct StepDecisions {
+    /// Its way through its gates in the present revision.
+    pub gates: GateState,
+    /// Its way through its pods, while it goes one by one.
+    #[serde(rename = "pace")]
+    pub pod_rollout: Option<Box<PodRollout>>,
+    /// How many times a pod has come to its gates.
+    #[serde(rename = "visits")]
+    pub disruptions: u32,
+    /// A `before` hook that no `after` hook has followed.
+    #[serde(rename = "unfinished")]
+    pub before_hook: Option<Box<BeforeHook>>,
+    /// We have set its partition against its template's.
+    pub partition: Option<Partition>,
+    /// What its pods ran in the last completed revision, if that had a partition.
+    pub baseline: Option<Box<Baseline>>,
+}
+
+/// A run of a `before` hook.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BeforeHook {
+    pub revision: i64,
+    /// The count of retries, which with the revision names the Job of `onAbort`.
+    pub retries: i32,
+    /// Its Job, until that has been seen to exist.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unconfirmed: Option<String>,
+    /// The template with which the step had last been done.
+    #[serde(skip_serializing_if = "is_default")]
+    pub from: Option<Digest>,
+    /// An `after` hook was to follow.
+    pub has_after: bool,
+}
+
+/// A partition that is ours for the moment.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Partition {
+    /// So that the pods from this index up go back.
+    Lowered(i32),
+    /// The template's has yet to be written again.
+    Raising,
+}
+
+/// The StatefulSet's own revisions that the pods below its partition ran.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    /// Its `currentRevision`, on which such a pod would have come back.
+    pub current: String,
+    /// Each revision, with the first ordinal of a run of pods on it.
+    pub runs: Vec<(i32, String)>,
+}
+
+impl StepDecisions {
+    /// The stops that the step has reached, and the pods that are at their gates.
+    pub(crate) fn at_gates(&self) -> impl Iterator<Item = &GateProgress> {
+        self.pod_rollout.iter().flat_map(|rollout| &rollout.at_gates)
+    }
+
+    /// Only the pods, each with its ordinal.
+    pub(crate) fn pods_at_gates(&self) -> impl Iterator<Item = (i32, &GateProgress)> {
+        self.at_gates().filter_map(|progress| Some((progress.scope.ordinal()?, progress)))
+    }
+
+    pub(crate) fn progress(&self, scope: Scope) -> Option<&GateProgress> {
+        self.at_gates().find(|progress| progress.scope == scope)
+    }
+
+    pub(crate) fn progress_of_pod(&self, ordinal: i32) -> Option<&GateProgress> {
+        self.at_gates().find(|progress| progress.scope.ordinal() == Some(ordinal))
+    }
+
+    pub(crate) fn progress_mut(&mut self, scope: Scope) -> Option<&mut GateProgress> {
+        self.pod_rollout.as_mut()?.at_gates.iter_mut().find(|progress| progress.scope == scope)
+    }
+
+    /// A pod comes to its gates.
+    pub(crate) fn begin_disruption(&mut self, ordinal: i32, stage: Stage) -> Scope {
+        self.disruptions = self.disruptions.wrapping_add(1);
+        let scope = Scope::Pod { ordinal, disruption: self.disruptions };
+        self.reach(scope);
+        self.move_on(scope, stage);
+        scope
+    }
+
+    pub(crate) fn reach(&mut self, scope: Scope) {
+        if self.progress(scope).is_none()
+            && let Some(rollout) = &mut self.pod_rollout
+        {
+            rollout.at_gates.push(GateProgress::new(scope));
+        }
+    }
+
+    pub(crate) fn move_on(&mut self, scope: Scope, stage: Stage) {
+        if let Some(progress) = self.progress_mut(scope) {
+            progress.stage = stage;
+            progress.is_carried_over |= stage == Stage::CarriedOver;
+        }
+    }
+
+    pub(crate) fn leave(&mut self, scope: Scope) {
+        if let Some(rollout) = &mut self.pod_rollout {
+            rollout.at_gates.retain(|progress| progress.scope != scope);
+        }
+        if self.gates.scope == scope {
+            self.gates.enter(Scope::Step);
+        }
+    }
+
+    /// A pod whose `before` hook has failed was not touched, and owes nothing for this turn.
+    pub(super) fn leave_failed_pod(&mut self) {
+        if self.gates.failure.as_ref().is_some_and(|failure| failure.gate == Gate::Before) {
+            let scope = self.gates.scope;
+            if self.progress(scope).is_some_and(|progress| progress.is_carried_over) {
+                self.move_on(scope, Stage::PutOff);
+            } else {
+                self.leave(scope);
+            }
+        }
+    }
+
+    /// Whether running pods are being replaced one by one.
+    pub(crate) fn replaces_pods(&self) -> bool {
+        self.pod_rollout.as_ref().is_some_and(|rollout| rollout.replaces_pods)
+    }
+
+    pub(crate) fn end_pod_rollout(&mut self) {
+        if self.pod_rollout.take().is_some() {
+            self.gates.enter(Scope::Step);
+        }
+    }
+
+    pub(crate) fn raise_partition(&mut self) {
+        self.partition = self.partition.and(Some(Partition::Raising));
+    }
+
+    /// `skip` is the annotation as it is now. What it says was meant for the way forward.
+    pub(crate) fn begin_rollback(&mut self, skip: Option<&str>) {
+        self.leave_failed_pod();
+        self.gates.enter(Scope::Step);
+        self.gates.spent_skip = self.gates.skipped.then(|| skip.unwrap_or_default().into());
+    }
+
+    /// Runs a hook of the way back again, and changes nothing else.
+    pub(crate) fn retry_going_back(&mut self) {
+        let is_abort = self.gates.scope == Scope::Step;
+        self.gates.failure.take_if(|failure| !is_abort || failure.gate == Gate::Abort);
+        if let Some(before) = self.before_hook.as_mut().filter(|_| is_abort) {
+            before.retries = before.retries.saturating_add(1);
+        }
+    }
+}
