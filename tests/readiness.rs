@@ -1,7 +1,7 @@
 //! Readiness, on states recorded from the real StatefulSet controller. Each has a model-labelled `ready`.
 
 use rolloutchain::internals::{
-    Pod, Workload,
+    Pod, Trust, Workload,
     readiness::{self, Unready, by_pods},
 };
 use serde::Deserialize;
@@ -20,7 +20,7 @@ fn load(name: &str) -> State {
 
 /// Every recording starts at ordinal 0.
 fn judge(State { statefulset, pods, .. }: &State) -> Result<(), Unready> {
-    let Ok(verdict) = readiness::judge(statefulset, 0, || Ok::<_, std::convert::Infallible>(pods));
+    let Ok(verdict) = readiness::judge(statefulset, Trust::default(), || Ok::<_, std::convert::Infallible>(pods));
     verdict
 }
 

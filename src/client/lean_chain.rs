@@ -91,7 +91,6 @@ impl From<WireChain> for LeanChain {
         spec.steps.shrink_to_fit();
         if let Some(status) = &mut status {
             status.steps.shrink_to_fit();
-
             status.history.shrink_to_fit();
             status.conditions.shrink_to_fit();
         }

@@ -37,7 +37,7 @@ pub use scope::Scope;
 pub use spec::{MOST_STEPS, RolloutChain, RolloutChainSpec, StepSpec, Template, TemplateMetadata};
 pub use state::{
     Baseline, BeforeHook, Checked, Failure, GateProgress, GateState, GoodRevisions, Outage, Partition, PodRollout,
-    Progress, Soak, Stage, StepCache, StepDecisions, StepState, Stopwatch,
+    Progress, Soak, Stage, StepCache, StepDecisions, StepState, Stopwatch, Trust,
 };
 pub(crate) use status::is_default;
 pub use status::{

@@ -9,6 +9,7 @@ use super::{
     pod::{Pod, Trouble},
     workload::{Strategy, Workload},
 };
+use crate::resource::Trust;
 
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
 pub enum Unready {
@@ -93,11 +94,11 @@ pub(crate) fn describe(Trouble { reason, message }: &Trouble) -> String {
 /// The whole rule. `pods` lists them, and is called only where the counters cannot tell.
 pub fn judge<'a, E>(
     workload: &Workload,
-    former_first_ordinal: i32,
+    counters: Trust,
     pods: impl FnOnce() -> Result<&'a [Pod], E>,
 ) -> Result<Result<(), Unready>, E> {
     Ok(match by_counters(workload) {
-        Ok(()) if needs_pods(workload, former_first_ordinal) => by_pods(workload, pods()?),
+        Ok(()) if needs_pods(workload, counters) => by_pods(workload, pods()?),
         verdict => verdict,
     })
 }
@@ -127,8 +128,8 @@ pub fn by_counters(workload: &Workload) -> Result<(), Unready> {
 
 /// Whether the counters can add up with the wrong pods: under a partition, or when the ordinals have moved at any
 /// time since it was last ready.
-pub fn needs_pods(workload: &Workload, former_first_ordinal: i32) -> bool {
-    workload.partition() > 0 || workload.first_ordinal != former_first_ordinal
+pub fn needs_pods(workload: &Workload, counters: Trust) -> bool {
+    workload.partition() > 0 || counters != Trust::From(workload.first_ordinal)
 }
 
 /// What the pods say. The pod named is the one most likely to be the cause.

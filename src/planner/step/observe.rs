@@ -16,7 +16,7 @@ use crate::{
         protocol::Asking,
         render::{Target, check_name},
     },
-    resource::{Checked, Ordinals, PodRollout, Reference, StepSpec, StepStatus},
+    resource::{Checked, Ordinals, PodRollout, Reference, StepSpec, StepStatus, Trust},
 };
 
 impl<'a> Step<'a> {
@@ -68,7 +68,7 @@ impl<'a> Step<'a> {
             }
             if self.state.cache.uid.is_some() || is_new && self.cx.revision > 1 {
                 // It may find the pods of an earlier StatefulSet.
-                self.state.cache.doubt_counters();
+                self.state.cache.counters = Trust::Lost;
             }
             self.state.cache.uid = None;
             self.state.cache.in_flight = false;
@@ -141,20 +141,16 @@ impl<'a> Step<'a> {
     fn readiness_of(&self, workload: &Arc<Workload>) -> Asking<Result<(), Unready>> {
         let pods = || self.cx.observed.pods(workload);
         match (self.spec.is_referenced(), self.carries_target()) {
-            (true, true) => readiness::judge(&workload.under(0), self.state.cache.first_ordinal, pods),
+            (true, true) => readiness::judge(&workload.under(0), self.state.cache.counters, pods),
             (true, false) if !self.needs_pods(workload) => Ok(readiness::by_counters(workload)),
-            _ => readiness::judge(workload, self.state.cache.first_ordinal, pods),
+            _ => readiness::judge(workload, self.state.cache.counters, pods),
         }
     }
 
     /// Whether its counters can add up with the wrong pods.
     pub(super) fn needs_pods(&self, workload: &Workload) -> bool {
-        let has_moved = workload.first_ordinal != self.state.cache.first_ordinal;
-        if self.spec.is_referenced() {
-            has_moved
-        } else {
-            readiness::needs_pods(workload, self.state.cache.first_ordinal)
-        }
+        let has_moved = self.state.cache.counters != Trust::From(workload.first_ordinal);
+        if self.spec.is_referenced() { has_moved } else { readiness::needs_pods(workload, self.state.cache.counters) }
     }
 
     fn judge(&mut self, workload: &'a Arc<Workload>) -> Asking<()> {

@@ -17,7 +17,7 @@ use crate::{
         protocol::Asking,
         render::lint,
     },
-    resource::{GateProgress, Ordinals, Partition, PodRollout, Scope, Stage, StepState},
+    resource::{GateProgress, Ordinals, Partition, PodRollout, Scope, Stage, StepState, Trust},
 };
 
 impl<'a> Step<'a> {
@@ -97,7 +97,7 @@ impl<'a> Step<'a> {
         cache.forget_hold();
         cache.in_flight = true;
         if pods.is_at_rest() {
-            cache.first_ordinal = pods.workload.first_ordinal;
+            cache.counters = Trust::From(pods.workload.first_ordinal);
         }
         if let Some(rollout) = &mut decisions.pod_rollout {
             rollout.replaces_pods |= pods.outdated().any(Pod::is_healthy);
@@ -125,8 +125,8 @@ impl<'a> Step<'a> {
     fn pods_of(&self, workload: &'a Arc<Workload>, floor: i32) -> Asking<Option<Pods<'a>>> {
         let Context { observed, now, .. } = self.cx;
         let pace = self.state.decisions.pod_rollout.as_ref().filter(|_| !self.has_pod_gates() && !self.is_slow());
-        let is_contiguous =
-            pace.is_some_and(|pace| pace.is_contiguous) && self.state.cache.first_ordinal == workload.first_ordinal;
+        let is_contiguous = pace.is_some_and(|pace| pace.is_contiguous)
+            && self.state.cache.counters == Trust::From(workload.first_ordinal);
         let pods = match is_contiguous.then(|| Pods::counted(workload)).flatten() {
             Some(pods) => Some(Cow::Owned(pods)),
             None if pace.is_some() && workload.is_on_delete() && workload.has_all_available() => {

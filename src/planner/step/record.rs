@@ -2,7 +2,7 @@
 
 use crate::{
     planner::objects::{Annotations, Workload, readiness},
-    resource::{Digest, Outage, Progress, StepState},
+    resource::{Digest, Outage, Progress, StepState, Trust},
 };
 
 pub(crate) struct Record<'s> {
@@ -22,7 +22,7 @@ impl<'s> Record<'s> {
         let (cache, status) = (&mut self.state.cache, &self.workload.status);
         cache.checked = None;
         cache.done_with = None;
-        cache.doubt_counters();
+        cache.counters = Trust::Lost;
         // Created anew around old pods, it calls its new template current before any pod has run that.
         let is_untried = !cache.good_revisions.is_empty() && status.current_revision == status.update_revision;
         if has_run && !is_untried {
@@ -42,7 +42,7 @@ impl<'s> Record<'s> {
         } else if self.workload.replicas < from {
             // A smaller StatefulSet may never reach the old score.
             cache.progress = Progress::default();
-            cache.doubt_counters();
+            cache.counters = Trust::Lost;
         }
     }
 
@@ -90,8 +90,8 @@ impl<'s> Record<'s> {
         }
         decisions.gates.note_size(self.workload.replicas);
         // They may move back before it is ready.
-        if cache.first_ordinal != self.workload.first_ordinal {
-            cache.doubt_counters();
+        if cache.counters != Trust::From(self.workload.first_ordinal) {
+            cache.counters = Trust::Lost;
         }
     }
 
@@ -100,7 +100,7 @@ impl<'s> Record<'s> {
         cache.in_flight = false;
         cache.outage = None;
         cache.grown_from = None;
-        cache.first_ordinal = self.workload.first_ordinal;
+        cache.counters = Trust::From(self.workload.first_ordinal);
     }
 
     pub(super) fn note_unready(&mut self, revision: i64) {

@@ -26,8 +26,8 @@ pub struct StepCache {
     /// The template with which the step was last done.
     pub done_with: Option<Digest>,
     pub good_revisions: GoodRevisions,
-    /// `ordinals.start` when it was last ready, or -1 if it has moved since.
-    pub first_ordinal: i32,
+    #[serde(rename = "firstOrdinal")]
+    pub counters: Trust,
     /// The size that it had, if it has been given more pods and no template since it was last ready.
     pub grown_from: Option<i32>,
     /// The last template that the API server accepted.
@@ -42,6 +42,34 @@ pub struct StepCache {
     pub reference: Option<Box<Reference>>,
     /// Its StatefulSet's claim templates, under `growVolumes`.
     pub volumes: Option<Box<Volumes>>,
+}
+
+/// Whether a StatefulSet's counters tell that it has the right pods.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "i32", into = "i32")]
+pub enum Trust {
+    /// They do while its `ordinals.start` is this, as when it was last ready.
+    From(i32),
+    /// Its size or ordinals have changed, so they can add up with the wrong pods until it is next ready.
+    Lost,
+}
+
+impl Default for Trust {
+    fn default() -> Self {
+        Self::From(0)
+    }
+}
+
+impl From<i32> for Trust {
+    fn from(stored: i32) -> Self {
+        if stored < 0 { Self::Lost } else { Self::From(stored) }
+    }
+}
+
+impl From<Trust> for i32 {
+    fn from(trust: Trust) -> Self {
+        if let Trust::From(first_ordinal) = trust { first_ordinal } else { -1 }
+    }
 }
 
 /// A template that the API server accepted.
@@ -112,10 +140,5 @@ impl StepCache {
     /// Whether this many ready pods are as many as it had before it was given more.
     pub(crate) fn is_only_growing(&self, ready: i32) -> bool {
         self.grown_from.is_some_and(|size| size > 0 && ready >= size)
-    }
-
-    /// Its size or ordinals may just have changed, and then its counters can add up with the wrong pods.
-    pub(crate) fn doubt_counters(&mut self) {
-        self.first_ordinal = -1;
     }
 }

@@ -11,7 +11,7 @@ mod step;
 mod stopwatch;
 
 pub use self::{
-    cache::{Checked, GoodRevisions, Outage, StepCache},
+    cache::{Checked, GoodRevisions, Outage, StepCache, Trust},
     decisions::{Baseline, BeforeHook, Partition, StepDecisions},
     gates::{Failure, GateState, Soak},
     pod_rollout::{GateProgress, PodRollout, Stage},
