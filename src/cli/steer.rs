@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Error, say, session::Session, warn};
-use crate::resource::{Gate, Phase, RolloutChain, RolloutChainStatus, StepSpec, keys};
+use crate::resource::{ChainDecisions, Gate, Phase, RolloutChain, RolloutChainStatus, StepSpec, keys};
 
 pub(super) async fn suspend(session: &Session, name: &str, suspend: bool) -> Result<(), Error> {
     session.patch(&session.chain(name).await?, json!({}), json!({"suspend": suspend})).await?;
@@ -72,7 +72,8 @@ pub(super) async fn skip(session: &Session, name: &str, step: Option<&str>) -> R
 }
 
 async fn mark(session: &Session, chain: &RolloutChain, key: &str, step: &str, done: &str) -> Result<(), Error> {
-    let status @ RolloutChainStatus { revision, rollback, .. } = status(chain)?;
+    let status = status(chain)?;
+    let ChainDecisions { revision, rollback, .. } = &status.decisions;
     // A rollback ignores a skip from before it, so this one has to read differently.
     let was_skipped =
         status.steps.iter().any(|stored| stored.name == step && stored.state.decisions.gates.spent_skip.is_some());

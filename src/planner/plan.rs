@@ -69,18 +69,20 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     regrow::begin(&schedule, &mut status);
     let is_revision_stored = chain.status.as_ref().is_some_and(|stored| stored.revision == status.revision);
     if let Some(archive) =
-        history::archive(cx, &steps, &mut status).filter(|archive| is_revision_stored && cx.can_try(archive))
+        history::archive(cx, &steps, &status).filter(|archive| is_revision_stored && cx.can_try(archive))
     {
         return Ok(Plan::Act(archive));
     }
-    let trim = history::trim(cx, &mut status);
+    let trim = history::trim(cx, &status);
     for step in &mut steps {
         step.set_clocks(schedule.of(step.index));
     }
     let failing = housekeeping::failing(cx, &steps, &status, trim.clone())?;
     report::fill(cx, &steps, &schedule, failing, &mut status);
 
-    if timing::comes_first(chain, &status, &schedule) {
+    let comes_first = timing::comes_first(chain, &status, &schedule);
+    history::note_controller_revisions(cx, &mut status);
+    if comes_first {
         return Ok(timing::now(chain, status));
     }
     if let Some(action) = schedule.acting().and_then(|decision| decision.action.clone()) {

@@ -41,8 +41,8 @@ pub use state::{
 };
 pub(crate) use status::is_default;
 pub use status::{
-    Condition, ConditionStatus, ConditionType, MOST_UPCOMING, Outcome, Phase, Revision, Rollback, RolloutChainStatus,
-    StallReason, StepPhase, StepStatus,
+    ChainDecisions, Condition, ConditionStatus, ConditionType, MOST_UPCOMING, Outcome, Phase, Revision, Rollback,
+    RolloutChainStatus, StallReason, StepPhase, StepStatus,
 };
 pub use text::{abridged, is_invisible, plain};
 pub use volumes::{Regrowth, Sizes, Volumes};

@@ -1,5 +1,7 @@
 //! What the operator reports.
 
+use std::ops::{Deref, DerefMut};
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,12 +17,8 @@ pub const MOST_UPCOMING: usize = 8;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutChainStatus {
-    /// The generation that this status describes; -1 until the operator has seen the chain.
-    #[serde(default = "unseen")]
-    pub observed_generation: i64,
-    /// Rises with each new set of templates.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub revision: i64,
+    #[serde(flatten)]
+    pub decisions: ChainDecisions,
     /// Progressing, Ready, Suspended, Stalled or Terminating.
     pub phase: Option<Phase>,
     /// The step that the chain waits for. Absent when Ready.
@@ -38,6 +36,19 @@ pub struct RolloutChainStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+// Any change in here is stored before the next action. A doc comment would show in the CRD.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ChainDecisions {
+    /// The generation that this status describes; -1 until the operator has seen the chain.
+    #[serde(default = "unseen")]
+    pub observed_generation: i64,
+    /// Rises with each new set of templates.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revision: i64,
     /// The revisions that are kept, oldest first. The last is the present one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub history: Vec<Revision>,
@@ -58,6 +69,21 @@ pub struct RolloutChainStatus {
     pub settle: Option<Settle>,
     /// Set while a StatefulSet is created anew, for growVolumes.
     pub regrowing: Option<Regrowth>,
+}
+
+/// The fields read as they are stored: directly under `status`.
+impl Deref for RolloutChainStatus {
+    type Target = ChainDecisions;
+
+    fn deref(&self) -> &ChainDecisions {
+        &self.decisions
+    }
+}
+
+impl DerefMut for RolloutChainStatus {
+    fn deref_mut(&mut self) -> &mut ChainDecisions {
+        &mut self.decisions
+    }
 }
 
 /// Where one step stands.

@@ -6,37 +6,44 @@ use crate::{
         render::ControllerRevision,
         step::{Context, Step},
     },
-    resource::{Outcome, RolloutChainStatus},
+    resource::{Outcome, Revision, RolloutChainStatus},
 };
 
-/// Archives the present revision before anything is written for it.
-pub(crate) fn archive(cx: Context, steps: &[Step], status: &mut RolloutChainStatus) -> Option<Action> {
-    let present = status.history.last_mut().filter(|present| !present.archived && cx.settling_until.is_none())?;
+/// The present revision gets its ControllerRevision before anything is written for it.
+pub(crate) fn archive(cx: Context, steps: &[Step], status: &RolloutChainStatus) -> Option<Action> {
+    let present = status.history.last().filter(|present| !is_archived(cx, present) && cx.settling_until.is_none())?;
     // Templates that the API server has not accepted cannot be gone back to, and may not even fit.
-    if !steps.iter().all(|step| step.checked().is_some() || step.was_given_target() || step.spec.is_referenced()) {
-        return None;
-    }
-    present.archived = matches!(cx.observed.snapshot(&present.controller_revision), Ok(Some(_)));
-    (!present.archived).then(|| Action::CreateControllerRevision(Box::new(ControllerRevision::new(cx.chain, present))))
+    let is_accepted =
+        steps.iter().all(|step| step.checked().is_some() || step.was_given_target() || step.spec.is_referenced());
+    is_accepted.then(|| Action::CreateControllerRevision(Box::new(ControllerRevision::new(cx.chain, present))))
 }
 
-/// Drops revisions beyond the limit from the status, each once its ControllerRevision is gone.
-pub(crate) fn trim(cx: Context, status: &mut RolloutChainStatus) -> Option<Action> {
-    let completed = status.last_completed().map(|completed| completed.revision);
+/// Deletes the ControllerRevision of a revision beyond the limit.
+pub(crate) fn trim(cx: Context, status: &RolloutChainStatus) -> Option<Action> {
+    let old = surplus(cx, status).find(|old| !is_gone(cx, old))?;
+    Some(Action::DeleteControllerRevision(old.controller_revision.clone()))
+}
+
+/// Notes what those two have done. Both are safe to repeat, so this need not be stored before the next action.
+pub(crate) fn note_controller_revisions(cx: Context, status: &mut RolloutChainStatus) {
+    let gone: Vec<_> = surplus(cx, status).filter(|old| is_gone(cx, old)).map(|old| old.revision).collect();
+    status.history.retain(|old| !gone.contains(&old.revision));
+    if let Some(present) = status.history.last_mut() {
+        present.archived = is_archived(cx, present);
+    }
+}
+
+fn surplus<'s>(cx: Context, status: &'s RolloutChainStatus) -> impl Iterator<Item = &'s Revision> + use<'s> {
     let surplus = status.history.len().saturating_sub(1 + cx.chain.spec.revision_history_limit as usize);
-    let (mut position, mut deletion) = (0, None);
-    status.history.retain(|old| {
-        position += 1;
-        if position > surplus || Some(old.revision) == completed {
-            return true;
-        }
-        let is_gone = matches!(cx.observed.snapshot(&old.controller_revision), Ok(None));
-        if !is_gone {
-            deletion.get_or_insert_with(|| Action::DeleteControllerRevision(old.controller_revision.clone()));
-        }
-        !is_gone
-    });
-    deletion
+    status.history.iter().take(surplus).filter(|old| Some(*old) != status.last_completed())
+}
+
+fn is_archived(cx: Context, revision: &Revision) -> bool {
+    revision.archived || matches!(cx.observed.snapshot(&revision.controller_revision), Ok(Some(_)))
+}
+
+fn is_gone(cx: Context, revision: &Revision) -> bool {
+    matches!(cx.observed.snapshot(&revision.controller_revision), Ok(None))
 }
 
 pub(crate) fn conclude(status: &mut RolloutChainStatus, outcome: Outcome) {

@@ -34,7 +34,8 @@ pub(crate) fn finish(chain: &RolloutChain, observed: &Observed, steps: &[Step]) 
             None
         }
         _ => {
-            let status = RolloutChainStatus { regrowing: None, ..status.clone() };
+            let mut status = status.clone();
+            status.regrowing = None;
             Some(Plan::Act(Action::WriteStatus(Box::new(status), Version::of_chain(chain))))
         }
     })

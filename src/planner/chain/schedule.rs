@@ -59,7 +59,7 @@ fn suspended(steps: &[Step]) -> Schedule {
         .collect()
 }
 
-fn advance(cx: Context, steps: &mut [Step], status: &mut RolloutChainStatus) -> Asking<Schedule> {
+fn advance(cx: Context, steps: &mut [Step], status: &RolloutChainStatus) -> Asking<Schedule> {
     if let Some(decision) = recreate(cx, steps, status)? {
         return Ok(decision.into());
     }

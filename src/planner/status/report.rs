@@ -76,8 +76,8 @@ pub(crate) fn with_failing_request(
     failing: &FailingRequest,
     now: Timestamp,
 ) -> RolloutChainStatus {
-    let mut status =
-        RolloutChainStatus { observed_generation: chain.generation(), ..chain.status.clone().unwrap_or_default() };
+    let mut status = chain.status.clone().unwrap_or_default();
+    status.observed_generation = chain.generation();
     let began = status.history.last().map(|present| present.started_at);
     let why = Why::of_failing_request(failing, chain.deadline(None), began, now);
     let (phase, holding, reason) = match &why {

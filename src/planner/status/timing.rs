@@ -1,7 +1,7 @@
 //! When the status is written (guarantees 10 and 11).
 //!
-//! What could not be worked out again after a crash is stored before anything is done on the strength of it. The rest
-//! is stored afterwards, so that it does not delay a hand-off.
+//! `ChainDecisions` and `StepDecisions` could not be worked out again after a crash, so they are stored before anything is
+//! done on the strength of them. The rest is stored afterwards, so that it does not delay a hand-off.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::{
         render::Purpose,
         step::Context,
     },
-    resource::{ConditionType, GateProgress, RolloutChain, RolloutChainStatus, StepState},
+    resource::{ConditionType, RolloutChain, RolloutChainStatus, StepDecisions},
 };
 
 /// How long a routine status waits. One write then covers several pods, and none competes with a hand-off.
@@ -25,7 +25,9 @@ const REWORDING_DELAY: Duration = Duration::from_secs(10);
 /// the newest.
 pub(crate) fn comes_first(chain: &RolloutChain, new: &RolloutChainStatus, schedule: &Schedule) -> bool {
     let Some(old) = &chain.status else { return true };
-    has_new_decision(new, old) || schedule.acting().is_some_and(|decision| hides_a_write(decision, new, old))
+    new.decisions != old.decisions
+        || step_decisions(new).ne(step_decisions(old))
+        || schedule.acting().is_some_and(|decision| hides_a_write(decision, new, old))
 }
 
 pub(crate) fn now(chain: &RolloutChain, status: RolloutChainStatus) -> Plan {
@@ -52,36 +54,8 @@ pub(crate) fn soon(cx: Context, status: RolloutChainStatus, why: Option<&Why>, w
     if left.is_zero() { now(cx.chain, status) } else { Plan::Defer(left.min(wake.unwrap_or(left))) }
 }
 
-/// Whether it holds something that could not be worked out again.
-fn has_new_decision(new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool {
-    let whole = |status: &RolloutChainStatus| {
-        (status.observed_generation, status.revision, status.retries, status.rollback.is_some(), status.outcome())
-    };
-    whole(new) != whole(old)
-        || (&new.settle, &new.regrowing) != (&old.settle, &old.regrowing)
-        || new.steps.iter().zip(&old.steps).any(|(new, old)| {
-            let deleted = old.state.cache.uid.is_some() && new.state.cache.uid.is_none();
-            let before = |state: &StepState| state.decisions.before_hook.as_ref().map(|before| (before.revision, before.retries));
-            let own =
-                |state: &StepState| (state.decisions.partition, before(state), state.decisions.gates.skipped, state.decisions.gates.skipped_back);
-            let (new, old) = (&new.state, &old.state);
-            deleted
-                // A partition that we lower would look like a lifted hold.
-                || new.decisions.pod_rollout.is_some() && old.cache.is_held() && !new.cache.is_held()
-                || way_through_pods(new) != way_through_pods(old)
-                || new.decisions.gates.approved_stops != old.decisions.gates.approved_stops
-                || own(new) != own(old)
-                || (&new.decisions.gates.passed, &new.decisions.gates.failure) != (&old.decisions.gates.passed, &old.decisions.gates.failure)
-        })
-}
-
-/// For which pod template stops apply, and how far stops and pods are through their gates.
-fn way_through_pods(state: &StepState) -> (Option<&String>, &[GateProgress]) {
-    state
-        .decisions
-        .pod_rollout
-        .as_ref()
-        .map_or((None, &[]), |pace| (pace.replaces_pods.then_some(&pace.to), &pace.at_gates))
+fn step_decisions(status: &RolloutChainStatus) -> impl Iterator<Item = &StepDecisions> {
+    status.steps.iter().map(|step| &step.state.decisions)
 }
 
 /// Writes that the status has not caught up with can be retraced only if they went down the list.

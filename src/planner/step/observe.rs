@@ -70,7 +70,7 @@ impl<'a> Step<'a> {
                 // It may find the pods of an earlier StatefulSet.
                 self.state.cache.counters = Trust::Lost;
             }
-            self.state.cache.uid = None;
+            self.state.decisions.is_deleted |= self.state.cache.uid.take().is_some();
             self.state.cache.in_flight = false;
             return Ok(());
         };
@@ -124,6 +124,7 @@ impl<'a> Step<'a> {
             Some(_) => {}
             None => record.note_unwritten(),
         }
+        self.state.decisions.is_deleted = false;
         self.workload = Some(workload);
         Ok(())
     }

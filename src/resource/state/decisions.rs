@@ -24,6 +24,8 @@ pub struct StepDecisions {
     /// A `before` hook that no `after` hook has followed.
     #[serde(rename = "unfinished")]
     pub before_hook: Option<Box<BeforeHook>>,
+    /// Its workload was deleted. Storing that proves that the chain is not being deleted too, before it is created again.
+    pub is_deleted: bool,
     /// We have set its partition against its template's.
     pub partition: Option<Partition>,
     /// What its pods ran in the last completed revision, if that had a partition.
