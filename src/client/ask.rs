@@ -25,10 +25,6 @@ impl Cluster {
                 Fact::Inspection(name.clone(), live.as_ref().map(Inspection::of).unwrap_or_default())
             }
             Question::Pods(workload) => Fact::Pods(workload.id.name.clone(), self.pods_of(workload).await?),
-            Question::PodMetadata(workload) => {
-                let pods = self.list_metadata(Kind::Pod, &ListParams::default().labels(&workload.selector)).await?;
-                Fact::PodMetadata(workload.id.name.clone(), pods)
-            }
             Question::Claims => Fact::Claims(self.list(Kind::Claim, &ListParams::default()).await?),
             Question::DryRunGrowth(sets) => Fact::GrowthVerdict(self.try_growth(sets).await?),
             Question::Jobs => Fact::Jobs(self.labelled_for(Kind::Job, chain.name()).await?),

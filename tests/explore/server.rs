@@ -18,7 +18,7 @@ pub fn is_of_kind(action: &Action, refused: Refused) -> bool {
     match refused {
         Refused::Apply => matches!(action, Action::Apply(_) | Action::SetPartition(..) | Action::Hold(_)),
         Refused::DryRun => matches!(action, Action::Ask(Question::DryRun(_))),
-        Refused::ListPods => matches!(action, Action::Ask(Question::Pods(_) | Question::PodMetadata(_))),
+        Refused::ListPods => matches!(action, Action::Ask(Question::Pods(_))),
         Refused::DeletePod => matches!(action, Action::DeletePod { .. } | Action::ReplacePod { .. }),
         Refused::DeleteJob => matches!(action, Action::DeleteJob(_)),
         Refused::CreateControllerRevision => matches!(action, Action::CreateControllerRevision(_)),
@@ -35,13 +35,6 @@ pub fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
         Question::Pods(workload) => {
             let pods = cluster.sets.get(&workload.id.name).into_iter().flat_map(|set| set.pods.values().cloned());
             Fact::Pods(workload.id.name.clone(), pods.collect())
-        }
-        Question::PodMetadata(workload) => {
-            let pods = cluster.sets.get(&workload.id.name).into_iter().flat_map(|set| set.pods.values().cloned());
-            Fact::PodMetadata(
-                workload.id.name.clone(),
-                pods.map(|pod| Pod { ready: false, trouble: None, ..pod }).collect(),
-            )
         }
         Question::Inspect(name) => {
             let inspect = |set: &Set| Inspection::plain(set.is_referenced, set.spec.parallel, volumes::sizes(set));

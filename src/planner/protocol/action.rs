@@ -85,8 +85,6 @@ pub enum Question {
     /// What else the StatefulSet of this name says.
     Inspect(String),
     Pods(Arc<Workload>),
-    /// The same without their specs and statuses, which is quicker.
-    PodMetadata(Arc<Workload>),
     /// The chain's Jobs, straight from the API server.
     Jobs,
     /// The last Event that says why a StatefulSet could not create, update or delete a pod.
@@ -140,8 +138,6 @@ pub enum Fact {
     HookVerdict(Digest, Result<(), Refusal>),
     /// The pods that match a StatefulSet's selector.
     Pods(String, Vec<Pod>),
-    /// The same, with nothing but their metadata.
-    PodMetadata(String, Vec<Pod>),
     /// The pod with this UID was deleted.
     PodDeleted(String, String),
     /// Why a StatefulSet could not create, update or delete a pod, if it said.

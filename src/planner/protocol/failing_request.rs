@@ -49,7 +49,7 @@ impl Request {
             Question::Chain => ("chain", "", None),
             Question::Workload(name) => ("workload", &**name, None),
             Question::Inspect(name) => ("inspect", &**name, None),
-            Question::Pods(workload) | Question::PodMetadata(workload) => ("pods", &*workload.id.name, None),
+            Question::Pods(workload) => ("pods", &*workload.id.name, None),
             Question::Claims => ("claims", "", None),
             Question::DryRunGrowth(_) => ("dry run growth", "", None),
             Question::Jobs => ("jobs", "", None),

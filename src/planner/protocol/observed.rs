@@ -54,7 +54,6 @@ pub struct Observed {
     hook_pods: BTreeMap<String, Vec<Pod>>,
     hook_verdicts: BTreeMap<Digest, Result<(), Refusal>>,
     pods: BTreeMap<String, Vec<Pod>>,
-    pod_metadata: BTreeMap<String, Vec<Pod>>,
     pod_failures: BTreeMap<String, Option<String>>,
     /// What the ControllerRevisions of these names hold, or that they are gone.
     pub(crate) snapshots: BTreeMap<String, Option<Snapshot>>,
@@ -96,20 +95,9 @@ impl Observed {
             Fact::Changed(name) => _ = self.workloads_in_doubt.insert(name),
             Fact::Verdict(name, template, verdict) => _ = self.verdicts.insert((template, name), verdict),
             Fact::HookVerdict(hook, verdict) => _ = self.hook_verdicts.insert(hook, verdict),
-            Fact::Pods(name, pods) => {
-                let pods = self.note_listing(&name, pods);
-                self.pods.insert(name, pods);
-            }
-            Fact::PodMetadata(name, pods) => {
-                let mut pods = self.note_listing(&name, pods);
-                // It is asked for only where the counters say so.
-                for pod in &mut pods {
-                    pod.ready = true;
-                }
-                self.pod_metadata.insert(name, pods);
-            }
+            Fact::Pods(name, pods) => self.learn_pods(name, pods),
             Fact::PodDeleted(name, uid) => {
-                let pods = self.pods.get_mut(&name).into_iter().chain(self.pod_metadata.get_mut(&name)).flatten();
+                let pods = self.pods.get_mut(&name).into_iter().flatten();
                 pods.filter(|pod| pod.id.uid == uid).for_each(|pod| pod.terminating = true);
             }
             Fact::PodFailure(name, failure) => _ = self.pod_failures.insert(name, failure),
@@ -139,18 +127,17 @@ impl Observed {
             self.verdicts.insert((annotations.template, name.clone()), Ok(workload.fields.digest));
         }
         self.pods.remove(&name);
-        self.pod_metadata.remove(&name);
         self.inspections.remove(&name);
         self.learn_workload(name, Some(workload));
     }
 
     /// A selector can match the pods of others too.
-    fn note_listing(&mut self, name: &str, mut pods: Vec<Pod>) -> Vec<Pod> {
-        let uid = self.workloads.get(name).map(|workload| &workload.id.uid);
+    fn learn_pods(&mut self, name: String, mut pods: Vec<Pod>) {
+        let uid = self.workloads.get(&name).map(|workload| &workload.id.uid);
         pods.retain(|pod| pod.owner.as_ref() == uid);
         pods.sort_by_key(|pod| pod.ordinal);
-        self.read_live.remove(name);
-        pods
+        self.read_live.remove(&name);
+        self.pods.insert(name, pods);
     }
 
     fn learn_workload(&mut self, name: String, workload: Option<Workload>) {
@@ -193,12 +180,6 @@ impl Observed {
 
     pub(crate) fn pods(&self, workload: &Arc<Workload>) -> Asking<&[Pod]> {
         self.pods.get(&workload.id.name).map(Vec::as_slice).ok_or_else(|| Question::Pods(workload.clone()))
-    }
-
-    /// The pods of a StatefulSet whose counters say that all are ready. Which are terminating, only their metadata says.
-    pub(crate) fn ready_pods(&self, workload: &Arc<Workload>) -> Asking<&[Pod]> {
-        let listed = self.pods.get(&workload.id.name).or(self.pod_metadata.get(&workload.id.name));
-        listed.map(Vec::as_slice).ok_or_else(|| Question::PodMetadata(workload.clone()))
     }
 
     pub(crate) fn claims(&self) -> Asking<&[VolumeClaim]> {

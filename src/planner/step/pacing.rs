@@ -129,11 +129,14 @@ impl<'a> Step<'a> {
             && self.state.cache.counters == Trust::From(workload.first_ordinal);
         let pods = match is_contiguous.then(|| Pods::counted(workload)).flatten() {
             Some(pods) => Some(Cow::Owned(pods)),
-            None if pace.is_some() && workload.is_on_delete() && workload.has_all_available() => {
-                observed.if_available(observed.ready_pods(workload), now)?.map(Cow::Borrowed)
-            }
             // No other pod can go before this one is back.
-            None if pace.is_some() && workload.is_on_delete() && self.most_unavailable() == 1 => None,
+            None if pace.is_some()
+                && workload.is_on_delete()
+                && !workload.has_all_available()
+                && self.most_unavailable() == 1 =>
+            {
+                None
+            }
             None => observed.if_available(observed.pods(workload), now)?.map(Cow::Borrowed),
         };
         Ok(pods.map(|pods| Pods::new(workload.clone(), pods, floor, lint::last(self.spec).ok().flatten())))
