@@ -45,18 +45,4 @@ pub struct Reference {
     /// The chain's `restartAt` when the step was added, which is not meant for it.
     #[serde(skip_serializing_if = "is_default")]
     pub earlier_restart: Option<String>,
-    /// What it had at that revision.
-    #[serde(flatten)]
-    pub settings: Settings,
-}
-
-/// The fields of a referenced StatefulSet that decisions need and the cache does not hold.
-#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Settings {
-    /// Our restart annotation on its pod template.
-    pub restart_at: Option<String>,
-    pub min_ready_seconds: i32,
-    pub is_parallel: bool,
 }

@@ -37,7 +37,7 @@ pub fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
             Fact::Pods(workload.id.name.clone(), pods.collect())
         }
         Question::Inspect(name) => {
-            let inspect = |set: &Set| Inspection::plain(set.is_referenced, set.spec.parallel, volumes::sizes(set));
+            let inspect = |set: &Set| Inspection { sizes: volumes::sizes(set), hindrance: None };
             Fact::Inspection(name.clone(), cluster.sets.get(name).map(inspect).unwrap_or_default())
         }
         Question::Claims => Fact::Claims(cluster.claims.values().cloned().collect()),

@@ -16,8 +16,6 @@ pub struct Set {
     pub spec: Template,
     /// The template's own partition, which the live one is above while the operator holds pods back.
     pub floor: Option<i32>,
-    /// It has the label for a `workloadRef`.
-    pub is_referenced: bool,
     /// What its claim template requests, which cannot change.
     pub size: Option<String>,
     /// It is being deleted without its pods.
@@ -44,10 +42,9 @@ pub fn is_healthy(pod: &Pod) -> bool {
 impl Set {
     pub fn new(id: Identity, spec: Template) -> Self {
         let mut set = Self {
-            workload: Workload { id, ..Workload::default() },
+            workload: Workload { id, is_parallel: spec.parallel, ..Workload::default() },
             spec,
             floor: spec.partition,
-            is_referenced: false,
             size: spec.has_claims.then(|| spec.size().into()),
             is_orphaning: false,
             pods: BTreeMap::new(),
@@ -70,7 +67,7 @@ impl Set {
         if hold.purpose == Purpose::Lift {
             return;
         }
-        (self.workload.chain, self.workload.step, self.is_referenced) =
+        (self.workload.chain, self.workload.step, self.workload.has_reference_label) =
             (Some(hold.chain.clone()), Some(hold.step.clone()), true);
         if let Purpose::Start(annotations) = &hold.purpose {
             self.workload.annotations = Some(annotations.clone());
@@ -78,7 +75,7 @@ impl Set {
     }
 
     pub fn mark(&mut self, metadata: Option<&ChainMetadata>) {
-        self.is_referenced &= metadata.is_some();
+        self.workload.has_reference_label &= metadata.is_some();
         let workload = &mut self.workload;
         (workload.chain, workload.step) =
             metadata.map(|metadata| (metadata.chain.clone(), metadata.step.clone())).unzip();

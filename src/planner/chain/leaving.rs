@@ -37,7 +37,7 @@ pub(super) fn next(
     }
     let (mut references, mut held) = (Vec::new(), Vec::new());
     for workload in all.iter().copied().filter(|workload| leaves(workload)) {
-        let is_reference = workload.fields.digest.is_none() && observed.inspection(workload)?.is_referenced;
+        let is_reference = workload.fields.digest.is_none() && workload.has_reference_label;
         let own = if is_reference { Some(0) } else { own_partition(chain, workload) };
         references.extend(is_reference.then_some(workload));
         held.extend(own.filter(|own| workload.partition() > *own && !workload.deleting).map(|own| (workload, own)));

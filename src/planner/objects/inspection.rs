@@ -1,28 +1,24 @@
 //! What a StatefulSet's whole object tells, beyond what the cache holds.
 
-use serde::Deserialize;
 use serde_json::Value;
 use thiserror::Error;
 
 use super::{fields::applier_of_partition, foreign::LAST_APPLIED, volume_claim::sizes_of};
-use crate::resource::{Settings, Sizes, keys};
+use crate::resource::{Sizes, keys};
 
 const ROLLING_UPDATE: &str = "/spec/updateStrategy/rollingUpdate";
 
 /// The rest of a StatefulSet.
 #[derive(Clone, Debug, Default)]
 pub struct Inspection {
-    pub(crate) settings: Settings,
     /// What its claim templates request.
-    pub(crate) sizes: Sizes,
-    /// It has our label for a `workloadRef`, so its partition is ours.
-    pub(crate) is_referenced: bool,
-    pub(crate) hindrance: Option<Hindrance>,
+    pub sizes: Sizes,
+    pub hindrance: Option<Hindrance>,
 }
 
 /// Why a hold would not last, or would override someone.
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
-pub(crate) enum Hindrance {
+pub enum Hindrance {
     #[error(
         "the manifest that {0} applies sets updateStrategy.rollingUpdate.partition, which would lift the hold; remove that field"
     )]
@@ -56,21 +52,7 @@ impl Inspection {
                 }
                 _ => partition.filter(|partition| *partition > 0 && !is_referenced).map(Hindrance::HasPartition),
             };
-        let settings = Settings {
-            restart_at: text("/spec/template/metadata/annotations", keys::RESTARTED_AT).map(Into::into),
-            min_ready_seconds: live
-                .pointer("/spec/minReadySeconds")
-                .and_then(|seconds| i32::deserialize(seconds).ok())
-                .unwrap_or(0),
-            is_parallel: text("/spec", "podManagementPolicy") == Some("Parallel"),
-        };
         let sizes = live.pointer("/spec/volumeClaimTemplates").map(sizes_of).unwrap_or_default();
-        Self { settings, sizes, is_referenced, hindrance }
-    }
-
-    /// That of a StatefulSet with nothing but our label, or without it.
-    #[cfg(feature = "internals")]
-    pub fn plain(is_referenced: bool, is_parallel: bool, sizes: Sizes) -> Self {
-        Self { is_referenced, sizes, settings: Settings { is_parallel, ..Settings::default() }, hindrance: None }
+        Self { sizes, hindrance }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::core::Selector;
 use serde::Deserialize;
 
@@ -29,6 +29,8 @@ pub struct Workload {
     pub chain: Option<String>,
     /// Our step label.
     pub step: Option<String>,
+    /// It has our label for a `workloadRef`, so its partition is ours.
+    pub has_reference_label: bool,
     /// Our annotations.
     pub annotations: Option<Annotations>,
     /// What `managedFields` says.
@@ -39,6 +41,11 @@ pub struct Workload {
     /// `spec.ordinals.start`.
     pub first_ordinal: i32,
     pub strategy: Strategy,
+    /// Its `podManagementPolicy` is Parallel.
+    pub is_parallel: bool,
+    pub min_ready_seconds: i32,
+    /// Our restart annotation on its pod template.
+    pub restarted_at: Option<Box<str>>,
     pub status: Counters,
 }
 
@@ -195,6 +202,15 @@ struct WireSpec {
     selector: LabelSelector,
     ordinals: BTreeMap<String, i32>,
     update_strategy: WireStrategy,
+    pod_management_policy: String,
+    min_ready_seconds: i32,
+    template: WireTemplate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireTemplate {
+    metadata: ObjectMeta,
 }
 
 #[derive(Default, Deserialize)]
@@ -221,6 +237,7 @@ impl From<Wire> for Workload {
                 .map(|owner| Controller { title: format!("{} {}", owner.kind, owner.name), uid: owner.uid.clone() }),
             chain: metadata.labels.remove(keys::CHAIN),
             step: metadata.labels.remove(keys::STEP),
+            has_reference_label: metadata.labels.contains_key(keys::REFERENCED),
             annotations: Annotations::read(&metadata.annotations),
             fields: OwnedFields::read(metadata.managed_fields),
             selector: Selector::try_from(spec.selector).map(|selector| selector.to_string()).unwrap_or_default(),
@@ -230,6 +247,15 @@ impl From<Wire> for Workload {
                 &spec.update_strategy.r#type,
                 spec.update_strategy.rolling_update.map(|rolling| rolling.partition),
             ),
+            is_parallel: spec.pod_management_policy == "Parallel",
+            min_ready_seconds: spec.min_ready_seconds,
+            restarted_at: spec
+                .template
+                .metadata
+                .annotations
+                .unwrap_or_default()
+                .remove(keys::RESTARTED_AT)
+                .map(Into::into),
             status,
         }
     }

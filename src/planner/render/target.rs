@@ -10,7 +10,7 @@ use crate::planner::objects::{
     Strategy, foreign,
     volume_claim::{resize, sizes_of},
 };
-use crate::resource::{Digest, RolloutChain, Settings, Sizes, StepSpec, Template, TemplateMetadata, WorkloadRef};
+use crate::resource::{Digest, RolloutChain, Sizes, StepSpec, Template, TemplateMetadata, WorkloadRef};
 
 /// One StatefulSet as it should be.
 #[derive(Clone, Debug)]
@@ -23,15 +23,6 @@ pub struct Target {
     pub replicas: Option<i32>,
     /// A digest of all that.
     pub digest: Digest,
-}
-
-/// The part of a StatefulSet's spec that says how its pods are replaced.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct UpdateFields {
-    update_strategy: Option<StatefulSetUpdateStrategy>,
-    min_ready_seconds: Option<i32>,
-    pod_management_policy: Option<String>,
 }
 
 impl Target {
@@ -74,29 +65,25 @@ impl Target {
     }
 
     pub(crate) fn partition(&self) -> i32 {
-        self.update_fields().update_strategy.and_then(|strategy| strategy.rolling_update?.partition).unwrap_or(0)
+        self.update_strategy().and_then(|strategy| strategy.rolling_update?.partition).unwrap_or(0)
     }
 
     /// The type of its `updateStrategy`, if it names one.
     pub(crate) fn strategy(&self) -> Option<Strategy> {
-        Some(Strategy::of(&self.update_fields().update_strategy?.type_?, None))
+        Some(Strategy::of(&self.update_strategy()?.type_?, None))
     }
 
     pub(crate) fn is_on_delete(&self) -> bool {
         self.strategy() == Some(Strategy::OnDelete)
     }
 
-    pub(crate) fn settings(&self) -> Settings {
-        let UpdateFields { min_ready_seconds, pod_management_policy, .. } = self.update_fields();
-        Settings {
-            restart_at: self.restart_at.clone(),
-            min_ready_seconds: min_ready_seconds.unwrap_or(0),
-            is_parallel: pod_management_policy.is_some_and(|policy| policy == "Parallel"),
+    fn update_strategy(&self) -> Option<StatefulSetUpdateStrategy> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Spec {
+            update_strategy: Option<StatefulSetUpdateStrategy>,
         }
-    }
-
-    fn update_fields(&self) -> UpdateFields {
-        self.template.spec.parse().unwrap_or_default()
+        self.template.spec.parse::<Spec>().ok()?.update_strategy
     }
 
     /// What its claim templates request.

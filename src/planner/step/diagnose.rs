@@ -35,7 +35,7 @@ impl Step<'_> {
             .cache
             .progress
             .note_pod_score(readiness::pod_score(workload, pods, |pod| self.is_abandoned(workload, pod)));
-        self.state.cache.progress.note_granted_wait(self.granted_wait(pods), now);
+        self.state.cache.progress.note_granted_wait(self.granted_wait(workload, pods), now);
         self.has_broken_pod = pods.iter().any(|pod| pod.is_broken() && self.is_on_written_template(workload, pod));
 
         let mut blocking = if self.carries_target() { stuck::blocking(workload, pods) } else { Vec::new() };
@@ -56,8 +56,8 @@ impl Step<'_> {
     }
 
     /// A pod's grace period, or its `minReadySeconds`, if one is running.
-    fn granted_wait(&self, pods: &[Pod]) -> Option<(Timestamp, Timestamp)> {
-        let min_ready = SignedDuration::from_secs(self.settings().min_ready_seconds.into());
+    fn granted_wait(&self, workload: &Workload, pods: &[Pod]) -> Option<(Timestamp, Timestamp)> {
+        let min_ready = SignedDuration::from_secs(workload.min_ready_seconds.into());
         let maturing = |pod: &Pod| {
             pod.since
                 .filter(|_| pod.ready && min_ready.is_positive())

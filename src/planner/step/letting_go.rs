@@ -45,7 +45,7 @@ impl Step<'_> {
             return self.let_go(&pods, pod);
         }
         // Under OrderedReady the controller touches no other pod while this one is down, so the partition can dip to reach it.
-        let trapped = pods.trapped().filter(|_| !self.settings().is_parallel);
+        let trapped = pods.trapped().filter(|_| !pods.workload.is_parallel);
         Ok(trapped.map(|pod| self.moving(self.set_partition(pod.ordinal - pods.workload.first_ordinal, Some(pod)))))
     }
 

@@ -8,29 +8,21 @@ use super::{
     driver::Order,
     state::{Side, Step},
 };
-use crate::{
-    planner::{
-        objects::{HOLD, Hindrance, Pod, Pods, Strategy, Workload},
-        protocol::{Action, Asking, Decision, EditConflict, Stall, Wait},
-        render::{Hold, Purpose, Target},
-    },
-    resource::Settings,
+use crate::planner::{
+    objects::{HOLD, Hindrance, Pod, Pods, Strategy, Workload},
+    protocol::{Action, Asking, Decision, EditConflict, Stall, Wait},
+    render::{Hold, Purpose, Target},
 };
 
 impl<'a> Step<'a> {
     /// Reads the whole object when it is new to us or its template has changed, and never at rest.
     pub(super) fn inspect(&mut self, workload: &Workload) -> Asking<()> {
-        let known = self.state.cache.reference.clone().unwrap_or_default();
-        if known.revision != workload.status.update_revision || workload.chain.is_none() || self.restart_due().is_some()
+        if workload.chain.is_none() && !self.state.cache.is_held() {
+            self.hindrance = self.cx.observed.inspection(workload)?.hindrance.clone();
+        }
+        if let Some(known) = self.state.cache.reference.as_mut().filter(|_| !workload.status.update_revision.is_empty())
         {
-            let inspection = self.cx.observed.inspection(workload)?;
-            if let Some(known) = &mut self.state.cache.reference {
-                known.settings = inspection.settings.clone();
-                if !workload.status.update_revision.is_empty() {
-                    known.revision.clone_from(&workload.status.update_revision);
-                }
-            }
-            self.hindrance = inspection.hindrance.clone().filter(|_| workload.chain.is_none() && !known.is_held);
+            known.revision.clone_from(&workload.status.update_revision);
         }
         if let Strategy::Unknown(strategy) = &workload.strategy {
             self.hindrance = Some(Hindrance::UnknownStrategy(strategy.clone()));
@@ -43,11 +35,6 @@ impl<'a> Step<'a> {
             known.is_held =
                 !workload.is_on_delete() && (known.is_held || workload.partition() == HOLD && workload.chain.is_some());
         }
-    }
-
-    /// Its template's settings, from whoever writes that.
-    pub(super) fn settings(&self) -> Settings {
-        self.state.cache.reference.as_ref().map_or_else(|| self.target.settings(), |known| known.settings.clone())
     }
 
     /// Its turn may have to come again: the owner has gone back to the template of its last, or it was skipped at a stop.
@@ -131,8 +118,8 @@ impl<'a> Step<'a> {
 
     fn restart_due(&self) -> Option<&'a String> {
         let known = self.state.cache.reference.as_ref()?;
-        let done = [known.settings.restart_at.as_ref(), known.earlier_restart.as_ref()];
-        self.cx.chain.spec.restart_at.as_ref().filter(|wanted| !done.contains(&Some(wanted)))
+        let done = [self.workload?.restarted_at.as_deref(), known.earlier_restart.as_deref()];
+        self.cx.chain.spec.restart_at.as_ref().filter(|wanted| !done.contains(&Some(wanted.as_str())))
     }
 
     fn holding(&self, workload: &Workload, purpose: Purpose) -> Decision {

@@ -35,7 +35,12 @@ impl Judge {
     pub fn after_deletion(&self, cluster: &Cluster) -> Verdict {
         self.require_restored(cluster)?;
         for set in cluster.sets.values() {
-            require!(Rule::Leaving, !set.is_held() && !set.is_referenced, "{} stays held", set.workload.id.name);
+            require!(
+                Rule::Leaving,
+                !set.is_held() && !set.workload.has_reference_label,
+                "{} stays held",
+                set.workload.id.name
+            );
         }
         for set in cluster.sets.values().filter(|_| !self.writes.is_empty()) {
             let is_released = set.workload.chain.is_none() && set.workload.controller.is_none();

@@ -174,7 +174,7 @@ impl Judge {
         let is_skipped = self.is_skipped_in(step, status);
         // The template can change between the look and the deletion.
         let is_ours = set.workload.fields == untouched_fields()
-            || set.is_referenced && self.references.as_ref().is_some_and(|known| known.has_begun(set));
+            || set.workload.has_reference_label && self.references.as_ref().is_some_and(|known| known.has_begun(set));
         let is_edited = !is_ours && matches!(action, Action::ReplacePod { .. });
         for pod in pods.into_iter().rev().filter(|pod| spec.ordinals().contains(&pod.ordinal)) {
             // Under OrderedReady the partition may dip to a broken pod, since the controller touches none above that.
