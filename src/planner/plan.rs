@@ -10,6 +10,7 @@ use super::{
     objects::Version,
     protocol::{Action, Asking, Observed, Plan, Question},
     status::{report, timing},
+    step::clocks,
 };
 use crate::resource::{RolloutChain, keys};
 
@@ -75,7 +76,7 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     }
     let trim = history::trim(cx, &status);
     for step in &mut steps {
-        step.set_clocks(schedule.of(step.index));
+        clocks::set(step, schedule.of(step.index));
     }
     let failing = housekeeping::failing(cx, &steps, &status, trim.clone())?;
     report::fill(cx, &steps, &schedule, failing, &mut status);
@@ -91,7 +92,7 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     if let Some(action) = housekeeping::due(cx, &steps, &status)?.chain(trim).find(|action| cx.can_try(action)) {
         return Ok(Plan::Act(action));
     }
-    let wakes = steps.iter().flat_map(|step| [step.wake(), step.backoff_left()]);
+    let wakes = steps.iter().flat_map(|step| [clocks::wake(step), step.backoff_left()]);
     let wake = wakes
         .chain([
             report::recheck(&status, now),

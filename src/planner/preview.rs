@@ -51,7 +51,7 @@ pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp)
         let verdict = verdict.and(refused.map_or(Ok(()), |(_, stall)| Err(stall)));
         let mut claims = Vec::new();
         if verdict.is_ok() && step.owes_growth() {
-            let sizes = step.larger_sizes();
+            let sizes = step.claim_sizes().larger();
             let grown = |claim: &VolumeClaim| Some((claim.clone(), claim.size_in(&step.target.name, &sizes)?.clone()));
             claims.extend(observed.claims()?.iter().filter_map(grown));
         }
@@ -69,7 +69,7 @@ pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp)
             gates: step.gates_ahead().collect(),
             workload: step.workload.cloned(),
             claims,
-            remark: step.remark_on_sizes(),
+            remark: step.claim_sizes().remark(step.carries_target()),
             has_stops: step.is_on_trial(),
         });
     }

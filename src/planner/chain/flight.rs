@@ -14,7 +14,7 @@ pub(super) fn is_busy(step: &Step) -> bool {
         Position::Superseded => !step.has_broken_pod && !step.awaits_deletion(),
         _ => false,
     };
-    can_finish && !step.is_skipped() && !step.is_overdue()
+    can_finish && !step.is_skipped() && !step.deadline().is_overdue()
 }
 
 /// Whether a step takes one of its group's `maxParallel` places. It keeps that through its gates, and if it breaks later.
@@ -29,7 +29,7 @@ pub(super) fn has_place(step: &Step) -> bool {
 /// One at a time: a step of another group that is in flight finishes or stalls first, and under a hold any unready one recovers.
 pub(super) fn await_others(cx: Context, step: &Step, all: &[Step]) -> Asking<Option<Decision>> {
     // A hold outlasts the deadline, so it is the truer reason.
-    let held = blockers(cx, step, all)?.first().map(|down| down.await_pods(Some(step)));
+    let held = blockers(cx, step, all)?.first().map(|down| down.await_pods_for(step));
     let busy = all.iter().find(|other| is_busy(other) && !step.group().contains(&other.index));
     Ok(held.or_else(|| busy.map(|busy| busy.keep_waiting(format!("revision {}", cx.revision)))))
 }
@@ -39,7 +39,8 @@ pub(super) fn unless_failing(cx: Context, steps: &[Step], decision: Decision) ->
     let Some(failing) = decision.action.as_ref().and_then(|action| cx.observed.failing_request(action, cx.now)) else {
         return decision;
     };
-    let deadline = decision.step.and_then(|index| steps.get(index)).map_or(cx.chain.deadline(None), Step::deadline);
+    let deadline =
+        decision.step.and_then(|index| steps.get(index)).map_or(cx.chain.deadline(None), |step| step.deadline().length);
     let why = if let Why::Wait(_) = decision.why {
         Why::of_failing_request(failing, deadline, Some(cx.began), cx.now)
     } else {

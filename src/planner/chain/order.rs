@@ -69,7 +69,7 @@ fn go_on(cx: Context, steps: &mut [Step], first: usize, mut decisions: Vec<Decis
     }
     let unready =
         members(steps, &group).filter(|step| matches!(step.position(), Position::Rolling | Position::Degraded));
-    decisions.extend(unready.filter(|step| !has_work(step)).map(|step| blamed(step, steps).await_pods(None)));
+    decisions.extend(unready.filter(|step| !has_work(step)).map(|step| blamed(step, steps).await_pods()));
     start_members(cx, steps, first, decisions)
 }
 
@@ -109,7 +109,7 @@ fn decide_for(cx: Context, steps: &mut [Step], index: usize, first: usize) -> As
     Ok(match (steps.get_mut(next), waiting) {
         (Some(step), waiting) if step.is_between_pods() => {
             let waiting = waiting.filter(|_| step.position() == Position::Paused);
-            Some(step.pace(may_go)?.or(waiting).unwrap_or_else(|| step.await_pods(None)))
+            Some(step.pace(may_go)?.or(waiting).unwrap_or_else(|| step.await_pods()))
         }
         (Some(step), None) => Some(step.start(order)?),
         (_, waiting) => waiting,
@@ -129,7 +129,8 @@ fn blamed<'s, 'a>(first: &'s Step<'a>, all: &'s [Step<'a>]) -> &'s Step<'a> {
 /// A step may be down because a later one is, whose fix waits behind it. Only a person knows whether that may go first.
 pub(super) fn name_broken_later_step(steps: &[Step], mut decision: Decision) -> Decision {
     let is_broken = |later: &&Step| later.workload.is_some() && later.is_down() && later.position().needs_write();
-    if let Some(step) = decision.step.and_then(|index| steps.get(index)).filter(|step| step.is_stuck())
+    if let Some(step) =
+        decision.step.and_then(|index| steps.get(index)).filter(|step| step.is_down() && step.deadline().is_slow())
         && let Some(later) = steps.iter().skip(step.group().end).find(is_broken)
         && let Why::Wait(wait) | Why::Stall(Stall::Deadline(wait)) = &mut decision.why
         && let Wait::Pods(unready) = wait
@@ -163,7 +164,7 @@ fn fix_for_hold<'s, 'a>(held: &Step, blockers: Vec<&'s Step<'a>>) -> Option<&'s 
     blockers.into_iter().filter(|down| down.position().needs_write()).find(|down| {
         // A status that is merely behind is no reason to go out of order.
         down.workload.is_none_or(|workload| {
-            workload.is_observed() && (came_later(down) || down.is_overdue() || down.has_broken_pod)
+            workload.is_observed() && (came_later(down) || down.deadline().is_overdue() || down.has_broken_pod)
         })
     })
 }

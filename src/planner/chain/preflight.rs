@@ -39,13 +39,13 @@ pub(crate) fn dry_run_growth(cx: Context, steps: &mut [Step]) -> Asking<Option<(
     let is_unchecked = |step: &&mut Step| {
         let is_checked =
             step.state.cache.volumes.as_ref().is_some_and(|known| known.checked == Some(step.target.digest));
-        !is_checked && step.owes_growth() && !step.larger_sizes().is_empty()
+        !is_checked && step.owes_growth() && !step.claim_sizes().larger().is_empty()
     };
     let growing: Vec<_> = steps.iter_mut().filter(is_unchecked).collect();
     match &cx.observed.growth_verdict {
         _ if growing.is_empty() => Ok(None),
         None => Err(Question::DryRunGrowth(
-            growing.iter().map(|step| (step.target.name.clone(), step.larger_sizes())).collect(),
+            growing.iter().map(|step| (step.target.name.clone(), step.claim_sizes().larger())).collect(),
         )),
         Some(Err((name, why))) => Ok(growing
             .iter()

@@ -23,7 +23,7 @@ pub(super) fn unwind(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
         if is_to_be_disturbed(step)
             && let Some(down) = blockers(cx, step, steps)?.first()
         {
-            held.get_or_insert(down.await_pods(Some(step)));
+            held.get_or_insert(down.await_pods_for(step));
             if degraded::may_change_order(cx) {
                 continue;
             }
@@ -44,9 +44,9 @@ pub(super) fn unwind(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
         let decision = match (step.position(), &step.abandoned_pod) {
             (Position::Waiting | Position::Superseded, _) => Some(step.write(Order::OutOfTurn)),
             (_, Some(pod)) => Some(step.replace(pod)),
-            (Position::Paused, _) => Some(step.await_pods(None)),
-            (Position::Rolling, _) if step.is_overdue() || step.awaits_deletion() => None,
-            (Position::Rolling, _) if is_last => Some(step.await_pods(None)),
+            (Position::Paused, _) => Some(step.await_pods()),
+            (Position::Rolling, _) if step.deadline().is_overdue() || step.awaits_deletion() => None,
+            (Position::Rolling, _) if is_last => Some(step.await_pods()),
             // It may need an earlier step to be back, and cannot get there by waiting.
             (Position::Rolling, _) if step.has_broken_pod => None,
             (Position::Rolling, _) => Some(step.keep_waiting("the way back of the earlier steps".into())),
@@ -69,7 +69,7 @@ pub(super) fn unwind(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
 fn is_going_back(step: &Step) -> bool {
     match step.position() {
         Position::Superseded | Position::Paused => true,
-        Position::Rolling => !step.is_overdue() && !step.awaits_deletion() && !step.has_broken_pod,
+        Position::Rolling => !step.deadline().is_overdue() && !step.awaits_deletion() && !step.has_broken_pod,
         _ => false,
     }
 }

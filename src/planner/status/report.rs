@@ -175,7 +175,7 @@ fn phase_of(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
         ),
         // Its pods are not to be deleted onto a template that is no longer wanted.
         (Position::Superseded, Some(Unready::AwaitingDeletion { .. })) => waiting(),
-        (_, Some(unready)) if step.has_missed_deadline() => (StepPhase::Stalled, unready.to_string()),
+        (_, Some(unready)) if step.deadline().is_missed() => (StepPhase::Stalled, unready.to_string()),
         (Position::Superseded | Position::Rolling | Position::Degraded, Some(unready)) => {
             (StepPhase::Progressing, unready.to_string())
         }
@@ -190,7 +190,7 @@ fn describe(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
         Some(message).filter(|message| !message.is_empty()),
         stranded,
         unfinished_hook(step).map(Into::into),
-        step.remark_on_sizes(),
+        step.claim_sizes().remark(step.carries_target()),
     ];
     let message = remarks.into_iter().flatten().collect::<Vec<_>>().join(". ");
     let stored = &step.reported;
@@ -236,7 +236,7 @@ fn creation_hint(cx: Context, steps: &[Step], decision: &Decision) -> Option<&'s
 
 /// What a `before` hook did is still in force, and nothing will undo it soon.
 fn unfinished_hook(step: &Step) -> Option<&'static str> {
-    if step.owes_abort() && (step.is_overdue() || step.awaits_deletion()) {
+    if step.owes_abort() && (step.deadline().is_overdue() || step.awaits_deletion()) {
         return Some("its before hook had started, and onAbort runs only once it is ready");
     }
     step.has_missed_after().then_some("its before hook had started, and its after hook did not run")

@@ -26,7 +26,7 @@ impl Step<'_> {
         let Context { observed, now, direction, .. } = self.cx;
         let is_told_to_delete = direction != Direction::Forward && self.awaits_deletion() && self.carries_target();
         let is_unclear = self.pods.is_none() && self.needs_pods(workload);
-        let is_needed = self.is_slow() || is_told_to_delete || is_unclear;
+        let is_needed = self.deadline().is_slow() || is_told_to_delete || is_unclear;
         if !is_needed || self.is_skipped() && !self.may_need_fix() || !workload.is_observed() || workload.deleting {
             return Ok(());
         }
@@ -98,7 +98,11 @@ impl Step<'_> {
         let Context { observed, now, .. } = self.cx;
         let Err(Unready::Pod { pod: name, problem }) = readiness::by_pods(workload, pods) else { return Ok(None) };
         let failure = || -> Asking<_> {
-            let asked = if self.is_slow() { observed.if_available(observed.pod_failure(workload), now)? } else { None };
+            let asked = if self.deadline().is_slow() {
+                observed.if_available(observed.pod_failure(workload), now)?
+            } else {
+                None
+            };
             Ok(asked.flatten().map(str::to_owned))
         };
         let problem = match (problem, pods.iter().find(|pod| pod.id.name == name)) {

@@ -26,7 +26,7 @@ impl Step<'_> {
     /// Writes its target, unless its StatefulSet has to finish going first, or we are backing off from an edit conflict over it.
     pub fn write(&self, order: Order) -> Decision {
         if self.workload.is_some_and(|workload| workload.deleting) {
-            return self.await_pods(None);
+            return self.await_pods();
         }
         if self.spec.is_referenced() {
             return self.open(order);

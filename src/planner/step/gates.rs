@@ -33,7 +33,7 @@ impl Step<'_> {
     /// Takes it through its entry gates, and writes it.
     pub fn start(&mut self, order: Order) -> Asking<Decision> {
         if self.is_absent() {
-            return Ok(self.await_pods(None));
+            return Ok(self.await_pods());
         }
         self.decide_on_gates()?;
         let closed = if self.is_skipped() { None } else { self.pass_side(Side::Entry)? };
@@ -100,7 +100,7 @@ impl Step<'_> {
             if !why.has_deadline() || self.state.decisions.gates.job.as_ref() != why.object() {
                 self.state.decisions.gates.wait_for(why.object().cloned());
             }
-            let decision = if self.is_overdue_at_gate() {
+            let decision = if self.deadline().is_overdue_at_gate() {
                 self.decision(Stall::Deadline(why.clone()))
             } else {
                 self.decision(why.clone())
@@ -241,7 +241,8 @@ fn run(step: &mut Step, hook: Hook) -> Asking<Verdict> {
             Verdict::Failed(StallReason::HookFailed, format!("the {gate} hook's Job {} failed: {how}", hook.name))
         }
         JobState::Running | JobState::Failed(_) => {
-            let is_slow = step.state.decisions.gates.job.as_ref() == Some(&hook.name) && step.is_slow_at_gate();
+            let is_slow =
+                step.state.decisions.gates.job.as_ref() == Some(&hook.name) && step.deadline().is_slow_at_gate();
             let (cause, has_failed) = if is_slow { troubled_pod(cx, job)? } else { None }.unzip();
             let (cause, has_failed) = (cause.map(Box::new), has_failed == Some(true));
             Verdict::Closed(Wait::Hook { gate, job: hook.name, cause, has_failed }, None)

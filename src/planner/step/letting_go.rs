@@ -76,7 +76,7 @@ impl Step<'_> {
         let is_free = (!pod.ready || may_go == MayGo::Any && stage(pod) != Some(Stage::PutOff))
             && pods.can_spare(pod, self.most_unavailable(), &at_gates)
             // Under OrderedReady the controller does not replace an unready pod, even above the partition.
-            && if pods.is_kept(pod) { !self.is_past_stop(pods, pod) } else { !pod.ready };
+            && if pods.is_kept(pod) { !self.stops().comes_before(pods, pod) } else { !pod.ready };
         is_free.then_some(pod)
     }
 
@@ -139,7 +139,7 @@ impl Step<'_> {
     }
 
     fn pass_stops(&mut self, pods: &Pods) -> Asking<Option<Decision>> {
-        while let Some(stop) = self.stop_reached(pods).filter(|_| pods.is_at_rest()) {
+        while let Some(stop) = self.stops().reached(pods).filter(|_| pods.is_at_rest()) {
             self.state.decisions.reach(stop);
             let is_approved =
                 stop.stop().is_some_and(|number| self.state.decisions.gates.approved_stops.contains(&number));

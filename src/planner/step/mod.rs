@@ -1,7 +1,9 @@
 //! One step: what we remember of it, where it stands, its gates and clocks, and how its StatefulSet is written.
 
-mod clocks;
+mod claim_sizes;
+pub(crate) mod clocks;
 mod context;
+mod deadline;
 mod diagnose;
 mod driver;
 mod gates;
@@ -15,6 +17,7 @@ mod record;
 mod referenced;
 mod route;
 mod state;
+mod stops;
 mod volumes;
 
 pub use self::route::route;

@@ -53,7 +53,7 @@ impl Step<'_> {
         }
         let judges = |scope| JUDGING.into_iter().any(|gate| self.spec.gates(scope).has(gate));
         let has_gates = self.gates_owed(Side::Exit).any(|gate| JUDGING.contains(&gate))
-            || self.stops_ahead().any(judges)
+            || self.stops().0.into_iter().any(judges)
             || self.owes_gates_for_all_pods(workload) && judges(Scope::ANY_POD);
         has_gates && self.has_untried_template(workload) && !self.is_skipped() && self.carries_target()
     }

@@ -68,7 +68,7 @@ impl Step<'_> {
         // We own the partition throughout, or a change in the fields that we own would look like a hand edit.
         let is_ours = self.spec.goes_pod_by_pod() || self.state.decisions.partition.is_some();
         let partition = (is_ours && !target.is_on_delete()).then(|| target.partition());
-        let kept = self.kept_sizes();
+        let kept = self.claim_sizes().kept();
         let target = if kept.is_empty() { target } else { target.with_sizes(&kept) };
         let mut manifest = Manifest::new(target, metadata, size, self.workload.map(AsRef::as_ref), live_state);
         manifest.partition = partition;
@@ -101,7 +101,7 @@ impl Step<'_> {
 
     /// Deletes a pod that the way back has to replace.
     pub fn replace(&self, pod: &Identity) -> Decision {
-        self.await_pods(None).doing(Action::DeletePod { workload: self.target.name.clone(), pod: pod.clone() })
+        self.await_pods().doing(Action::DeletePod { workload: self.target.name.clone(), pod: pod.clone() })
     }
 
     pub(super) fn live_state(&self) -> LiveState {

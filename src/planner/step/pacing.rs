@@ -67,7 +67,7 @@ impl<'a> Step<'a> {
         if is_at_rest
             && !is_unfinished
             && self.state.decisions.pods_at_gates().next().is_none()
-            && self.stops_ahead().next().is_none()
+            && self.stops().0.is_empty()
         {
             // Until its counters agree it stays in flight, and its pods would owe their gates all over again.
             if owes_gates && readiness::by_counters(workload).is_err() {
@@ -124,7 +124,8 @@ impl<'a> Step<'a> {
     /// A listing grows with the step, so it is made only where the counters cannot tell.
     fn pods_of(&self, workload: &'a Arc<Workload>, floor: i32) -> Asking<Option<Pods<'a>>> {
         let Context { observed, now, .. } = self.cx;
-        let pace = self.state.decisions.pod_rollout.as_ref().filter(|_| !self.has_pod_gates() && !self.is_slow());
+        let pace =
+            self.state.decisions.pod_rollout.as_ref().filter(|_| !self.has_pod_gates() && !self.deadline().is_slow());
         let is_contiguous = pace.is_some_and(|pace| pace.is_contiguous)
             && self.state.cache.counters == Trust::From(workload.first_ordinal);
         let pods = match is_contiguous.then(|| Pods::counted(workload)).flatten() {
@@ -153,7 +154,7 @@ impl<'a> Step<'a> {
                 let is_kept = if stage == Stage::Passed {
                     self.spec.stops().any(|stop| stop == scope)
                 } else {
-                    self.stop_reached(pods) == Some(scope)
+                    self.stops().reached(pods) == Some(scope)
                 };
                 if !is_kept {
                     self.state.decisions.leave(scope);
@@ -164,7 +165,7 @@ impl<'a> Step<'a> {
             let is_stale =
                 |pod: &Pod| prepared.as_ref().is_some_and(|uid| *uid != pod.id.uid || self.cx.chain.spec.suspend);
             let has_to_wait = |pod: &Pod| {
-                pods.is_kept(pod) && (pods.is_early_for(pod) || self.is_past_stop(pods, pod) || is_stale(pod))
+                pods.is_kept(pod) && (pods.is_early_for(pod) || self.stops().comes_before(pods, pod) || is_stale(pod))
             };
             match (pods.pod(ordinal).is_some_and(has_to_wait), stage) {
                 _ if !pods.workload.ordinals().contains(&ordinal) => self.state.decisions.leave(scope),
@@ -237,30 +238,5 @@ impl<'a> Step<'a> {
     pub fn scopes_ahead(&self) -> impl Iterator<Item = Scope> {
         let has_pods = self.workload.is_some() && self.goes_pod_by_pod() && self.is_on_trial();
         self.spec.scopes().filter(move |scope| has_pods && *scope != Scope::Step)
-    }
-
-    pub(super) fn stops_ahead(&self) -> impl Iterator<Item = Scope> {
-        let applies = self.is_on_trial() && self.state.decisions.replaces_pods();
-        let is_passed =
-            |stop| self.state.decisions.progress(stop).is_some_and(|progress| progress.stage == Stage::Passed);
-        self.spec.stops().filter(move |stop| applies && !is_passed(*stop))
-    }
-
-    /// How many pods may run the new template before the next stop is passed.
-    fn limit(&self, pods: &Pods) -> Option<usize> {
-        self.stops_ahead().find_map(|stop| {
-            if let Scope::Stop { pods: count, .. } = stop { Some(count.of(pods.size())) } else { None }
-        })
-    }
-
-    pub(super) fn stop_reached(&self, pods: &Pods) -> Option<Scope> {
-        let is_reached = !pods.has_pods_left() || pods.committed() >= self.limit(pods)?;
-        self.stops_ahead().next().filter(|_| is_reached)
-    }
-
-    pub(super) fn is_past_stop(&self, pods: &Pods, pod: &Pod) -> bool {
-        // Under OrderedReady the pods above an unready one do not come back without it.
-        let blocked = if pod.ready { 0 } else { pods.missing_above(pod) };
-        self.limit(pods).is_some_and(|limit| pods.committed().saturating_sub(blocked) >= limit)
     }
 }

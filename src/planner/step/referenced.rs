@@ -64,7 +64,7 @@ impl<'a> Step<'a> {
     pub(super) fn open(&self, order: Order) -> Decision {
         // A copy that the controller has not seen may have a newer template than its status names.
         let Some(workload) = self.workload.filter(|workload| workload.is_observed()) else {
-            return self.await_pods(None);
+            return self.await_pods();
         };
         let gated =
             self.gates_owed(Side::Exit).next().is_some() || self.goes_pod_by_pod() && !self.was_done_with_target();

@@ -13,7 +13,7 @@ use crate::{
 
 impl Step<'_> {
     pub fn stop(&self) -> Option<usize> {
-        self.stop_reached(self.pods.as_ref()?).filter(|stop| self.state.decisions.progress(*stop).is_some())?.stop()
+        self.stops().reached(self.pods.as_ref()?).filter(|stop| self.state.decisions.progress(*stop).is_some())?.stop()
     }
 
     pub fn pod(&self) -> Option<String> {
@@ -33,7 +33,7 @@ impl Step<'_> {
             return if is_on_its_way { self.reported.upcoming.clone() } else { Vec::new() };
         };
         let (pod, stop) = (self.pod(), self.stop());
-        let stops = self.stops_ahead().filter(|ahead| ahead.stop() != stop);
+        let stops = self.stops().0.into_iter().filter(|ahead| ahead.stop() != stop);
         let mut upcoming = waypoints(pods, stops);
         upcoming.retain(|waypoint| Some(waypoint) != pod.as_ref());
         upcoming.truncate(MOST_UPCOMING);

@@ -3,8 +3,11 @@
 use std::{ops::Range, sync::Arc};
 
 use super::{
+    claim_sizes::ClaimSizes,
     context::{Context, Direction},
+    deadline::Deadline,
     record::Record,
+    stops::Stops,
 };
 use crate::{
     planner::{
@@ -12,7 +15,7 @@ use crate::{
             Annotations, Hindrance, Identity, Ownership, Pod, Pods, Workload,
             readiness::{Problem, Unready},
         },
-        protocol::{Action, Decision, Stranded, Why, plugin_command},
+        protocol::{Action, Decision, Stall, Stranded, Wait, Why, plugin_command},
         render::Target,
     },
     resource::{Checked, Gate, GatesOn, Outage, Partition, Scope, StepSpec, StepState, StepStatus},
@@ -383,6 +386,47 @@ impl<'a> Step<'a> {
     /// kubectl can miss the deletion of a pod that comes back at once, and would then wait for ever.
     pub(super) fn delete_command(&self, pod: &Pod) -> String {
         format!("kubectl -n {} delete pod {} --wait=false", self.cx.chain.namespace(), pod.id.name)
+    }
+
+    pub fn deadline(&self) -> Deadline {
+        let is_for_pods = match self.readiness {
+            Ok(()) => false,
+            // One that is yet to be created only waits for its turn.
+            Err(Unready::Missing) => self.is_absent() || self.is_down(),
+            Err(_) => !self.awaits_deletion() && !self.is_paused(),
+        };
+        Deadline::new(self.cx, self.spec, &self.state, is_for_pods)
+    }
+
+    pub(super) fn stops(&self) -> Stops {
+        if self.is_on_trial() { Stops::ahead(self.spec, &self.state.decisions) } else { Stops::default() }
+    }
+
+    pub fn claim_sizes(&self) -> ClaimSizes<'_> {
+        ClaimSizes::new(self.state.cache.volumes.as_deref(), &self.target, self.cx.chain.spec.grow_volumes)
+    }
+
+    /// Waits for its pods, until its deadline.
+    pub fn await_pods(&self) -> Decision {
+        self.wait_until_deadline(Wait::Pods(self.unready()))
+    }
+
+    pub(super) fn wait_until_deadline(&self, why: Wait) -> Decision {
+        if self.deadline().is_missed() { self.decision(Stall::Deadline(why)) } else { self.decision(why) }
+    }
+
+    /// For a step in flight that something else is `waiting` for. It says until when, and how to go on.
+    pub fn keep_waiting(&self, waiting: String) -> Decision {
+        let unready = Box::new(self.unready());
+        self.decision(Wait::Queued { unready, waiting, until: self.deadline().end(), skip: self.skip_command() })
+    }
+
+    pub fn await_pods_for(&self, held: &Self) -> Decision {
+        self.wait_until_deadline(Wait::Degraded {
+            unready: Box::new(self.unready()),
+            held: held.spec.name.clone(),
+            skip: self.cx.chain.spec.hold_while_degraded.is_none().then(|| self.skip_command()),
+        })
     }
 
     pub fn skip_command(&self) -> String {

@@ -30,37 +30,6 @@ impl Step<'_> {
         Ok(())
     }
 
-    /// Each claim template for which its target asks for another size: its name, what it has, and what is asked.
-    fn other_sizes(&self) -> impl Iterator<Item = (String, &String, String)> {
-        let live = self.state.cache.volumes.as_ref().map(|known| &known.sizes).filter(|sizes| !sizes.is_empty());
-        let asked = live.map(|_| self.target.sizes()).unwrap_or_default();
-        let sizes = asked.into_iter().filter_map(move |(name, asked)| Some((name.clone(), live?.get(&name)?, asked)));
-        // Without `growVolumes` a larger request is left for the server to refuse.
-        let may_grow = self.cx.chain.spec.grow_volumes;
-        sizes.filter(move |(_, has, asked)| bytes(asked) < bytes(has) || may_grow && bytes(asked) > bytes(has))
-    }
-
-    /// The claim templates that are to grow, and to what.
-    pub fn larger_sizes(&self) -> Sizes {
-        self.other_sizes()
-            .filter(|(_, has, asked)| bytes(asked) > bytes(has))
-            .map(|(name, _, asked)| (name, asked))
-            .collect()
-    }
-
-    /// The sizes that its writes name in place of the target's. One that cannot be read is left for the server to refuse.
-    pub(super) fn kept_sizes(&self) -> Sizes {
-        self.other_sizes().filter(|(.., asked)| bytes(asked) > 0.0).map(|(name, has, _)| (name, has.clone())).collect()
-    }
-
-    /// What its status says of a size that it does not have.
-    pub fn remark_on_sizes(&self) -> Option<String> {
-        let (name, has, asked) =
-            self.other_sizes().find(|(_, has, asked)| bytes(asked) < bytes(has) || self.carries_target())?;
-        let why = if bytes(&asked) < bytes(has) { "volumes never shrink" } else { "they grow with its next change" };
-        Some(format!("its {name} claims keep {has} in place of {asked}, since {why}"))
-    }
-
     fn regrowing(&self) -> Option<&Regrowth> {
         self.cx.chain.status.as_ref()?.regrowing.as_ref()
     }
@@ -74,7 +43,7 @@ impl Step<'_> {
         is_due
             && self.state.cache.volumes.is_some()
             && !self.carries_target()
-            && (is_under_way || !self.larger_sizes().is_empty())
+            && (is_under_way || !self.claim_sizes().larger().is_empty())
     }
 
     /// Then each file system grows when its new pod mounts it.
@@ -88,7 +57,7 @@ impl Step<'_> {
         let Some(known) = self.state.cache.volumes.as_ref().filter(|known| known.checked.is_some()) else {
             return Ok(());
         };
-        if self.larger_sizes().is_empty()
+        if self.claim_sizes().larger().is_empty()
             && let Some(claims) = observed.if_available(observed.claims(), now)?
         {
             self.excess_request = claims.iter().find_map(|claim| {
@@ -106,7 +75,7 @@ impl Step<'_> {
 
     /// What the gate waits for, and what helps. It is open once it is no longer owed.
     pub(super) fn grow(&self) -> Asking<(Wait, Option<Action>)> {
-        let (name, sizes) = (&self.target.name, self.larger_sizes());
+        let (name, sizes) = (&self.target.name, self.claim_sizes().larger());
         let is_ours = |regrowth: &Regrowth| self.workload.is_some_and(|workload| workload.id.uid == regrowth.uid);
         let Some(workload) = self.workload.filter(|workload| !workload.deleting && !sizes.is_empty()) else {
             return Ok((Wait::Regrowing(name.clone()), None));
