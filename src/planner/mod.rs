@@ -25,7 +25,7 @@ pub(crate) use self::render::former_owners;
 pub use self::{
     chain::settled_status,
     objects::{
-        Edits, FieldRemoval, Identity, Inspection, Job, Ownership, Pod, Strategy, VolumeClaim, Workload, bytes,
+        Edits, FieldRemoval, Identity, Inspection, Job, Ownership, Pod, UpdateStrategy, VolumeClaim, Workload, bytes,
         foreign, orphaned_template, release_patch, without_manager,
     },
     preview::Preview,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    ChainMetadata, Controller, Counters, Hold, Identity, Pod, Purpose, Strategy, Trouble, Version, Workload,
+    ChainMetadata, Controller, Counters, Hold, Identity, Pod, Purpose, Trouble, UpdateStrategy, Version, Workload,
 };
 
 use crate::template::{Image, Template, works};
@@ -59,7 +59,7 @@ impl Set {
     pub fn set_spec(&mut self, spec: Template) {
         self.workload.generation += i64::from(std::mem::replace(&mut self.spec, spec) != spec);
         (self.workload.replicas, self.workload.first_ordinal) = (spec.replicas, spec.first_ordinal);
-        self.workload.strategy = spec.partition.map_or(Strategy::OnDelete, Strategy::Partitioned);
+        self.workload.strategy = spec.partition.map_or(UpdateStrategy::OnDelete, UpdateStrategy::Partitioned);
     }
 
     pub fn hold(&mut self, hold: &Hold) {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     cli::{Error, diff::diff},
     client::Cluster,
-    planner::{Manifest, Pod, Refusal, Strategy, VolumeClaim, Workload, bytes, replaced_pods, route},
+    planner::{Manifest, Pod, Refusal, UpdateStrategy, VolumeClaim, Workload, bytes, replaced_pods, route},
     resource::{Gate, Scope, StepSpec, keys, plain},
     yaml,
 };
@@ -62,7 +62,7 @@ pub(super) async fn of_reference(
             ..Change::default()
         });
     };
-    let state = match (workload.is_on_delete(), &workload.chain) {
+    let state = match (workload.hold().is_none(), &workload.chain) {
         (true, _) if step.goes_pod_by_pod() => "is OnDelete, and the chain deletes its pods in its turn",
         (true, _) => "is OnDelete, and its pods wait for someone to delete them",
         (false, Some(_)) => "is held",
@@ -116,7 +116,7 @@ fn summarise(live: &Value, new: &Value, step: &StepSpec) -> String {
     let [before, after] = [live, new].map(|object| Workload::deserialize(object).unwrap_or_default());
     let pods = match (replaced_pods(live, new), after.strategy) {
         (0, _) => "no pod restarts".into(),
-        (_, Strategy::OnDelete) if before.first_ordinal == after.first_ordinal && !step.goes_pod_by_pod() => {
+        (_, UpdateStrategy::OnDelete) if before.first_ordinal == after.first_ordinal && !step.goes_pod_by_pod() => {
             "pods change only when deleted (OnDelete)".into()
         }
         (1, _) => "1 pod restarts".into(),

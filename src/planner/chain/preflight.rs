@@ -2,7 +2,7 @@
 
 use crate::{
     planner::{
-        objects::{Ownership, Strategy},
+        objects::{Ownership, UpdateStrategy, strategy},
         protocol::{Asking, Decision, Question, Stall},
         render::{Mistake, lint},
         step::{Context, Order, Role, Step},
@@ -83,12 +83,15 @@ pub(crate) fn inspect(cx: Context, step: &Step, all: &[Step]) -> Result<(), Stal
         return Err(Stall::CannotHold(name.clone(), hindrance.clone()));
     }
     let live = || step.workload.map(|workload| workload.strategy.clone());
-    if let Some(Strategy::Unknown(strategy)) = step.target.strategy().or_else(live) {
+    if let Some(UpdateStrategy::Unknown(strategy)) = step.target.strategy().or_else(live) {
         return Err(Mistake::UnknownStrategy(strategy).into());
     }
     let picks_pods =
         lint::last(step.spec)?.is_some() || step.spec.pods.as_ref().is_some_and(|pods| pods.max_unavailable > Some(1));
-    if picks_pods && step.spec.is_referenced() && step.workload.is_some_and(|workload| !workload.is_on_delete()) {
+    if picks_pods
+        && step.spec.is_referenced()
+        && step.workload.is_some_and(|workload| !strategy::of(workload).is_by_deletion())
+    {
         return Err(lint::NotPodByPod::NeedsOnDelete(name.clone()).into());
     }
     let has_checks = step.gates_ahead().any(|gate| gate == Gate::Checks)

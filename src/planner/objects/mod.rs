@@ -10,6 +10,7 @@ mod orphaned;
 mod pod;
 mod pods;
 pub mod readiness;
+pub(crate) mod strategy;
 pub(crate) mod stuck;
 pub(crate) mod volume_claim;
 mod wire;
@@ -29,7 +30,7 @@ pub use self::{
     orphaned::orphaned_template,
     pod::{Pod, Trouble},
     volume_claim::{VolumeClaim, bytes},
-    workload::{Ownership, Strategy, Workload},
+    workload::{Ownership, UpdateStrategy, Workload},
 };
 pub(crate) use self::{
     fields::{is_part_of, keep_pull_policies},

@@ -7,7 +7,7 @@ use thiserror::Error;
 
 use super::{
     pod::{Pod, Trouble},
-    workload::{Strategy, Workload},
+    workload::{UpdateStrategy, Workload},
 };
 use crate::resource::Trust;
 
@@ -119,7 +119,7 @@ pub fn by_counters(workload: &Workload) -> Result<(), Unready> {
         Err(Unready::NotAvailable { have: status.available_replicas, want })
     } else if status.updated_replicas >= to_update {
         Ok(())
-    } else if workload.strategy == Strategy::OnDelete {
+    } else if workload.strategy == UpdateStrategy::OnDelete {
         Err(Unready::AwaitingDeletion { have: status.updated_replicas, want })
     } else {
         Err(Unready::NotUpdated { have: status.updated_replicas, want: to_update })

@@ -4,7 +4,7 @@
 
 use super::{
     pod::Pod,
-    workload::{Strategy, Workload},
+    workload::{UpdateStrategy, Workload},
 };
 use crate::resource::Baseline;
 
@@ -27,10 +27,10 @@ pub(crate) fn would_get_template(workload: &Workload, pod: &Pod) -> bool {
     let status = &workload.status;
     match workload.strategy {
         _ if !workload.ordinals().contains(&pod.ordinal) || status.current_revision == status.update_revision => true,
-        Strategy::OnDelete => true,
-        Strategy::Unknown(_) => false,
-        Strategy::Partitioned(_) => workload.updates(pod.ordinal),
-        Strategy::Rolling => {
+        UpdateStrategy::OnDelete => true,
+        UpdateStrategy::Unknown(_) => false,
+        UpdateStrategy::Partitioned(_) => workload.updates(pod.ordinal),
+        UpdateStrategy::Rolling => {
             let others_on_current = status.current_replicas.saturating_sub(1);
             pod.ordinal >= workload.first_ordinal.saturating_add(others_on_current)
         }
@@ -64,7 +64,7 @@ mod tests {
     use super::*;
     use crate::planner::objects::Counters;
 
-    fn workload(strategy: Strategy) -> Workload {
+    fn workload(strategy: UpdateStrategy) -> Workload {
         let status = Counters { current_revision: "old".into(), update_revision: "new".into(), ..Counters::default() };
         Workload { replicas: 3, strategy, status, ..Workload::default() }
     }
@@ -76,14 +76,14 @@ mod tests {
     #[test]
     fn a_pod_blocks_a_fix_only_if_its_deletion_would_help() {
         for (strategy, pod, blocks) in [
-            (Strategy::Partitioned(0), pod(2, "bad"), true),
-            (Strategy::Partitioned(0), pod(2, "new"), false),
-            (Strategy::Partitioned(0), Pod { ready: true, ..pod(2, "bad") }, false),
-            (Strategy::Partitioned(0), Pod { terminating: true, ..pod(2, "bad") }, false),
-            (Strategy::Partitioned(2), pod(1, "old"), false),
-            (Strategy::Partitioned(2), pod(1, "bad"), true),
-            (Strategy::Partitioned(3), pod(3, "old"), true),
-            (Strategy::OnDelete, pod(0, "old"), true),
+            (UpdateStrategy::Partitioned(0), pod(2, "bad"), true),
+            (UpdateStrategy::Partitioned(0), pod(2, "new"), false),
+            (UpdateStrategy::Partitioned(0), Pod { ready: true, ..pod(2, "bad") }, false),
+            (UpdateStrategy::Partitioned(0), Pod { terminating: true, ..pod(2, "bad") }, false),
+            (UpdateStrategy::Partitioned(2), pod(1, "old"), false),
+            (UpdateStrategy::Partitioned(2), pod(1, "bad"), true),
+            (UpdateStrategy::Partitioned(3), pod(3, "old"), true),
+            (UpdateStrategy::OnDelete, pod(0, "old"), true),
         ] {
             let pods = [pod];
             assert_eq!(!blocking(&workload(strategy.clone()), &pods).is_empty(), blocks, "{strategy:?} {pods:?}");
@@ -92,7 +92,7 @@ mod tests {
 
     #[test]
     fn a_pod_below_the_partition_is_abandoned_on_a_revision_that_it_never_had() {
-        let workload = workload(Strategy::Partitioned(2));
+        let workload = workload(UpdateStrategy::Partitioned(2));
         let baseline = Baseline::of(&workload, &[pod(0, "old"), pod(1, "canary"), pod(2, "new")]);
         for (ordinal, revision, abandoned) in [
             (0, "old", false),

@@ -40,7 +40,7 @@ pub struct Workload {
     pub replicas: i32,
     /// `spec.ordinals.start`.
     pub first_ordinal: i32,
-    pub strategy: Strategy,
+    pub strategy: UpdateStrategy,
     /// Its `podManagementPolicy` is Parallel.
     pub is_parallel: bool,
     pub min_ready_seconds: i32,
@@ -59,7 +59,7 @@ pub struct Controller {
 
 /// How a StatefulSet replaces its pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Strategy {
+pub enum UpdateStrategy {
     /// RollingUpdate without a `rollingUpdate` block, where `currentReplicas` stands in for the partition.
     #[default]
     Rolling,
@@ -71,7 +71,7 @@ pub enum Strategy {
     Unknown(Box<str>),
 }
 
-impl Strategy {
+impl UpdateStrategy {
     /// The strategy of this `type`, with the partition of its `rollingUpdate` block if it has one.
     pub(crate) fn of(kind: &str, partition: Option<i32>) -> Self {
         match kind {
@@ -141,19 +141,30 @@ impl Workload {
     /// How many of the lowest pods an update leaves alone.
     pub fn partition(&self) -> i32 {
         match self.strategy {
-            Strategy::Partitioned(partition) => partition,
-            Strategy::Rolling | Strategy::OnDelete | Strategy::Unknown(_) => 0,
+            UpdateStrategy::Partitioned(partition) => partition,
+            UpdateStrategy::Rolling | UpdateStrategy::OnDelete | UpdateStrategy::Unknown(_) => 0,
         }
     }
 
     /// As it would be under another partition.
     pub(crate) fn under(&self, partition: i32) -> Self {
-        let strategy = if self.is_on_delete() { Strategy::OnDelete } else { Strategy::Partitioned(partition) };
+        let strategy = self.hold().map_or(UpdateStrategy::OnDelete, |_| UpdateStrategy::Partitioned(partition));
         Self { strategy, ..self.clone() }
     }
 
-    pub(crate) fn is_on_delete(&self) -> bool {
-        self.strategy == Strategy::OnDelete
+    /// The partition that would keep all its pods as they are. Under OnDelete they stay by themselves.
+    pub(crate) fn hold(&self) -> Option<i32> {
+        (self.strategy != UpdateStrategy::OnDelete).then_some(HOLD)
+    }
+
+    /// Whether it needs a hold to keep its pods, and has none.
+    pub(crate) fn is_open(&self) -> bool {
+        self.hold().is_some_and(|hold| self.partition() != hold)
+    }
+
+    /// Whether its controller replaces an outdated pod with this ordinal by itself.
+    pub(crate) fn replaces(&self, ordinal: i32) -> bool {
+        self.hold().is_some() && self.updates(ordinal)
     }
 
     pub(crate) fn has_all_available(&self) -> bool {
@@ -164,7 +175,7 @@ impl Workload {
     pub(crate) fn may_have_outdated_pods(&self) -> bool {
         let status = &self.status;
         status.updated_replicas < status.replicas
-            || !self.is_on_delete() && status.current_revision != status.update_revision
+            || self.hold().is_some() && status.current_revision != status.update_revision
     }
 
     /// Whether we have never written its template, or have let go of that.
@@ -243,7 +254,7 @@ impl From<Wire> for Workload {
             selector: Selector::try_from(spec.selector).map(|selector| selector.to_string()).unwrap_or_default(),
             replicas: spec.replicas,
             first_ordinal: spec.ordinals.get("start").copied().unwrap_or_default(),
-            strategy: Strategy::of(
+            strategy: UpdateStrategy::of(
                 &spec.update_strategy.r#type,
                 spec.update_strategy.rolling_update.map(|rolling| rolling.partition),
             ),

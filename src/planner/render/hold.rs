@@ -5,7 +5,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::{
-    planner::objects::{Annotations, HOLD, Identity, Workload},
+    planner::objects::{Annotations, Identity, Workload},
     resource::keys,
 };
 
@@ -43,8 +43,13 @@ pub enum Purpose {
 impl Hold {
     /// Under the largest partition.
     pub(crate) fn new(workload: &Workload, chain: &str, step: &str, purpose: Purpose) -> Self {
-        let partition = (!workload.is_on_delete()).then_some(HOLD);
-        Self { workload: workload.id.clone(), chain: chain.into(), step: step.into(), partition, purpose }
+        Self {
+            workload: workload.id.clone(),
+            chain: chain.into(),
+            step: step.into(),
+            partition: workload.hold(),
+            purpose,
+        }
     }
 
     pub(crate) fn at(self, partition: i32) -> Self {

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{refusal::Refusal, target::Target};
 use crate::{
-    planner::objects::{ChainMetadata, Handover, Identity, Strategy, Workload, owner_reference},
+    planner::objects::{ChainMetadata, Handover, Identity, UpdateStrategy, Workload, owner_reference},
     resource::keys,
 };
 
@@ -56,7 +56,7 @@ impl Manifest {
                 absorb: workload.fields.former_author && changes,
                 disown_replicas: workload.fields.replicas && replicas.is_none(),
                 disown_restart: workload.fields.restart && target.restart_at.is_none(),
-                to_on_delete: matches!(workload.strategy, Strategy::Partitioned(_)) && target.is_on_delete(),
+                to_on_delete: matches!(workload.strategy, UpdateStrategy::Partitioned(_)) && target.is_on_delete(),
             }
         });
         let (base, present_size) = workload.map(|workload| (workload.id.clone(), workload.replicas)).unzip();

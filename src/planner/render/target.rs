@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::planner::objects::{
-    Strategy, foreign,
+    UpdateStrategy, foreign,
     volume_claim::{resize, sizes_of},
 };
 use crate::resource::{Digest, RolloutChain, Sizes, StepSpec, Template, TemplateMetadata, WorkloadRef};
@@ -69,12 +69,12 @@ impl Target {
     }
 
     /// The type of its `updateStrategy`, if it names one.
-    pub(crate) fn strategy(&self) -> Option<Strategy> {
-        Some(Strategy::of(&self.update_strategy()?.type_?, None))
+    pub(crate) fn strategy(&self) -> Option<UpdateStrategy> {
+        Some(UpdateStrategy::of(&self.update_strategy()?.type_?, None))
     }
 
     pub(crate) fn is_on_delete(&self) -> bool {
-        self.strategy() == Some(Strategy::OnDelete)
+        self.strategy() == Some(UpdateStrategy::OnDelete)
     }
 
     fn update_strategy(&self) -> Option<StatefulSetUpdateStrategy> {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     planner::{
-        objects::{Strategy, Workload, readiness::Unready},
+        objects::{UpdateStrategy, Workload, readiness::Unready},
         protocol::{Decision, FailingRequest, Observed, Schedule, Stall, Wait, Why},
         step::{Context, Position, Role, Step},
     },
@@ -244,7 +244,7 @@ fn unfinished_hook(step: &Step) -> Option<&'static str> {
 
 /// What "done" does not mean for this StatefulSet.
 fn caveat(workload: &Workload) -> Option<String> {
-    let Strategy::Partitioned(partition @ 1..) = workload.strategy else { return None };
+    let UpdateStrategy::Partitioned(partition @ 1..) = workload.strategy else { return None };
     Some(if partition >= workload.replicas {
         format!("partition {partition} covers all {} pods, so none is updated", workload.replicas)
     } else {

@@ -13,7 +13,7 @@ use crate::{
         objects::{
             Pod, Pods, Workload,
             readiness::{self, Problem, Unready},
-            stuck,
+            strategy, stuck,
         },
         protocol::Asking,
     },
@@ -78,7 +78,7 @@ impl Step<'_> {
         let hopeless = blocking.iter().rfind(|pod| never_worked(pod) || has_fix(pod));
         let Some(pod) = hopeless.or(blocking.first()) else { return Ok(None) };
         let command = self.delete_command(pod);
-        let is_left_to_people = workload.is_on_delete() && !self.goes_pod_by_pod();
+        let is_left_to_people = strategy::of(workload).is_by_deletion() && !self.goes_pod_by_pod();
         let problem = if hopeless.is_none() {
             Problem::Blocking { problem: Box::new(Problem::of_unready(pod)), command }
         } else if chain.spec.stuck_pods == StuckPods::Keep || chain.spec.suspend || is_left_to_people {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::state::Step;
 use crate::{
     planner::{
-        objects::{Annotations, HOLD, Pod},
+        objects::{Annotations, Pod},
         protocol::{Action, Asking, Decision, EditConflict, Wait},
         render::LiveState,
     },
@@ -80,8 +80,7 @@ impl Step<'_> {
     pub(super) fn backoff(&self) -> Option<(&EditConflict, Timestamp)> {
         let conflict = self.cx.observed.edit_conflicts.get(&self.target.name)?;
         let is_contested = if self.spec.is_referenced() {
-            self.workload.is_some_and(|workload| !workload.is_on_delete() && workload.partition() != HOLD)
-                && self.state.cache.is_held()
+            self.workload.is_some_and(|workload| workload.is_open()) && self.state.cache.is_held()
         } else {
             self.live_state() == LiveState::Edited
         };

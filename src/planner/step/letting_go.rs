@@ -3,7 +3,7 @@
 use super::state::Step;
 use crate::{
     planner::{
-        objects::{HOLD, Pod, Pods},
+        objects::{HOLD, Pod, Pods, strategy},
         protocol::{Action, Asking, Decision, Stall, Wait},
     },
     resource::{Gate, Scope, Stage, StuckPods},
@@ -26,8 +26,10 @@ impl Step<'_> {
         {
             return Ok(Some(self.decision(Stall::Failed(failure))));
         }
-        if pods.is_overshot() && self.state.decisions.replaces_pods() {
-            return Ok((!pods.is_recreating()).then(|| self.moving(self.set_partition(HOLD, None))));
+        if let Some(overshoot) = strategy::of(&pods.workload).overshoot(&pods)
+            && self.state.decisions.replaces_pods()
+        {
+            return Ok((overshoot == strategy::Overshoot::HoldNow).then(|| self.moving(self.set_partition(HOLD, None))));
         }
         // A pod goes straight after its `before` hook, while what that has prepared still holds.
         if self.next_pod(&pods, may_go).is_none_or(|pod| self.state.decisions.progress_of_pod(pod.ordinal).is_none()) {
@@ -45,7 +47,7 @@ impl Step<'_> {
             return self.let_go(&pods, pod);
         }
         // Under OrderedReady the controller touches no other pod while this one is down, so the partition can dip to reach it.
-        let trapped = pods.trapped().filter(|_| !pods.workload.is_parallel);
+        let trapped = strategy::of(&pods.workload).trapped(&pods);
         Ok(trapped.map(|pod| self.moving(self.set_partition(pod.ordinal - pods.workload.first_ordinal, Some(pod)))))
     }
 
@@ -65,7 +67,7 @@ impl Step<'_> {
     /// The pod that may go now.
     fn next_pod<'r>(&self, pods: &'r Pods, may_go: MayGo) -> Option<&'r Pod> {
         let stage = |pod: &Pod| self.state.decisions.progress_of_pod(pod.ordinal).map(|progress| progress.stage);
-        let order = pods.order();
+        let order = strategy::of(&pods.workload).order(pods);
         let is_begun = |pod: &&&Pod| stage(pod).is_some_and(|stage| stage != Stage::PutOff) && pods.is_kept(pod);
         let first = *order.first()?;
         let pod = order.iter().find(is_begun).copied().filter(|begun| first.ready || !begun.ready).unwrap_or(first);
@@ -74,7 +76,7 @@ impl Step<'_> {
         let at_gates: Vec<_> =
             self.state.decisions.pods_at_gates().filter(is_through).map(|(ordinal, _)| ordinal).collect();
         let is_free = (!pod.ready || may_go == MayGo::Any && stage(pod) != Some(Stage::PutOff))
-            && pods.can_spare(pod, self.most_unavailable(), &at_gates)
+            && strategy::of(&pods.workload).can_spare(pods, pod, self.most_unavailable(), at_gates.iter().filter(|ordinal| **ordinal != pod.ordinal && pods.pod(**ordinal).is_some_and(Pod::is_healthy)).count())
             // Under OrderedReady the controller does not replace an unready pod, even above the partition.
             && if pods.is_kept(pod) { !self.stops().comes_before(pods, pod) } else { !pod.ready };
         is_free.then_some(pod)

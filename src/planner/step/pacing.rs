@@ -13,6 +13,7 @@ use crate::{
         objects::{
             Pod, Pods, Workload,
             readiness::{self, Unready},
+            strategy,
         },
         protocol::Asking,
         render::lint,
@@ -101,7 +102,7 @@ impl<'a> Step<'a> {
         }
         if let Some(rollout) = &mut decisions.pod_rollout {
             rollout.replaces_pods |= pods.outdated().any(Pod::is_healthy);
-            rollout.is_contiguous = pods.is_contiguous();
+            rollout.is_contiguous = strategy::of(&pods.workload).is_contiguous(pods);
         }
     }
 
@@ -128,14 +129,10 @@ impl<'a> Step<'a> {
             self.state.decisions.pod_rollout.as_ref().filter(|_| !self.has_pod_gates() && !self.deadline().is_slow());
         let is_contiguous = pace.is_some_and(|pace| pace.is_contiguous)
             && self.state.cache.counters == Trust::From(workload.first_ordinal);
-        let pods = match is_contiguous.then(|| Pods::counted(workload)).flatten() {
+        let pods = match is_contiguous.then(|| strategy::of(workload).counted(workload)).flatten() {
             Some(pods) => Some(Cow::Owned(pods)),
             // No other pod can go before this one is back.
-            None if pace.is_some()
-                && workload.is_on_delete()
-                && !workload.has_all_available()
-                && self.most_unavailable() == 1 =>
-            {
+            None if pace.is_some() && !strategy::of(workload).is_worth_listing(workload, self.most_unavailable()) => {
                 None
             }
             None => observed.if_available(observed.pods(workload), now)?.map(Cow::Borrowed),
@@ -165,7 +162,10 @@ impl<'a> Step<'a> {
             let is_stale =
                 |pod: &Pod| prepared.as_ref().is_some_and(|uid| *uid != pod.id.uid || self.cx.chain.spec.suspend);
             let has_to_wait = |pod: &Pod| {
-                pods.is_kept(pod) && (pods.is_early_for(pod) || self.stops().comes_before(pods, pod) || is_stale(pod))
+                pods.is_kept(pod)
+                    && (strategy::of(&pods.workload).is_early(pods, pod)
+                        || self.stops().comes_before(pods, pod)
+                        || is_stale(pod))
             };
             match (pods.pod(ordinal).is_some_and(has_to_wait), stage) {
                 _ if !pods.workload.ordinals().contains(&ordinal) => self.state.decisions.leave(scope),

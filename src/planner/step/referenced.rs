@@ -9,7 +9,7 @@ use super::{
     state::{Side, Step},
 };
 use crate::planner::{
-    objects::{HOLD, Hindrance, Pod, Pods, Strategy, Workload},
+    objects::{HOLD, Hindrance, Pod, Pods, UpdateStrategy, Workload, strategy},
     protocol::{Action, Asking, Decision, EditConflict, Stall, Wait},
     render::{Hold, Purpose, Target},
 };
@@ -24,7 +24,7 @@ impl<'a> Step<'a> {
         {
             known.revision.clone_from(&workload.status.update_revision);
         }
-        if let Strategy::Unknown(strategy) = &workload.strategy {
+        if let UpdateStrategy::Unknown(strategy) = &workload.strategy {
             self.hindrance = Some(Hindrance::UnknownStrategy(strategy.clone()));
         }
         Ok(())
@@ -32,8 +32,8 @@ impl<'a> Step<'a> {
 
     pub(super) fn note_hold(&mut self, workload: &Workload) {
         if let Some(known) = &mut self.state.cache.reference {
-            known.is_held =
-                !workload.is_on_delete() && (known.is_held || workload.partition() == HOLD && workload.chain.is_some());
+            known.is_held = workload.hold().is_some()
+                && (known.is_held || workload.partition() == HOLD && workload.chain.is_some());
         }
     }
 
@@ -92,8 +92,11 @@ impl<'a> Step<'a> {
             );
         }
         let is_overshot = self.state.decisions.replaces_pods()
-            && self.pods.as_ref().is_some_and(|pods| pods.is_overshot() && !pods.is_recreating());
-        let is_open = !workload.is_on_delete() && workload.partition() != HOLD;
+            && self
+                .pods
+                .as_ref()
+                .is_some_and(|pods| strategy::of(&pods.workload).overshoot(pods) == Some(strategy::Overshoot::HoldNow));
+        let is_open = workload.is_open();
         let purpose = match self.restart_due() {
             _ if is_open && self.state.cache.is_held() || is_overshot => Purpose::PutBack,
             _ if workload.chain.is_none() => Purpose::Take,
@@ -111,7 +114,7 @@ impl<'a> Step<'a> {
     pub fn due_hold(&self) -> Option<Decision> {
         let workload = self
             .workload
-            .filter(|workload| self.spec.is_referenced() && !workload.is_on_delete() && workload.chain.is_some())?;
+            .filter(|workload| self.spec.is_referenced() && workload.hold().is_some() && workload.chain.is_some())?;
         (workload.partition() != HOLD && self.readiness.is_ok() && self.hindrance.is_none() && self.backoff().is_none())
             .then(|| self.holding(workload, Purpose::HoldAgain))
     }

@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use super::state::Step;
 use crate::{
     planner::{
-        objects::{HOLD, Pod, Pods, Workload},
+        objects::{HOLD, Pod, Pods, Workload, strategy},
         render::lint,
     },
     resource::{MOST_UPCOMING, Scope, StepSpec},
@@ -61,7 +61,11 @@ pub fn route(
 }
 
 fn waypoints(pods: &Pods, stops: impl Iterator<Item = Scope>) -> Vec<String> {
-    let mut names = pods.order().into_iter().filter(|pod| pods.is_kept(pod)).map(|pod| pod.id.name.clone());
+    let mut names = strategy::of(&pods.workload)
+        .order(pods)
+        .into_iter()
+        .filter(|pod| pods.is_kept(pod))
+        .map(|pod| pod.id.name.clone());
     let (mut waypoints, mut updated) = (Vec::new(), pods.committed());
     for stop in stops {
         if let Scope::Stop { number, pods: count } = stop {

@@ -12,7 +12,7 @@ use crate::{
         objects::{VolumeClaim, Workload, bytes},
         protocol::{Action, Asking, Wait, plugin_command},
     },
-    resource::{Regrowth, Sizes, Volumes},
+    resource::{Regrowth, Volumes},
 };
 
 impl Step<'_> {
