@@ -87,7 +87,7 @@ async fn choose(session: &Session, chain: &RolloutChain, to: Option<i64>) -> Res
 
 /// Only its owner can give a referenced StatefulSet its old template.
 async fn refuse_for_references(session: &Session, chain: &RolloutChain, old: &Snapshot) -> Result<(), Error> {
-    let mut references = chain.spec.steps.iter().filter_map(|step| Some(&step.workload_ref.as_ref()?.name));
+    let mut references = chain.spec.references().map(|reference| &reference.name);
     let Some(name) =
         references.find(|name| old.references.get(*name).is_some_and(|was| was != chain.referenced_revision(name)))
     else {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::prometheus::Prometheus;
 use crate::{
     client::{Cluster, Error, Kind, LeanChain, Patch},
-    planner::{Action, Edits, Fact, Hold, Hook, Identity, Purpose, Question, release_patch},
+    planner::{Action, Edits, Fact, Hook, Identity, PartitionPatch, Purpose, Question, release_patch},
     resource::RolloutChain,
 };
 
@@ -47,7 +47,7 @@ impl Actor<'_> {
                 return Ok(chain.filter(|fact| !self.chain.is_deleting() || matches!(fact, Fact::ChainChanged)));
             }
             Action::Apply(manifest) | Action::SetPartition(manifest, _) => Box::pin(self.apply(manifest)).await?,
-            Action::Hold(hold) => self.hold(hold).await?,
+            Action::Patch(hold) => self.hold(hold).await?,
             Action::Scale { workload, replicas, .. } => self.scale(workload, *replicas).await?,
             Action::GrowClaim(claim, size) => Fact::Claim(cluster.grow(claim, size).await?),
             Action::Orphan(workload, regrowth, _) => Box::pin(self.orphan(workload, regrowth)).await?,
@@ -119,10 +119,10 @@ impl Actor<'_> {
         })
     }
 
-    async fn hold(&self, hold: &Hold) -> Result<Fact, Error> {
+    async fn hold(&self, hold: &PartitionPatch) -> Result<Fact, Error> {
         // To say who has lifted the hold.
         let before = if hold.purpose == Purpose::PutBack { Some(self.whole(&hold.workload).await?) } else { None };
-        let after: Value = self.patch_existing(&hold.workload, Patch::Merge(&hold.patch())).await?;
+        let after: Value = self.patch_existing(&hold.workload, Patch::Merge(&hold.body())).await?;
         let workload = apply::workload(&after)?;
         Ok(match before.map(|before| Edits::of_hold(&before, &after)) {
             Some(edits) => Fact::PutBack(workload, edits),

@@ -31,9 +31,9 @@ impl Throttle {
             Action::WriteStatus(..) | Action::SetFinalizers(..) => ["chain", &updated],
             Action::Apply(manifest) => ["statefulset", &manifest.target.name],
             Action::SetPartition(manifest, pod) => ["partition", pod.as_ref().unwrap_or(&manifest.target.name)],
-            Action::Hold(hold) => match &hold.purpose {
+            Action::Patch(patch) => match &patch.purpose {
                 Purpose::LetGo(Some(pod)) => ["partition", pod],
-                _ => ["statefulset", &hold.workload.name],
+                _ => ["statefulset", &patch.workload.name],
             },
             Action::GrowClaim(claim, _) => ["claim", &claim.id.name],
             Action::Restore(regrowth) => ["restore", &regrowth.stateful_set],

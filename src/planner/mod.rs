@@ -32,8 +32,8 @@ pub use self::{
     protocol::{Action, CannotGrow, CheckResult, Fact, Plan, Question},
     reconcile::{Cached, Reconcile, Replies},
     render::{
-        Hold, Hook, LiveState, Manifest, Mistake, Purpose, Refusal, Snapshot, Target, after_handover, check_name,
-        check_size, pod_probe, replaced_pods,
+        Hook, LiveState, Manifest, Mistake, PartitionPatch, Purpose, Refusal, Snapshot, Target, after_handover,
+        check_name, check_size, pod_probe, replaced_pods,
     },
     status::{Event, REPORT_DELAY, warnings},
     step::route,

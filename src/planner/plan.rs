@@ -92,7 +92,7 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     if let Some(action) = housekeeping::due(cx, &steps, &status)?.chain(trim).find(|action| cx.can_try(action)) {
         return Ok(Plan::Act(action));
     }
-    let wakes = steps.iter().flat_map(|step| [clocks::wake(step), step.backoff_left()]);
+    let wakes = steps.iter().map(clocks::wake);
     let wake = wakes
         .chain([
             report::recheck(&status, now),

@@ -9,7 +9,7 @@ use super::{
     objects::{VolumeClaim, Workload},
     protocol::{Asking, Observed},
     render::Manifest,
-    step::{Direction, Order},
+    step::{Direction, OwedGates, source, update},
 };
 use crate::resource::{Gate, RolloutChain, StallReason, plain};
 
@@ -50,26 +50,23 @@ pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp)
         let refused = cannot_grow.clone().filter(|(index, _)| *index == step.index);
         let verdict = verdict.and(refused.map_or(Ok(()), |(_, stall)| Err(stall)));
         let mut claims = Vec::new();
-        if verdict.is_ok() && step.owes_growth() {
+        if verdict.is_ok() && OwedGates(step).owes_growth() {
             let sizes = step.claim_sizes().larger();
             let grown = |claim: &VolumeClaim| Some((claim.clone(), claim.size_in(&step.target.name, &sizes)?.clone()));
             claims.extend(observed.claims()?.iter().filter_map(grown));
         }
         if verdict.is_ok() {
-            step.decide_on_gates()?;
+            update::decide_on_gates(step)?;
         }
         previews.push(StepPreview {
             name: step.spec.name.clone(),
             change: verdict
-                .map(|()| {
-                    (step.position().needs_write() && !step.spec.is_referenced())
-                        .then(|| step.manifest(Order::OutOfTurn))
-                })
+                .map(|()| source::of(step.spec).manifest(step).filter(|_| step.position().needs_write()))
                 .map_err(|stall| (stall.reason(), plain(&stall.to_string()))),
-            gates: step.gates_ahead().collect(),
+            gates: OwedGates(step).ahead(),
             workload: step.workload.cloned(),
             claims,
-            remark: step.claim_sizes().remark(step.carries_target()),
+            remark: step.claim_sizes().remark(step.carries_target),
             has_stops: step.is_on_trial(),
         });
     }

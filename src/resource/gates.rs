@@ -67,6 +67,11 @@ impl<'a> Gates<'a> {
         }
     }
 
+    /// Those of these that it has.
+    pub fn among(self, gates: &[Gate]) -> impl Iterator<Item = Gate> {
+        gates.iter().copied().filter(move |gate| self.has(*gate))
+    }
+
     pub fn is_empty(self) -> bool {
         !Gate::VARIANTS.iter().any(|gate| self.has(*gate))
     }

@@ -32,7 +32,7 @@ pub use json::Json;
 pub use ordinals::Ordinals;
 pub use pod_by_pod::{PodCount, PodsSpec, Stop};
 pub use policies::{Creation, DeletionPolicy, GatesOn, OnFailure, ScaleUp, StuckPods};
-pub use reference::{Reference, Settle, WorkloadRef};
+pub use reference::{ReferenceState, Settle, WorkloadRef};
 pub use scope::Scope;
 pub use spec::{MOST_STEPS, RolloutChain, RolloutChainSpec, StepSpec, Template, TemplateMetadata};
 pub use state::{

@@ -36,7 +36,7 @@ pub struct Settle {
 /// What we remember of a referenced StatefulSet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Reference {
+pub struct ReferenceState {
     /// Its `updateRevision`, which names its pod template. This outlives it, so that its deletion is no new revision.
     pub revision: String,
     /// It was last seen under the largest partition, and we have not lowered that since.

@@ -56,6 +56,15 @@ impl StepSpec {
         self.pods.is_some() || !self.canary.is_empty()
     }
 
+    /// How many of its pods may then be down at once.
+    pub(crate) fn most_unavailable(&self) -> usize {
+        self.pods.as_ref().and_then(|pods| pods.max_unavailable).map_or(1, |most| most as usize)
+    }
+
+    pub(crate) fn has_pod_gates(&self) -> bool {
+        !self.gates(Scope::ANY_POD).is_empty()
+    }
+
     pub(crate) fn stops(&self) -> impl Iterator<Item = Scope> {
         self.canary.iter().zip(1..).map(|(stop, number)| Scope::Stop { number, pods: stop.pods })
     }

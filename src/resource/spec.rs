@@ -177,10 +177,6 @@ pub struct TemplateMetadata {
 }
 
 impl StepSpec {
-    pub fn is_referenced(&self) -> bool {
-        self.workload_ref.is_some()
-    }
-
     /// The name of this step's StatefulSet, which is its identity.
     pub fn stateful_set(&self, chain: &str) -> String {
         let own = self.template.as_ref().and_then(|template| template.metadata.name.as_ref());
@@ -212,7 +208,11 @@ impl RolloutChainSpec {
     /// How long referenced templates have to stay unchanged, if any step has a `workloadRef`.
     pub fn settle(&self) -> Option<std::time::Duration> {
         let settle = self.settle.map_or(std::time::Duration::from_secs(10), |settle| settle.0);
-        self.steps.iter().any(StepSpec::is_referenced).then_some(settle)
+        self.references().next().map(|_| settle)
+    }
+
+    pub(crate) fn references(&self) -> impl Iterator<Item = &WorkloadRef> {
+        self.steps.iter().filter_map(|step| step.workload_ref.as_deref())
     }
 }
 

@@ -27,7 +27,7 @@ impl Owner {
     /// The chain with its references spelt out, so that the user edits both kinds alike.
     pub fn with_templates(&self, chain: &RolloutChain) -> RolloutChain {
         let mut chain = chain.clone();
-        for step in chain.spec.steps.iter_mut().filter(|step| step.is_referenced()) {
+        for step in chain.spec.steps.iter_mut().filter(|step| step.workload_ref.is_some()) {
             self.template_of(step).give_to(step);
             step.workload_ref = None;
         }

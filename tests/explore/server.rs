@@ -16,7 +16,7 @@ use crate::{
 
 pub fn is_of_kind(action: &Action, refused: Refused) -> bool {
     match refused {
-        Refused::Apply => matches!(action, Action::Apply(_) | Action::SetPartition(..) | Action::Hold(_)),
+        Refused::Apply => matches!(action, Action::Apply(_) | Action::SetPartition(..) | Action::Patch(_)),
         Refused::DryRun => matches!(action, Action::Ask(Question::DryRun(_))),
         Refused::ListPods => matches!(action, Action::Ask(Question::Pods(_))),
         Refused::DeletePod => matches!(action, Action::DeletePod { .. } | Action::ReplacePod { .. }),
@@ -86,7 +86,7 @@ pub fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
         Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
             live(&manifest.target.name) == manifest.base.as_ref()
         }
-        Action::Hold(hold) => is_live(&hold.workload),
+        Action::Patch(hold) => is_live(&hold.workload),
         Action::GrowClaim(claim, _) => cluster.claims[&claim.id.name].id == claim.id,
         Action::Scale { workload, .. }
         | Action::Orphan(workload, ..)
@@ -128,7 +128,7 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
                 set.mark(Some(&manifest.metadata));
             })?)
         }
-        Action::Hold(hold) => Fact::Applied(cluster.change_set(&hold.workload.name, |set| set.hold(hold))?),
+        Action::Patch(hold) => Fact::Applied(cluster.change_set(&hold.workload.name, |set| set.hold(hold))?),
         Action::Scale { workload, replicas, .. } => {
             let scaled =
                 cluster.change_set(&workload.name, |set| set.set_spec(Template { replicas: *replicas, ..set.spec }));

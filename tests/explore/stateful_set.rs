@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    ChainMetadata, Controller, Counters, Hold, Identity, Pod, Purpose, Trouble, UpdateStrategy, Version, Workload,
+    ChainMetadata, Controller, Counters, Identity, PartitionPatch, Pod, Purpose, Trouble, UpdateStrategy, Version,
+    Workload,
 };
 
 use crate::template::{Image, Template, works};
@@ -62,7 +63,7 @@ impl Set {
         self.workload.strategy = spec.partition.map_or(UpdateStrategy::OnDelete, UpdateStrategy::Partitioned);
     }
 
-    pub fn hold(&mut self, hold: &Hold) {
+    pub fn hold(&mut self, hold: &PartitionPatch) {
         self.set_spec(Template { partition: hold.partition, ..self.spec });
         if hold.purpose == Purpose::Lift {
             return;

@@ -30,7 +30,7 @@ fn request(action: &Action) -> Value {
         Action::Ask(question) => json!(format!("{:?}", discriminant(question))),
         Action::WriteStatus(status, version) => json!([status, version.0]),
         Action::Apply(manifest) | Action::SetPartition(manifest, _) => manifest.fenced(manifest.base.as_ref()),
-        Action::Hold(hold) => hold.patch(),
+        Action::Patch(patch) => patch.body(),
         Action::SetMetadata(workload, metadata) => metadata.patch(workload),
         Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => json!(["delete", pod.uid]),
         Action::CreateJob(hook) => hook.object(),

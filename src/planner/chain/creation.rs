@@ -4,25 +4,35 @@ use super::flight::is_busy;
 use crate::{
     planner::{
         protocol::{Asking, Decision},
-        step::{Context, MayGo, Order, Step},
+        step::{Context, MayGo, Obstacle, Order, Step, source, update},
     },
     resource::Creation,
 };
 
 /// New steps do not wait for each other, nor does a fix for them.
 pub(super) fn create_together(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>> {
-    if cx.chain.spec.creation != Some(Creation::Together) || steps.iter().any(|step| is_busy(step) && !step.is_new()) {
+    if cx.chain.spec.creation != Some(Creation::Together) || steps.iter().any(|step| is_busy(step) && !is_new(step)) {
         return Ok(None);
     }
-    let is_passed = |step: &Step| step.position().is_finished() || step.is_new() && !step.position().needs_write();
+    let is_passed = |step: &Step| step.position().is_finished() || is_new(step) && !step.position().needs_write();
     let has_no_ready_pod = |step: &Step| {
         step.workload.is_none_or(|workload| workload.is_observed() && workload.status.ready_replicas == 0)
     };
-    for step in steps.iter_mut().filter(|step| step.is_new() && step.is_down()) {
+    for step in steps.iter_mut().filter(|step| is_new(step) && step.is_down()) {
         if let Some(decision) = step.pace(MayGo::OnlyUnready)?.filter(|decision| decision.action.is_some()) {
             return Ok(Some(decision));
         }
     }
-    let next = steps.iter_mut().find(|step| !is_passed(step)).filter(|step| step.is_new() && has_no_ready_pod(step));
-    next.map(|step| step.start(if step.index == 0 { Order::InTurn } else { Order::OutOfTurn })).transpose()
+    let next = steps.iter_mut().find(|step| !is_passed(step)).filter(|step| is_new(step) && has_no_ready_pod(step));
+    next.map(|step| update::start(step, if step.index == 0 { Order::InTurn } else { Order::OutOfTurn })).transpose()
+}
+
+/// Whether the step's workload has no past, and the step has never been done.
+pub(crate) fn is_new(step: &Step) -> bool {
+    let cache = &step.state.cache;
+    let Some(workload) = step.workload else {
+        return cache.done_with.is_none() && step.obstacle != Some(Obstacle::Absent);
+    };
+    let was_adopted = cache.adopted && source::of(step.spec).owns_workload();
+    cache.done_with.is_none() && !was_adopted && (cache.good_revisions.is_empty() || workload.generation == 1)
 }

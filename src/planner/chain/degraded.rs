@@ -56,7 +56,7 @@ fn is_down_by_itself(step: &Step) -> bool {
 fn is_unready(step: &Step) -> bool {
     let is_settled = step.readiness.is_ok()
         || step.awaits_deletion()
-        || step.abandoned_pod.is_some()
+        || step.diagnosis.abandoned_pod.is_some()
         || step.position() == Position::Paused;
     step.is_down() || step.workload.is_some() && !is_settled
 }

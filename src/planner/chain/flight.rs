@@ -11,17 +11,19 @@ pub(super) fn is_busy(step: &Step) -> bool {
     let can_finish = match step.position() {
         Position::Rolling => true,
         Position::Paused => step.is_finishing_a_pod(),
-        Position::Superseded => !step.has_broken_pod && !step.awaits_deletion(),
+        Position::Superseded => !step.diagnosis.has_broken_pod && !step.awaits_deletion(),
         _ => false,
     };
     can_finish && !step.is_skipped() && !step.deadline().is_overdue()
 }
 
 /// Whether a step takes one of its group's `maxParallel` places. It keeps that through its gates, and if it breaks later.
-pub(super) fn has_place(step: &Step) -> bool {
+pub(super) fn has_place(cx: Context, step: &Step) -> bool {
     match step.position() {
         Position::Superseded | Position::Rolling | Position::Paused | Position::AtGate => true,
-        Position::Degraded => !step.was_done_with_target() || step.was_written_for_this_revision(),
+        Position::Degraded => {
+            !step.was_done_with_target() || step.annotations().is_some_and(|ours| ours.revision == cx.revision)
+        }
         Position::Waiting | Position::Done | Position::Skipped | Position::LeftAlone => false,
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     planner::{
         objects::{Annotations, ChainMetadata, Job, JobState, Workload, goes_with},
         protocol::{Action, Asking, Decision, FailingRequest, Question, Wait},
-        step::{Context, Step},
+        step::{Context, Step, gate::hooks, source},
     },
     resource::{Outcome, RolloutChainStatus},
 };
@@ -19,7 +19,7 @@ pub(crate) fn due(cx: Context, steps: &[Step], status: &RolloutChainStatus) -> A
     let mut due = Vec::from_iter(correct_metadata(cx, steps)?.and_then(|decision| decision.action));
     if !cx.chain.spec.suspend {
         let stuck = steps.iter().filter_map(|step| {
-            Some(Action::DeletePod { workload: step.target.name.clone(), pod: step.stuck_pod.clone()? })
+            Some(Action::DeletePod { workload: step.target.name.clone(), pod: step.diagnosis.stuck_pod?.id.clone() })
         });
         let is_due = |job: &&Arc<Job>| {
             if job.is_active() {
@@ -52,7 +52,7 @@ pub(crate) fn failing<'a>(
 /// Holds a reference again, or corrects a workload's marks. Ready waits for this, since the owner reference decides what a
 /// deletion takes.
 pub(crate) fn correct_metadata(cx: Context, steps: &[Step]) -> Asking<Option<Decision>> {
-    if let Some(decision) = steps.iter().find_map(Step::due_hold) {
+    if let Some(decision) = steps.iter().find_map(|step| source::of(step.spec).due_hold(step)) {
         return Ok(Some(decision));
     }
     for workload in cx.observed.ours(cx.chain).filter(|workload| !workload.deleting) {
@@ -78,7 +78,7 @@ pub(crate) fn wake(cx: Context, steps: &[Step]) -> Option<Duration> {
 /// The Jobs that no step waits for, such as a skipped step's. One that hangs could otherwise migrate a database days later.
 fn unwanted<'a>(cx: Context<'a>, steps: &[Step]) -> impl Iterator<Item = &'a Arc<Job>> {
     let jobs = cx.observed.jobs.values().filter(|job| !job.deleting);
-    jobs.filter(|job| steps.iter().flat_map(Step::hooks_ahead).all(|hook| hook.name != job.id.name))
+    jobs.filter(|job| steps.iter().flat_map(hooks::ahead).all(|hook| hook.name != job.id.name))
 }
 
 /// The metadata that a workload should have, if it has others.
@@ -89,7 +89,9 @@ fn correction(cx: Context, workload: &Workload, step: Option<&Step>) -> Option<C
         chain: chain.name().into(),
         step: step.map(|step| step.spec.name.clone()).or_else(|| workload.step.clone()).unwrap_or_default(),
         owned: goes_with(chain, annotations.adopted)
-            && step.map_or(chain.spec.prune && !workload.is_written_by_others(), |step| !step.spec.is_referenced()),
+            && step.map_or(chain.spec.prune && !workload.is_written_by_others(), |step| {
+                source::of(step.spec).owns_workload()
+            }),
         annotations: Annotations {
             chain_uid: chain.uid().into(),
             generation: if annotations.chain_uid == chain.uid() { annotations.generation } else { chain.generation() },

@@ -9,7 +9,7 @@ use crate::{
             readiness::{self, Unready},
         },
         protocol::{Action, Asking, Observed, Wait},
-        render::{Hold, Purpose, Target},
+        render::{PartitionPatch, Purpose, Target},
     },
     resource::{RolloutChain, StepSpec},
 };
@@ -60,8 +60,8 @@ pub(super) fn next(
             }
         }
     }
-    let lift = Hold::new(next, chain.name(), next.step.as_deref().unwrap_or_default(), Purpose::Lift).at(own);
-    Ok(Some(Leaving::Act(Action::Hold(Box::new(lift)))))
+    let lift = PartitionPatch::new(next, chain.name(), next.step.as_deref().unwrap_or_default(), Purpose::Lift, own);
+    Ok(Some(Leaving::Act(Action::Patch(Box::new(lift)))))
 }
 
 /// The partition of a StatefulSet's template, if we may have set another. What 0.2.0 wrote does not say.

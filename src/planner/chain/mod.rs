@@ -1,6 +1,6 @@
 //! The chain as a whole: its revisions, whose turn it is, the way back, and letting StatefulSets go.
 
-mod creation;
+pub(crate) mod creation;
 mod degraded;
 mod flight;
 pub(crate) mod history;

@@ -2,11 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::{overrides, revision, rollback, settle};
+use super::{overrides, revision, rollback};
 use crate::{
     planner::{
         protocol::{Asking, Observed},
-        step::{Context, Step},
+        render::Target,
+        step::{self, Context, Step, source},
     },
     resource::{RolloutChain, RolloutChainStatus, StepStatus},
 };
@@ -17,7 +18,9 @@ pub(crate) fn observe<'a>(
     observed: &'a Observed,
     now: Timestamp,
 ) -> Asking<(Context<'a>, Vec<Step<'a>>, RolloutChainStatus)> {
-    let targets = settle::targets(chain, observed)?;
+    let specified = chain.spec.steps.iter().zip(Target::of_chain(chain));
+    let targets =
+        specified.map(|(spec, target)| source::of(spec).target(chain, observed, target)).collect::<Asking<Vec<_>>>()?;
     let (status, mut stored_steps) = revision::catch_up(chain, observed, &targets, now)?;
     let cx = Context::new(chain, observed, &status, now);
     let mut steps = Vec::with_capacity(targets.len());
@@ -29,7 +32,9 @@ pub(crate) fn observe<'a>(
         let stored = found.map(|at| stored_steps.swap_remove(at)).unwrap_or_default();
         let mut stored = StepStatus { name: spec.name.clone(), stateful_set: target.name.clone(), ..stored };
         overrides::approve_or_skip(chain, &status, spec, &mut stored);
-        steps.push(Step::observe(cx, index, spec, (target, role), stored, found.is_none())?);
+        let mut step = Step::new(cx, index, spec, (target, role), stored);
+        step::observe(&mut step, found.is_none())?;
+        steps.push(step);
     }
     Ok((cx, steps, status))
 }

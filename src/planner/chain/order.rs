@@ -10,7 +10,7 @@ use super::{
 use crate::{
     planner::{
         protocol::{Asking, Decision, Schedule, Stall, Wait, Why},
-        step::{Context, MayGo, Order, Position, Step},
+        step::{Context, MayGo, Order, Position, Step, update},
     },
     resource::Gate,
 };
@@ -30,7 +30,7 @@ pub(super) fn forward(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
         next += members.len();
         let mut at_gates = Vec::new();
         for step in members.iter_mut().filter(|step| step.position() == Position::AtGate) {
-            at_gates.extend(step.finish()?);
+            at_gates.extend(update::finish(step)?);
         }
         if let Some(first) = members.iter().find(|step| !step.position().is_finished()).map(|step| step.index) {
             return go_on(cx, steps, first, at_gates).map(Schedule::in_order);
@@ -44,7 +44,7 @@ fn members<'s, 'a>(steps: &'s [Step<'a>], group: &Range<usize>) -> Iter<'s, Step
 }
 
 fn has_work(step: &Step) -> bool {
-    step.position().needs_write() || step.is_between_pods()
+    step.position().needs_write() || step.pods.is_some()
 }
 
 /// What to do, given the first step that is not finished, and the turns of its group's members that are at a gate.
@@ -76,8 +76,8 @@ fn go_on(cx: Context, steps: &mut [Step], first: usize, mut decisions: Vec<Decis
 /// Those that have begun go on. Then others begin in list order, while there is a place and none has stalled.
 fn start_members(cx: Context, steps: &mut [Step], first: usize, mut decisions: Vec<Decision>) -> Asking<Vec<Decision>> {
     let group = cx.chain.spec.group_of(first);
-    let free = cx.chain.spec.places().saturating_sub(members(steps, &group).filter(|step| has_place(step)).count());
-    let at_work = members(steps, &group).filter(|step| has_work(step)).map(|step| (step.index, has_place(step)));
+    let free = cx.chain.spec.places().saturating_sub(members(steps, &group).filter(|step| has_place(cx, step)).count());
+    let at_work = members(steps, &group).filter(|step| has_work(step)).map(|step| (step.index, has_place(cx, step)));
     let (begun, waiting): (Vec<_>, Vec<_>) = at_work.partition(|(_, has_begun)| *has_begun);
     for (index, _) in begun {
         decisions.extend(decide_for(cx, steps, index, first)?);
@@ -107,11 +107,11 @@ fn decide_for(cx: Context, steps: &mut [Step], index: usize, first: usize) -> As
     let order = if next.index == first { Order::InTurn } else { Order::OutOfTurn };
     let next = next.index;
     Ok(match (steps.get_mut(next), waiting) {
-        (Some(step), waiting) if step.is_between_pods() => {
+        (Some(step), waiting) if step.pods.is_some() => {
             let waiting = waiting.filter(|_| step.position() == Position::Paused);
             Some(step.pace(may_go)?.or(waiting).unwrap_or_else(|| step.await_pods()))
         }
-        (Some(step), None) => Some(step.start(order)?),
+        (Some(step), None) => Some(update::start(step, order)?),
         (_, waiting) => waiting,
     })
 }
@@ -120,7 +120,7 @@ fn decide_for(cx: Context, steps: &mut [Step], index: usize, first: usize) -> As
 fn blamed<'s, 'a>(first: &'s Step<'a>, all: &'s [Step<'a>]) -> &'s Step<'a> {
     let is_suspect = |step: &&Step| {
         matches!(step.position(), Position::Rolling | Position::Degraded)
-            && (step.is_down() || step.has_broken_pod)
+            && (step.is_down() || step.diagnosis.has_broken_pod)
             && !step.was_done_with_target()
     };
     all.iter().find(is_suspect).filter(|_| first.was_done_with_target()).unwrap_or(first)
@@ -152,7 +152,7 @@ fn fix_in_flight<'s, 'a>(steps: &'s [Step<'a>]) -> Option<&'s Step<'a>> {
 
 fn is_fix(step: &Step) -> bool {
     step.position() == Position::Superseded && !step.has_only_come_back()
-        || step.is_between_pods() && step.was_written_out_of_turn()
+        || step.pods.is_some() && step.annotations().is_some_and(|ours| !ours.in_turn)
 }
 
 /// A held step waits for the one that is down, whose own new template waits for the held one. So the one that is down
@@ -160,11 +160,12 @@ fn is_fix(step: &Step) -> bool {
 fn fix_for_hold<'s, 'a>(held: &Step, blockers: Vec<&'s Step<'a>>) -> Option<&'s Step<'a>> {
     let arrived = |step: &Step| step.state.cache.checked.map(|checked| checked.revision);
     // A reference has no dry run to tell when its template came.
-    let came_later = |down: &Step| !held.spec.is_referenced() && arrived(down) > arrived(held);
+    let came_later = |down: &Step| arrived(held).is_some() && arrived(down) > arrived(held);
     blockers.into_iter().filter(|down| down.position().needs_write()).find(|down| {
         // A status that is merely behind is no reason to go out of order.
         down.workload.is_none_or(|workload| {
-            workload.is_observed() && (came_later(down) || down.deadline().is_overdue() || down.has_broken_pod)
+            workload.is_observed()
+                && (came_later(down) || down.deadline().is_overdue() || down.diagnosis.has_broken_pod)
         })
     })
 }

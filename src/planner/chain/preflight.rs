@@ -2,10 +2,10 @@
 
 use crate::{
     planner::{
-        objects::{Ownership, UpdateStrategy, strategy},
+        objects::UpdateStrategy,
         protocol::{Asking, Decision, Question, Stall},
         render::{Mistake, lint},
-        step::{Context, Order, Role, Step},
+        step::{Context, OwedGates, Role, Step, gate::hooks, source},
     },
     resource::{Digest, Gate, Scope},
 };
@@ -39,7 +39,7 @@ pub(crate) fn dry_run_growth(cx: Context, steps: &mut [Step]) -> Asking<Option<(
     let is_unchecked = |step: &&mut Step| {
         let is_checked =
             step.state.cache.volumes.as_ref().is_some_and(|known| known.checked == Some(step.target.digest));
-        !is_checked && step.owes_growth() && !step.claim_sizes().larger().is_empty()
+        !is_checked && OwedGates(step).owes_growth() && !step.claim_sizes().larger().is_empty()
     };
     let growing: Vec<_> = steps.iter_mut().filter(is_unchecked).collect();
     match &cx.observed.growth_verdict {
@@ -71,31 +71,14 @@ pub(crate) fn inspect(cx: Context, step: &Step, all: &[Step]) -> Result<(), Stal
     if step.checked().is_none() {
         lint::spec("template.spec", &step.target.template.spec)?;
     }
-    match &step.obstacle {
-        Some(Ownership::Other(owner)) if step.spec.is_referenced() => {
-            return Err(Stall::ReferenceTaken { name: name.clone(), owner: owner.clone() });
-        }
-        Some(Ownership::Other(owner)) => return Err(Stall::Taken { name: name.clone(), owner: owner.clone() }),
-        Some(_) => return Err(Stall::NotAdopted(name.clone())),
-        None => {}
-    }
-    if let Some(hindrance) = &step.hindrance {
-        return Err(Stall::CannotHold(name.clone(), hindrance.clone()));
-    }
+    source::of(step.spec).check(step)?;
     let live = || step.workload.map(|workload| workload.strategy.clone());
     if let Some(UpdateStrategy::Unknown(strategy)) = step.target.strategy().or_else(live) {
         return Err(Mistake::UnknownStrategy(strategy).into());
     }
-    let picks_pods =
-        lint::last(step.spec)?.is_some() || step.spec.pods.as_ref().is_some_and(|pods| pods.max_unavailable > Some(1));
-    if picks_pods
-        && step.spec.is_referenced()
-        && step.workload.is_some_and(|workload| !strategy::of(workload).is_by_deletion())
-    {
-        return Err(lint::NotPodByPod::NeedsOnDelete(name.clone()).into());
-    }
-    let has_checks = step.gates_ahead().any(|gate| gate == Gate::Checks)
-        || step.scopes_ahead().any(|scope| step.spec.gates(scope).has(Gate::Checks));
+    lint::last(step.spec)?;
+    let has_checks = OwedGates(step).ahead().contains(&Gate::Checks)
+        || OwedGates(step).scopes_ahead().any(|scope| step.spec.gates(scope).has(Gate::Checks));
     if has_checks && !cx.observed.has_prometheus {
         return Err(Mistake::NoPrometheus.into());
     }
@@ -106,9 +89,11 @@ pub(crate) fn dry_run(cx: Context, step: &mut Step) -> Asking<Result<(), Stall>>
     // A dry run also tells which fields we should own, by which hand edits are found.
     let lacks_fields =
         step.was_given_target() && step.state.cache.checked.is_some_and(|checked| checked.fields.is_none());
-    if !step.spec.is_referenced() && (step.checked().is_none() || lacks_fields) {
+    if (step.checked().is_none() || lacks_fields)
+        && let Some(manifest) = source::of(step.spec).manifest(step)
+    {
         match cx.observed.verdict(&step.target.name, step.target.digest) {
-            None => return Err(Question::DryRun(step.manifest(Order::OutOfTurn))),
+            None => return Err(Question::DryRun(manifest)),
             Some(Err(refusal)) => return Ok(Err(Stall::Refused(refusal.clone()))),
             Some(Ok(_)) => {}
         }
@@ -122,10 +107,11 @@ pub(crate) fn dry_run(cx: Context, step: &mut Step) -> Asking<Result<(), Stall>>
 
 fn dry_run_hooks(cx: Context, step: &Step, accepted: &mut Vec<Digest>) -> Asking<Result<(), Stall>> {
     // `onAbort` is judged along with `before`. By the time that it is owed, a refusal must not stop the way back.
-    let abort = step.gates_ahead().any(|gate| gate == Gate::Before).then_some(Gate::Abort);
-    let own = step.gates_ahead().filter(|gate| *gate != Gate::Abort).chain(abort).map(|gate| (Scope::Step, gate));
-    let paced = step.scopes_ahead().flat_map(|scope| [(scope, Gate::Before), (scope, Gate::After)]);
-    for hook in own.chain(paced).filter_map(|(scope, gate)| step.hook(scope, gate)) {
+    let ahead = OwedGates(step).ahead();
+    let abort = ahead.contains(&Gate::Before).then_some(Gate::Abort);
+    let own = ahead.into_iter().filter(|gate| *gate != Gate::Abort).chain(abort).map(|gate| (Scope::Step, gate));
+    let of_pods = OwedGates(step).scopes_ahead().flat_map(|scope| [(scope, Gate::Before), (scope, Gate::After)]);
+    for hook in own.chain(of_pods).filter_map(|(scope, gate)| hooks::of(step, scope, gate)) {
         let (field, digest) = (hook.scope.field(hook.gate), hook.spec.digest());
         match cx.observed.hook_verdict(digest) {
             Some(Err(refusal)) => return Ok(Err(Stall::HookRefused(field, refusal.clone()))),

@@ -4,14 +4,14 @@ use crate::{
     planner::{
         protocol::{Asking, Decision, Question},
         render::{Target, lint},
-        step::{Context, Order, Step},
+        step::{Context, Step, source},
     },
     resource::RolloutChainStatus,
 };
 
 /// It gets the template that it had, so that no pod restarts. A new one follows in its turn.
 pub(super) fn recreate(cx: Context, steps: &[Step], status: &RolloutChainStatus) -> Asking<Option<Decision>> {
-    for step in steps.iter().filter(|step| step.workload.is_none() && !step.spec.is_referenced()) {
+    for step in steps.iter().filter(|step| step.workload.is_none() && step.obstacle.is_none()) {
         let Some(former) = former_target(cx, step, status)? else { continue };
         // If the server refuses this, the step is created in its turn, and says why if that fails too.
         if matches!(cx.observed.verdict(&former.name, former.digest), Some(Err(_))) {
@@ -19,11 +19,10 @@ pub(super) fn recreate(cx: Context, steps: &[Step], status: &RolloutChainStatus)
         }
         // People delete a StatefulSet in order to change these.
         let takes_new_fields = !step.was_given_target() && is_accepted(cx, step)?;
-        return Ok(Some(step.recreate(if takes_new_fields {
-            former.with_immutable_fields_of(&step.target)
-        } else {
-            former
-        })));
+        return Ok(Some(source::recreate(
+            step,
+            if takes_new_fields { former.with_immutable_fields_of(&step.target) } else { former },
+        )));
     }
     Ok(None)
 }
@@ -49,5 +48,8 @@ fn is_accepted(cx: Context, step: &Step) -> Asking<bool> {
         return Ok(step.checked().is_some());
     }
     let verdict = cx.observed.verdict(&step.target.name, step.target.digest);
-    verdict.map(Result::is_ok).ok_or_else(|| Question::DryRun(step.manifest(Order::OutOfTurn)))
+    match (verdict, source::of(step.spec).manifest(step)) {
+        (None, Some(manifest)) => Err(Question::DryRun(manifest)),
+        _ => Ok(verdict.is_some_and(Result::is_ok)),
+    }
 }

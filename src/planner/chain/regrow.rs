@@ -6,7 +6,7 @@ use crate::{
     planner::{
         objects::Version,
         protocol::{Action, Asking, Observed, Plan, Schedule},
-        step::Step,
+        step::{OwedGates, Step},
     },
     resource::{RolloutChain, RolloutChainStatus},
 };
@@ -20,7 +20,7 @@ pub(crate) fn finish(chain: &RolloutChain, observed: &Observed, steps: &[Step]) 
         return Ok(None);
     };
     observed.confirm_workload(&regrowth.stateful_set)?;
-    let is_wanted = steps.iter().any(|step| step.target.name == regrowth.stateful_set && step.owes_growth());
+    let is_wanted = steps.iter().any(|step| step.target.name == regrowth.stateful_set && OwedGates(step).owes_growth());
     let workload = observed.workloads.get(&regrowth.stateful_set);
     Ok(match workload.filter(|workload| workload.id.uid == regrowth.uid) {
         Some(old) if old.deleting => chain.is_deleting().then_some(Plan::Wait(Some(POLL))),

@@ -114,7 +114,7 @@ fn ending(Rollback { to, cause, step: failed }: Rollback, steps: &[Step], comple
     }
     let mut back = steps.iter().filter(|step| step.role != Role::LeftAlone);
     let unready = back.find_map(|step| Some((step.spec.name.clone(), step.readiness.clone().err()?)));
-    let stranded = steps.iter().find_map(|step| Some((step.spec.name.clone(), step.stranded.clone()?)));
+    let stranded = steps.iter().find_map(|step| Some((step.spec.name.clone(), step.diagnosis.stranded.clone()?)));
     match (completed, unready, stranded) {
         (None, ..) => Stall::HistoryLost { cause, to },
         (Some(_), None, None) => Stall::RolledBack { cause, to },

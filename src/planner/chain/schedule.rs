@@ -7,7 +7,7 @@ use super::{
 use crate::{
     planner::{
         protocol::{Action, Asking, Decision, Question, Schedule, Wait},
-        step::{Context, Direction, MayGo, Step},
+        step::{Context, Direction, MayGo, Step, source},
     },
     resource::{Outcome, RolloutChainStatus, ScaleUp},
 };
@@ -17,7 +17,7 @@ pub(crate) fn schedule(cx: Context, steps: &mut [Step], status: &mut RolloutChai
     let mut schedule = if let Some(decision) = hold(cx, steps) {
         decision.into()
     } else if cx.chain.spec.suspend {
-        settle::waiting(cx, steps).map_or_else(|| suspended(steps), Schedule::from)
+        settle::waiting(cx).map_or_else(|| suspended(steps), Schedule::from)
     } else {
         advance(cx, steps, status).or_else(|question| unanswered(cx, question))?
     };
@@ -36,7 +36,10 @@ pub(crate) fn schedule(cx: Context, steps: &mut [Step], status: &mut RolloutChai
 /// References are held before anything else, even when suspended. A new chain that cannot work takes hold of none.
 fn hold(cx: Context, steps: &[Step]) -> Option<Decision> {
     let can_act = |decision: &Decision| decision.action.as_ref().is_some_and(|action| cx.can_try(action));
-    let decision = steps.iter().filter_map(Step::urgent_hold).min_by_key(|decision| !can_act(decision))?;
+    let decision = steps
+        .iter()
+        .filter_map(|step| source::of(step.spec).urgent_hold(step))
+        .min_by_key(|decision| !can_act(decision))?;
     let is_new = cx.observed.ours(cx.chain).next().is_none();
     (!is_new || steps.iter().all(|step| preflight::inspect(cx, step, steps).is_ok())).then_some(decision)
 }
@@ -69,7 +72,7 @@ fn advance(cx: Context, steps: &mut [Step], status: &RolloutChainStatus) -> Aski
     if let Some(decision) = preflight::check(cx, steps)? {
         return Ok(decision.into());
     }
-    if let Some(decision) = settle::waiting(cx, steps) {
+    if let Some(decision) = settle::waiting(cx) {
         return Ok(decision.into());
     }
     // Without its ControllerRevision, a revision could not be gone back to. The way back does not wait for that.
@@ -89,7 +92,7 @@ fn scale_up(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>> {
     let is_immediate = cx.chain.spec.scale_up == Some(ScaleUp::Immediate);
     let can_try = |action: &Action| is_immediate && cx.can_try(action);
     let decision =
-        steps.iter().find_map(|step| Some(step.decision(Wait::Writing).doing(step.scale_up().filter(can_try)?)));
+        steps.iter().find_map(|step| Some(step.decision(Wait::Writing).doing(source::scale_up(step).filter(can_try)?)));
     if decision.is_some() {
         // Asked now, before the added pods bring claims that are not bound yet and would be refused.
         cx.observed.if_available(preflight::dry_run_growth(cx, steps), cx.now)?;

@@ -6,28 +6,12 @@ use jiff::Timestamp;
 
 use crate::{
     planner::{
-        objects::Ownership,
         protocol::{Asking, Decision, Observed, Stall, Wait},
         render::Target,
-        step::{Context, Step},
+        step::Context,
     },
-    resource::{Digest, RolloutChain, RolloutChainStatus, Settle},
+    resource::{Digest, RolloutChain, RolloutChainStatus, Settle, WorkloadRef},
 };
-
-/// Each step's target. That of a reference is the pod template that it has now, or last had.
-pub(super) fn targets(chain: &RolloutChain, observed: &Observed) -> Asking<Vec<Target>> {
-    let mut targets = Target::of_chain(chain);
-    for (_, target) in chain.spec.steps.iter().zip(&mut targets).filter(|(step, _)| step.is_referenced()) {
-        match observed.workloads.get(&target.name) {
-            None => observed.confirm_workload(&target.name)?,
-            Some(workload)
-                if workload.status.update_revision.is_empty()
-                    || matches!(workload.ownership_by(chain), Ownership::Other(_)) => {}
-            Some(workload) => *target = Target::referenced(target.name.clone(), &workload.status.update_revision),
-        }
-    }
-    Ok(targets)
-}
 
 /// Starts the wait again on any change, and ends it once it has run its time.
 ///
@@ -47,7 +31,7 @@ pub(super) fn catch_up(
     let known = status.settle.take().filter(|settle| settle.digest == digest);
     let until = known.map_or(Some(now.checked_add(length).unwrap_or(Timestamp::MAX)), |settle| settle.until);
     let mut is_over = until.is_some_and(|until| until <= now);
-    for reference in chain.spec.steps.iter().filter_map(|step| step.workload_ref.as_ref()) {
+    for reference in chain.spec.references() {
         if is_over {
             // The cache may be behind, and so may the status that names the template.
             observed.confirm_workload(&reference.name)?;
@@ -62,14 +46,15 @@ pub(super) fn catch_up(
 }
 
 /// The chain's turn while it waits.
-pub(super) fn waiting(cx: Context, steps: &[Step]) -> Option<Decision> {
+pub(super) fn waiting(cx: Context) -> Option<Decision> {
     let until = cx.settling_until?;
-    let is_unobserved =
-        |step: &&Step| step.spec.is_referenced() && step.workload.is_some_and(|workload| !workload.is_observed());
-    let Some(step) = steps.iter().find(is_unobserved).filter(|_| until <= cx.now) else {
+    let is_unobserved = |reference: &&WorkloadRef| {
+        cx.observed.workloads.get(&reference.name).is_some_and(|workload| !workload.is_observed())
+    };
+    let Some(reference) = cx.chain.spec.references().find(is_unobserved).filter(|_| until <= cx.now) else {
         return Some(Decision::new(None, Wait::Settling(until)));
     };
-    let why = Wait::Unobserved(step.target.name.clone());
+    let why = Wait::Unobserved(reference.name.clone());
     Some(if wake(cx).is_some() { Decision::new(None, why) } else { Decision::new(None, Stall::Deadline(why)) })
 }
 

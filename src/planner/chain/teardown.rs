@@ -10,7 +10,7 @@ use crate::{
         objects::{Version, Workload, goes_with},
         protocol::{Action, Asking, Decision, Observed, Plan, Schedule, Stall, Wait, Why},
         render::Snapshot,
-        step::{Context, Step},
+        step::{Context, Step, source},
     },
     resource::{RolloutChain, StepSpec, elapsed, keys},
 };
@@ -97,7 +97,7 @@ pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed, now: Tim
             && goes_with(chain, workload.is_adopted())
             && position(workload)
                 .and_then(|at| chain.spec.steps.get(at))
-                .map_or(chain.spec.prune, |step| !step.is_referenced())
+                .map_or(chain.spec.prune, |step| source::of(step).owns_workload())
             && !is_orphaning(chain)
     };
     let mut is_uninstall = false;

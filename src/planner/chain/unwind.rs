@@ -3,7 +3,7 @@
 use super::degraded::{self, blockers};
 use crate::planner::{
     protocol::{Asking, Schedule, Stall},
-    step::{Context, Direction, Order, Position, Step},
+    step::{Context, Direction, Order, Position, Step, update},
 };
 
 /// Restores the touched steps last to first. Each is ready and has run its `onAbort`, or cannot finish, before the next.
@@ -41,17 +41,20 @@ pub(super) fn unwind(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
             continue;
         }
         let Some(step) = steps.get(index) else { continue };
-        let decision = match (step.position(), &step.abandoned_pod) {
-            (Position::Waiting | Position::Superseded, _) => Some(step.write(Order::OutOfTurn)),
-            (_, Some(pod)) => Some(step.replace(pod)),
+        let decision = match (step.position(), &step.diagnosis.abandoned_pod) {
+            (Position::Waiting | Position::Superseded, _) => Some(update::write(step, Order::OutOfTurn)),
+            (_, Some(pod)) => Some(step.await_pods().doing(crate::planner::protocol::Action::DeletePod {
+                workload: step.target.name.clone(),
+                pod: pod.id.clone(),
+            })),
             (Position::Paused, _) => Some(step.await_pods()),
             (Position::Rolling, _) if step.deadline().is_overdue() || step.awaits_deletion() => None,
             (Position::Rolling, _) if is_last => Some(step.await_pods()),
             // It may need an earlier step to be back, and cannot get there by waiting.
-            (Position::Rolling, _) if step.has_broken_pod => None,
+            (Position::Rolling, _) if step.diagnosis.has_broken_pod => None,
             (Position::Rolling, _) => Some(step.keep_waiting("the way back of the earlier steps".into())),
             (Position::AtGate | Position::LeftAlone, _) if step.owes_abort() => {
-                steps.get_mut(index).map(Step::finish).transpose()?.flatten()
+                steps.get_mut(index).map(update::finish).transpose()?.flatten()
             }
             _ => None,
         };
@@ -61,7 +64,8 @@ pub(super) fn unwind(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
         return Ok(decisions.into_iter().collect());
     }
     // A rollback names such pods when it has ended.
-    let stranded = || steps.iter().find_map(|step| Some(step.decision(Stall::NotRestored(step.stranded.clone()?))));
+    let stranded =
+        || steps.iter().find_map(|step| Some(step.decision(Stall::NotRestored(step.diagnosis.stranded.clone()?))));
     Ok(held.or_else(|| stranded().filter(|_| cx.direction == Direction::Revert)).into_iter().collect())
 }
 
@@ -69,11 +73,11 @@ pub(super) fn unwind(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
 fn is_going_back(step: &Step) -> bool {
     match step.position() {
         Position::Superseded | Position::Paused => true,
-        Position::Rolling => !step.deadline().is_overdue() && !step.awaits_deletion() && !step.has_broken_pod,
+        Position::Rolling => !step.deadline().is_overdue() && !step.awaits_deletion() && !step.diagnosis.has_broken_pod,
         _ => false,
     }
 }
 
 fn is_to_be_disturbed(step: &Step) -> bool {
-    step.position().needs_write() || step.position() == Position::Paused || step.abandoned_pod.is_some()
+    step.position().needs_write() || step.position() == Position::Paused || step.diagnosis.abandoned_pod.is_some()
 }

@@ -7,7 +7,7 @@ use thiserror::Error;
 use crate::{
     planner::{
         objects::{ChainMetadata, Edits, Identity, Inspection, Job, Pod, Version, VolumeClaim, Workload},
-        render::{ControllerRevision, Hold, Hook, Manifest, Refusal, Snapshot},
+        render::{ControllerRevision, Hook, Manifest, PartitionPatch, Refusal, Snapshot},
     },
     resource::{Digest, Regrowth, RolloutChain, RolloutChainStatus, Sizes},
 };
@@ -34,8 +34,8 @@ pub enum Action {
     Apply(Box<Manifest>),
     /// Write the template that a StatefulSet has, with another partition. That lets the named pod go, if any.
     SetPartition(Box<Manifest>, Option<String>),
-    /// Write to a referenced StatefulSet.
-    Hold(Box<Hold>),
+    /// Set a workload's partition, and leave its template alone.
+    Patch(Box<PartitionPatch>),
     /// Give a StatefulSet more pods, and change nothing else.
     Scale {
         step: String,
@@ -193,7 +193,7 @@ impl Action {
     pub fn written_workload(&self) -> Option<&str> {
         match self {
             Self::Apply(manifest) | Self::SetPartition(manifest, _) => Some(&manifest.target.name),
-            Self::Hold(hold) => Some(&hold.workload.name),
+            Self::Patch(patch) => Some(&patch.workload.name),
             Self::Restore(regrowth) => Some(&regrowth.stateful_set),
             Self::Scale { workload, .. }
             | Self::Orphan(workload, ..)

@@ -26,7 +26,7 @@ impl Request {
             Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
                 ("apply", &*manifest.target.name, Some(manifest.target.digest))
             }
-            Action::Hold(hold) => ("hold", &*hold.workload.name, None),
+            Action::Patch(patch) => ("hold", &*patch.workload.name, None),
             Action::Scale { workload, .. } => ("scale", &*workload.name, None),
             Action::GrowClaim(claim, _) => ("grow", &*claim.id.name, None),
             Action::Restore(regrowth) => ("restore", &*regrowth.stateful_set, None),

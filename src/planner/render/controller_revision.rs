@@ -71,7 +71,7 @@ pub struct ControllerRevision {
 impl ControllerRevision {
     /// The chain's present templates.
     pub(crate) fn new(chain: &RolloutChain, revision: &Revision) -> Self {
-        let references = chain.spec.steps.iter().filter_map(|step| step.workload_ref.as_ref());
+        let references = chain.spec.references();
         let references =
             references.map(|set| (set.name.clone(), chain.referenced_revision(&set.name).into())).collect();
         let (restart_at, release) = (chain.spec.restart_at.clone(), chain.spec.release.clone());

@@ -2,10 +2,10 @@
 
 mod controller_revision;
 mod effect;
-mod hold;
 mod hook;
 pub(crate) mod lint;
 mod manifest;
+mod partition_patch;
 mod pod_probe;
 pub(crate) mod query;
 mod refusal;
@@ -16,10 +16,10 @@ pub(crate) use self::regrowth::former_owners;
 pub use self::{
     controller_revision::{ControllerRevision, Snapshot},
     effect::{after_handover, replaced_pods},
-    hold::{Hold, Purpose},
     hook::Hook,
     lint::{Mistake, check_name, check_size},
     manifest::{LiveState, Manifest},
+    partition_patch::{PartitionPatch, Purpose},
     pod_probe::pod_probe,
     refusal::Refusal,
     target::Target,

@@ -97,8 +97,12 @@ impl Event {
             Fact::Failed(_) | Fact::ChainChanged | Fact::Verdict(.., Err(_)) | Fact::HookVerdict(_, Err(_)) => {
                 Vec::new()
             }
-            Fact::PutBack(workload, edits) if let Action::Hold(hold) = action => {
-                vec![Self::HoldLifted { step: hold.step.clone(), name: workload.id.name.clone(), edits: edits.clone() }]
+            Fact::PutBack(workload, edits) if let Action::Patch(patch) = action => {
+                vec![Self::HoldLifted {
+                    step: patch.step.clone(),
+                    name: workload.id.name.clone(),
+                    edits: edits.clone(),
+                }]
             }
             Fact::PutBack(workload, edits) | Fact::ScaledBack(workload, edits) => {
                 let reverted =
@@ -138,9 +142,9 @@ impl Event {
             Action::SetPartition(manifest, Some(pod)) => {
                 vec![Self::ReplacingPod { step: manifest.metadata.step.clone(), pod: pod.clone() }]
             }
-            Action::Hold(hold) => {
-                let (step, name) = (hold.step.clone(), hold.workload.name.clone());
-                Vec::from_iter(match &hold.purpose {
+            Action::Patch(patch) => {
+                let (step, name) = (patch.step.clone(), patch.workload.name.clone());
+                Vec::from_iter(match &patch.purpose {
                     Purpose::Take => Some(Self::Held { step, name }),
                     Purpose::Start(annotations) => {
                         Some(Self::ReferenceStarted { step, name, revision: annotations.revision })

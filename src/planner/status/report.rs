@@ -6,9 +6,10 @@ use jiff::Timestamp;
 
 use crate::{
     planner::{
-        objects::{UpdateStrategy, Workload, readiness::Unready},
+        chain::creation,
+        objects::{Workload, readiness::Unready},
         protocol::{Decision, FailingRequest, Observed, Schedule, Stall, Wait, Why},
-        step::{Context, Position, Role, Step},
+        step::{Context, Position, Role, Step, source},
     },
     resource::{
         Condition, ConditionStatus, ConditionType, Creation, Phase, RolloutChain, RolloutChainStatus, StallReason,
@@ -160,7 +161,9 @@ fn phase_of(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
         (Position::Skipped, _) => {
             (StepPhase::Skipped, unready.map(|unready| format!("skipped while {unready}")).unwrap_or_default())
         }
-        (Position::Done, _) if step.role == Role::Restored && step.was_written_for_this_revision() => {
+        (Position::Done, _)
+            if step.role == Role::Restored && step.annotations().is_some_and(|ours| ours.revision == cx.revision) =>
+        {
             (StepPhase::RolledBack, String::new())
         }
         (Position::Done, _) if step.role == Role::Restored => {
@@ -168,10 +171,7 @@ fn phase_of(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
         }
         (Position::Done, _) => (
             StepPhase::Done,
-            step.workload
-                .filter(|_| !step.spec.is_referenced())
-                .and_then(|workload| caveat(workload))
-                .unwrap_or_default(),
+            step.workload.and_then(|workload| source::of(step.spec).caveat(workload)).unwrap_or_default(),
         ),
         // Its pods are not to be deleted onto a template that is no longer wanted.
         (Position::Superseded, Some(Unready::AwaitingDeletion { .. })) => waiting(),
@@ -185,12 +185,12 @@ fn phase_of(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
 
 fn describe(cx: Context, step: &Step, decision: Option<&Decision>, current: Option<&Step>) -> StepStatus {
     let (phase, message) = phase_of(cx, step, decision, current);
-    let stranded = step.stranded.as_ref().map(ToString::to_string).filter(|words| !message.contains(words));
+    let stranded = step.diagnosis.stranded.as_ref().map(ToString::to_string).filter(|words| !message.contains(words));
     let remarks = [
         Some(message).filter(|message| !message.is_empty()),
         stranded,
         unfinished_hook(step).map(Into::into),
-        step.claim_sizes().remark(step.carries_target()),
+        step.claim_sizes().remark(step.carries_target),
     ];
     let message = remarks.into_iter().flatten().collect::<Vec<_>>().join(". ");
     let stored = &step.reported;
@@ -200,7 +200,7 @@ fn describe(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
             (stored.started_at.or(Some(cx.now)), stored.finished_at.or(Some(cx.now)))
         }
         // A pod lost at rest is no new start.
-        _ if step.carries_target() && step.was_done_with_target() && !step.state.cache.in_flight => {
+        _ if step.carries_target && step.was_done_with_target() && !step.state.cache.in_flight => {
             (stored.started_at, stored.finished_at)
         }
         _ => (stored.started_at.filter(|_| stored.finished_at.is_none()).or(Some(cx.now)), None),
@@ -217,7 +217,7 @@ fn describe(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
         stop: step.stop(),
         pod: step.pod(),
         upcoming: step.upcoming(),
-        held_since: stored.held_since.or(Some(cx.now)).filter(|_| step.is_held_back()),
+        held_since: stored.held_since.or(Some(cx.now)).filter(|_| source::of(step.spec).is_held_back(step)),
         started_at,
         finished_at,
         state: step.state.clone(),
@@ -227,8 +227,7 @@ fn describe(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
 
 /// A quorum's first member cannot turn ready alone, and looks like any other pod that does not.
 fn creation_hint(cx: Context, steps: &[Step], decision: &Decision) -> Option<&'static str> {
-    let is_alone =
-        matches!(steps, [first, second, ..] if first.is_new() && !first.has_broken_pod && second.workload.is_none());
+    let is_alone = matches!(steps, [first, second, ..] if creation::is_new(first) && !first.diagnosis.has_broken_pod && second.workload.is_none());
     let is_stuck = decision.step == Some(0) && matches!(decision.why, Why::Stall(Stall::Deadline(Wait::Pods(_))));
     (is_alone && is_stuck && cx.chain.spec.creation != Some(Creation::Together))
         .then_some("If it needs the later steps to turn ready, as in a quorum, set spec.creation: Together")
@@ -239,17 +238,10 @@ fn unfinished_hook(step: &Step) -> Option<&'static str> {
     if step.owes_abort() && (step.deadline().is_overdue() || step.awaits_deletion()) {
         return Some("its before hook had started, and onAbort runs only once it is ready");
     }
-    step.has_missed_after().then_some("its before hook had started, and its after hook did not run")
-}
-
-/// What "done" does not mean for this StatefulSet.
-fn caveat(workload: &Workload) -> Option<String> {
-    let UpdateStrategy::Partitioned(partition @ 1..) = workload.strategy else { return None };
-    Some(if partition >= workload.replicas {
-        format!("partition {partition} covers all {} pods, so none is updated", workload.replicas)
-    } else {
-        format!("partition {partition} leaves that many pods as they are")
-    })
+    let before =
+        step.state.decisions.before_hook.as_ref().filter(|before| before.has_after && before.unconfirmed.is_none());
+    let is_left = (step.is_aborted() || step.is_skipped()) && !step.owes_abort();
+    (before.is_some() && is_left).then_some("its before hook had started, and its after hook did not run")
 }
 
 /// Sets all three conditions, of which at most one holds.

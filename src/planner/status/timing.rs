@@ -61,7 +61,7 @@ fn step_decisions(status: &RolloutChainStatus) -> impl Iterator<Item = &StepDeci
 /// Writes that the status has not caught up with can be retraced only if they went down the list.
 fn hides_a_write(decision: &Decision, new: &RolloutChainStatus, old: &RolloutChainStatus) -> bool {
     let begins = match &decision.action {
-        Some(Action::Hold(hold)) => matches!(hold.purpose, Purpose::Start(_)),
+        Some(Action::Patch(patch)) => matches!(patch.purpose, Purpose::Start(_)),
         action => matches!(action, Some(Action::Apply(_))),
     };
     let Some(index) = decision.step.filter(|_| begins) else { return false };

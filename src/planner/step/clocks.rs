@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
-use super::{deadline::PATIENCE, state::Step};
+use super::{
+    deadline::PATIENCE,
+    facts::{Obstacle, Step},
+    source,
+};
 use crate::{
     planner::{
         objects::readiness,
         protocol::{Decision, Wait},
     },
-    resource::Stopwatch,
+    resource::{Stopwatch, elapsed},
 };
 
 const LONGEST_POLL: Duration = Duration::from_secs(30);
@@ -35,9 +39,11 @@ pub(crate) fn wake(step: &Step) -> Option<Duration> {
     let (idle, deadline) = (step.state.cache.progress.idle, step.deadline());
     let stall = Some(deadline.revision_time_left())
         .filter(|left| !left.is_zero() && deadline.is_overdue() && idle.is_running());
-    let absence = step.is_absent().then(|| (idle.elapsed(step.cx.now) / 4).clamp(Duration::from_secs(1), ABSENCE_POLL));
+    let absence = (step.obstacle == Some(Obstacle::Absent))
+        .then(|| (idle.elapsed(step.cx.now) / 4).clamp(Duration::from_secs(1), ABSENCE_POLL));
     let gate = poll(step, step.state.decisions.gates.waited, CHECK_INTERVAL);
-    [for_pods(step), stall, absence, gate, for_soak(step)].into_iter().flatten().min()
+    let conflict = source::of(step.spec).paused_until(step).map(|until| elapsed(step.cx.now, until));
+    [for_pods(step), conflict, stall, absence, gate, for_soak(step)].into_iter().flatten().min()
 }
 
 fn for_pods(step: &Step) -> Option<Duration> {

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use crate::planner::protocol::{Action, Observed};
-use crate::resource::{RolloutChain, RolloutChainStatus};
+use crate::planner::protocol::{Action, EditConflict, Observed};
+use crate::resource::{Digest, Regrowth, RolloutChain, RolloutChainStatus};
 
 /// Which way the steps are going.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +51,17 @@ impl<'a> Context<'a> {
             direction,
             settling_until: status.settling_until(),
         }
+    }
+
+    /// The StatefulSet that the stored status says is being created anew.
+    pub fn regrowing(&self) -> Option<&'a Regrowth> {
+        self.chain.status.as_ref()?.regrowing.as_ref()
+    }
+
+    /// The conflict over a workload's template, and until when we do not put that back, if that is still ahead.
+    pub fn edit_conflict(&self, workload: &str, template: Digest) -> Option<(&'a EditConflict, Timestamp)> {
+        let conflict = self.observed.edit_conflicts.get(workload)?;
+        Some((conflict, conflict.paused_until(template, self.now)?))
     }
 
     /// Whether this request is not waiting out the pause after a failure.

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     context::{Context, Direction},
-    state::Step,
+    facts::Step,
 };
 use crate::{
     planner::{
@@ -20,12 +20,12 @@ use crate::{
     resource::StuckPods,
 };
 
-impl Step<'_> {
+impl<'a> Step<'a> {
     /// A step that moves at a good pace costs no listing, unless its counters cannot show that it does.
     pub(super) fn diagnose(&mut self, workload: &Arc<Workload>) -> Asking<()> {
         let Context { observed, now, direction, .. } = self.cx;
-        let is_told_to_delete = direction != Direction::Forward && self.awaits_deletion() && self.carries_target();
-        let is_unclear = self.pods.is_none() && self.needs_pods(workload);
+        let is_told_to_delete = direction != Direction::Forward && self.awaits_deletion() && self.carries_target;
+        let is_unclear = self.pods.is_none() && super::source::of(self.spec).needs_pods(self, workload);
         let is_needed = self.deadline().is_slow() || is_told_to_delete || is_unclear;
         if !is_needed || self.is_skipped() && !self.may_need_fix() || !workload.is_observed() || workload.deleting {
             return Ok(());
@@ -36,11 +36,16 @@ impl Step<'_> {
             .progress
             .note_pod_score(readiness::pod_score(workload, pods, |pod| self.is_abandoned(workload, pod)));
         self.state.cache.progress.note_granted_wait(self.granted_wait(workload, pods), now);
-        self.has_broken_pod = pods.iter().any(|pod| pod.is_broken() && self.is_on_written_template(workload, pod));
+        self.diagnosis.has_broken_pod = pods.iter().any(|pod| {
+            pod.is_broken()
+                && (pod.revision == workload.status.update_revision
+                    || self.state.cache.written
+                        == Some(crate::planner::render::Target::referenced(String::new(), &pod.revision).digest))
+        });
 
-        let mut blocking = if self.carries_target() { stuck::blocking(workload, pods) } else { Vec::new() };
+        let mut blocking = if self.carries_target { stuck::blocking(workload, pods) } else { Vec::new() };
         blocking.retain(|pod| !self.is_at_hook(pod));
-        if self.abandoned_pod.is_some()
+        if self.diagnosis.abandoned_pod.is_some()
             || matches!(self.readiness, Err(Unready::Pod { problem: Problem::Stuck(_), .. }))
         {
             return Ok(());
@@ -70,7 +75,7 @@ impl Step<'_> {
     }
 
     /// The pod that a person has to delete. One that we may delete goes into `stuck_pod`.
-    fn blocker(&mut self, workload: &Workload, blocking: &[&Pod]) -> Asking<Option<(String, Problem)>> {
+    fn blocker(&mut self, workload: &Workload, blocking: &[&'a Pod]) -> Asking<Option<(String, Problem)>> {
         let Context { chain, observed, .. } = self.cx;
         // Below a partition it would come back on an older template, and none waits for it.
         let has_fix = |pod: &Pod| (pod.is_broken() || pod.is_unstarted) && stuck::would_get_template(workload, pod);
@@ -86,7 +91,7 @@ impl Step<'_> {
         } else {
             // Beside an older copy of the StatefulSet, a pod of a newer template would look superseded.
             observed.confirm_workload(&workload.id.name)?;
-            self.stuck_pod = Some(pod.id.clone());
+            self.diagnosis.stuck_pod = Some(pod);
             self.note_stuck(pod);
             Problem::of_unready(pod)
         };

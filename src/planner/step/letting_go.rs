@@ -1,6 +1,6 @@
 //! A paced step's turn: the gates after a pod, those of a stop, and letting the next pod go.
 
-use super::state::Step;
+use super::{facts::Step, gate, source};
 use crate::{
     planner::{
         objects::{HOLD, Pod, Pods, strategy},
@@ -29,7 +29,8 @@ impl Step<'_> {
         if let Some(overshoot) = strategy::of(&pods.workload).overshoot(&pods)
             && self.state.decisions.replaces_pods()
         {
-            return Ok((overshoot == strategy::Overshoot::HoldNow).then(|| self.moving(self.set_partition(HOLD, None))));
+            return Ok((overshoot == strategy::Overshoot::HoldNow)
+                .then(|| self.moving(source::of(self.spec).set_partition(self, HOLD, None))));
         }
         // A pod goes straight after its `before` hook, while what that has prepared still holds.
         if self.next_pod(&pods, may_go).is_none_or(|pod| self.state.decisions.progress_of_pod(pod.ordinal).is_none()) {
@@ -41,14 +42,16 @@ impl Step<'_> {
             }
         }
         if self.is_above_floor(&pods) && self.has_nothing_to_protect(&pods) {
-            return Ok(Some(self.moving(self.set_partition(pods.floor, None))));
+            return Ok(Some(self.moving(source::of(self.spec).set_partition(self, pods.floor, None))));
         }
         if let Some(pod) = self.next_pod(&pods, may_go) {
             return self.let_go(&pods, pod);
         }
         // Under OrderedReady the controller touches no other pod while this one is down, so the partition can dip to reach it.
         let trapped = strategy::of(&pods.workload).trapped(&pods);
-        Ok(trapped.map(|pod| self.moving(self.set_partition(pod.ordinal - pods.workload.first_ordinal, Some(pod)))))
+        Ok(trapped.map(|pod| {
+            self.moving(source::of(self.spec).set_partition(self, pod.ordinal - pods.workload.first_ordinal, Some(pod)))
+        }))
     }
 
     fn has_never_worked(&self, pod: &Pod) -> bool {
@@ -76,14 +79,14 @@ impl Step<'_> {
         let at_gates: Vec<_> =
             self.state.decisions.pods_at_gates().filter(is_through).map(|(ordinal, _)| ordinal).collect();
         let is_free = (!pod.ready || may_go == MayGo::Any && stage(pod) != Some(Stage::PutOff))
-            && strategy::of(&pods.workload).can_spare(pods, pod, self.most_unavailable(), at_gates.iter().filter(|ordinal| **ordinal != pod.ordinal && pods.pod(**ordinal).is_some_and(Pod::is_healthy)).count())
+            && strategy::of(&pods.workload).can_spare(pods, pod, self.spec.most_unavailable(), at_gates.iter().filter(|ordinal| **ordinal != pod.ordinal && pods.pod(**ordinal).is_some_and(Pod::is_healthy)).count())
             // Under OrderedReady the controller does not replace an unready pod, even above the partition.
             && if pods.is_kept(pod) { !self.stops().comes_before(pods, pod) } else { !pod.ready };
         is_free.then_some(pod)
     }
 
     fn let_go(&mut self, pods: &Pods, pod: &Pod) -> Asking<Option<Decision>> {
-        if self.has_pod_gates() && pods.is_kept(pod) {
+        if self.spec.has_pod_gates() && pods.is_kept(pod) {
             let begun = self.state.decisions.progress_of_pod(pod.ordinal).map(|progress| progress.scope);
             let scope = begun.unwrap_or_else(|| self.state.decisions.begin_disruption(pod.ordinal, Stage::Reached));
             let is_preparing =
@@ -93,7 +96,7 @@ impl Step<'_> {
                 progress.stage = Stage::Preparing;
                 progress.prepared = Some(pod.id.uid.clone());
             }
-            if let Some(closed) = self.pass(scope, owed)? {
+            if let Some(closed) = gate::pass(self, scope, owed)? {
                 return Ok(Some(closed));
             }
         }
@@ -101,7 +104,11 @@ impl Step<'_> {
             return Ok(None);
         }
         if !pods.workload.updates(pod.ordinal) {
-            return Ok(Some(self.moving(self.set_partition(pod.ordinal - pods.workload.first_ordinal, Some(pod)))));
+            return Ok(Some(self.moving(source::of(self.spec).set_partition(
+                self,
+                pod.ordinal - pods.workload.first_ordinal,
+                Some(pod),
+            ))));
         }
         if self.has_never_worked(pod) && self.cx.chain.spec.stuck_pods == StuckPods::Keep {
             return Ok(None);
@@ -132,7 +139,7 @@ impl Step<'_> {
             let is_judged = self.is_on_trial() && !pods.is_outdated(pod);
             let owed =
                 self.owed(scope, if is_judged { &[Gate::After, Gate::Soak, Gate::Checks] } else { &[Gate::After] });
-            if let Some(closed) = self.pass(scope, owed)? {
+            if let Some(closed) = gate::pass(self, scope, owed)? {
                 return Ok(Some(closed));
             }
             self.state.decisions.leave(scope);
@@ -151,7 +158,7 @@ impl Step<'_> {
                 // It may wait here for days, and the pods that are evicted meanwhile must not add up to a deadline.
                 self.state.cache.progress.renew_deadline();
             }
-            if let Some(closed) = self.pass(stop, owed)? {
+            if let Some(closed) = gate::pass(self, stop, owed)? {
                 return Ok(Some(closed));
             }
             self.state.pass_stop(stop);

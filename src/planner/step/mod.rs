@@ -1,30 +1,41 @@
-//! One step: what we remember of it, where it stands, its gates and clocks, and how its StatefulSet is written.
+//! One step. `facts` has what is known of it, `observe` finds that out, and the rest decide by it.
+//!
+//! | Module | Knows |
+//! |---|---|
+//! | `source` | Who writes its template: how the target is found, staged and held |
+//! | `gate` | Whether an approval, hook, soak or check is open, at any scope |
+//! | `update` | Its turn: entry gates, the write, exit gates |
+//! | `pod_rollout` | Its way through its pods and stops, one by one |
+//! | `disruption` | One pod going down, whatever the cause |
+//! | `budget` | Whether a step or a disruption may begin, given the other steps |
 
 mod claim_sizes;
+mod claims;
 pub(crate) mod clocks;
 mod context;
 mod deadline;
 mod diagnose;
-mod driver;
-mod gates;
+mod facts;
+pub(crate) mod gate;
 mod letting_go;
 mod new_pods;
 mod observe;
-mod owned;
 mod pacing;
 mod partition;
+mod position;
 mod record;
-mod referenced;
 mod route;
-mod state;
+pub(crate) mod source;
 mod stops;
-mod volumes;
+pub(crate) mod update;
 
 pub use self::route::route;
 pub(crate) use self::{
     context::{Context, Direction},
-    driver::Order,
+    facts::{Obstacle, Step},
+    gate::owed::OwedGates,
     letting_go::MayGo,
+    observe::observe,
+    position::{Order, Position, Role},
     record::Record,
-    state::{Position, Role, Step},
 };

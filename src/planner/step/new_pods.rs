@@ -1,6 +1,6 @@
 //! Every new pod owes its gates, even one that an eviction has brought out of turn. And no gate passes on zero pods.
 
-use super::state::{Side, Step};
+use super::{facts::Step, gate::owed::OwedGates};
 use crate::{
     planner::objects::{Pod, Pods, Workload},
     resource::{Gate, Ordinals, Scope},
@@ -17,7 +17,7 @@ impl Step<'_> {
 
     /// Whether any pod on its template is one that replaces another, and has gates to pass. Created pods have none.
     pub(super) fn owes_gates_for_all_pods(&self, workload: &Workload) -> bool {
-        self.has_pod_gates()
+        self.spec.has_pod_gates()
             && self.has_untried_template(workload)
             && !self.state.cache.good_revisions.is_empty()
             && self.state.cache.in_flight
@@ -30,7 +30,7 @@ impl Step<'_> {
         let last_look = pace.and_then(|pace| pace.updated.as_ref());
         let is_under_way = pace.is_some_and(|pace| pace.to == pods.workload.status.update_revision);
         let has_no_past = self.state.cache.good_revisions.is_empty();
-        if !self.has_pod_gates()
+        if !self.spec.has_pod_gates()
             || has_no_past && !self.state.decisions.replaces_pods() && !pods.outdated().any(Pod::is_healthy)
         {
             None
@@ -52,9 +52,9 @@ impl Step<'_> {
             return false;
         }
         let judges = |scope| JUDGING.into_iter().any(|gate| self.spec.gates(scope).has(gate));
-        let has_gates = self.gates_owed(Side::Exit).any(|gate| JUDGING.contains(&gate))
+        let has_gates = OwedGates(self).on_exit().into_iter().any(|gate| JUDGING.contains(&gate))
             || self.stops().0.into_iter().any(judges)
             || self.owes_gates_for_all_pods(workload) && judges(Scope::ANY_POD);
-        has_gates && self.has_untried_template(workload) && !self.is_skipped() && self.carries_target()
+        has_gates && self.has_untried_template(workload) && !self.is_skipped() && self.carries_target
     }
 }

@@ -6,27 +6,23 @@ use std::{borrow::Cow, sync::Arc};
 
 use super::{
     context::{Context, Direction},
-    state::Step,
+    facts::Step,
+    source,
 };
 use crate::{
     planner::{
         objects::{
-            Pod, Pods, Workload,
+            Annotations, Pod, Pods, Workload,
             readiness::{self, Unready},
             strategy,
         },
-        protocol::Asking,
+        protocol::{Asking, Decision, Wait},
         render::lint,
     },
-    resource::{GateProgress, Ordinals, Partition, PodRollout, Scope, Stage, StepState, Trust},
+    resource::{GateProgress, Ordinals, Outage, PodRollout, Scope, Stage, StepState, Trust},
 };
 
 impl<'a> Step<'a> {
-    /// Whether its next write comes under a partition of ours.
-    pub(super) fn is_to_be_held(&self) -> bool {
-        self.goes_pod_by_pod() && !self.spec.is_referenced() && !self.carries_target() && !self.target.is_on_delete()
-    }
-
     /// Why it is not ready, if it is on its way through its pods.
     pub(super) fn observe_pod_rollout(&mut self, workload: &'a Arc<Workload>) -> Asking<Option<Unready>> {
         if !self.goes_pod_by_pod() {
@@ -34,20 +30,13 @@ impl<'a> Step<'a> {
             return Ok(None);
         }
         let floor = self.target.partition();
-        let is_ours = !self.spec.is_referenced() && workload.partition() > floor;
-        if self.is_to_be_held() || is_ours {
-            self.state.decisions.partition.get_or_insert(Partition::Raising);
-        }
+        let source = source::of(self.spec);
+        let is_ours = source.owes_partition(self, workload);
         let (have, want) = (workload.status.updated_replicas, workload.replicas);
         let owes_gates = self.owes_gates_for_all_pods(workload);
-        let may_have_begun = self.state.decisions.pod_rollout.is_some()
-            || owes_gates
-            || if self.spec.is_referenced() {
-                workload.may_have_outdated_pods()
-            } else {
-                is_ours || have < want.saturating_sub(floor)
-            };
-        if !may_have_begun || !self.carries_target() || !workload.is_observed() || workload.deleting {
+        let may_have_begun =
+            self.state.decisions.pod_rollout.is_some() || owes_gates || source.may_have_pods_left(self, workload);
+        if !may_have_begun || !self.carries_target || !workload.is_observed() || workload.deleting {
             return Ok(None);
         }
         let unready = match readiness::by_counters(workload) {
@@ -125,14 +114,20 @@ impl<'a> Step<'a> {
     /// A listing grows with the step, so it is made only where the counters cannot tell.
     fn pods_of(&self, workload: &'a Arc<Workload>, floor: i32) -> Asking<Option<Pods<'a>>> {
         let Context { observed, now, .. } = self.cx;
-        let pace =
-            self.state.decisions.pod_rollout.as_ref().filter(|_| !self.has_pod_gates() && !self.deadline().is_slow());
+        let pace = self
+            .state
+            .decisions
+            .pod_rollout
+            .as_ref()
+            .filter(|_| !self.spec.has_pod_gates() && !self.deadline().is_slow());
         let is_contiguous = pace.is_some_and(|pace| pace.is_contiguous)
             && self.state.cache.counters == Trust::From(workload.first_ordinal);
         let pods = match is_contiguous.then(|| strategy::of(workload).counted(workload)).flatten() {
             Some(pods) => Some(Cow::Owned(pods)),
             // No other pod can go before this one is back.
-            None if pace.is_some() && !strategy::of(workload).is_worth_listing(workload, self.most_unavailable()) => {
+            None if pace.is_some()
+                && !strategy::of(workload).is_worth_listing(workload, self.spec.most_unavailable()) =>
+            {
                 None
             }
             None => observed.if_available(observed.pods(workload), now)?.map(Cow::Borrowed),
@@ -178,15 +173,8 @@ impl<'a> Step<'a> {
 
     /// Whether its partition has yet to come down. That of a reference need not, once no pod is left.
     pub(super) fn is_above_floor(&self, pods: &Pods) -> bool {
-        pods.workload.partition() > pods.floor && (!self.spec.is_referenced() || pods.has_pods_left())
-    }
-
-    pub(super) fn most_unavailable(&self) -> usize {
-        self.spec.pods.as_ref().and_then(|pods| pods.max_unavailable).map_or(1, |most| most as usize)
-    }
-
-    pub fn is_between_pods(&self) -> bool {
-        self.pods.is_some()
+        pods.workload.partition() > pods.floor && pods.has_pods_left()
+            || source::of(self.spec).owes_partition(self, &pods.workload)
     }
 
     /// Whether a pod has gates to pass that need no other pod to go.
@@ -217,7 +205,7 @@ impl<'a> Step<'a> {
         let comes_back = |pods: &Pods| pods.pod(pod.ordinal).is_some() && pods.workload.updates(pod.ordinal);
         let is_reached = self.pods.as_ref().is_some_and(|pods| pods.is_outdated(pod) && comes_back(pods));
         if is_reached
-            && self.has_pod_gates()
+            && self.spec.has_pod_gates()
             && !self.state.cache.good_revisions.is_empty()
             && self.state.decisions.progress_of_pod(pod.ordinal).is_none()
         {
@@ -225,18 +213,52 @@ impl<'a> Step<'a> {
         }
     }
 
-    pub(super) fn has_pod_gates(&self) -> bool {
-        !self.spec.gates(Scope::ANY_POD).is_empty()
+    /// Whether it went down on a write for a revision that has been given up since, and not by itself.
+    pub fn was_broken_by_superseded_release(&self) -> bool {
+        let is_superseded = |annotations: &Annotations| {
+            let is_given_up = annotations.revision < self.cx.revision || self.cx.direction != Direction::Forward;
+            is_given_up && Some(annotations.revision) > self.cx.completed
+        };
+        // A template that has been done counts as the cause only if a pod cannot start on it.
+        let is_its_doing = |outage: Outage| match outage.template {
+            None => false,
+            template => {
+                template != self.state.cache.done_with
+                    || self.diagnosis.has_broken_pod && template == self.state.cache.written
+            }
+        };
+        // A revert has given every pod the template that it was done with, so no release is to blame.
+        let is_restored = self.state.cache.written == self.state.cache.done_with
+            && !self.diagnosis.has_broken_pod
+            && self.workload.is_some_and(|workload| workload.is_observed() && !workload.may_have_outdated_pods());
+        self.annotations().is_some_and(is_superseded)
+            && self.state.cache.outage.map_or(!is_restored, is_its_doing)
+            && !self.has_only_come_back()
     }
 
-    /// Soaks, checks and stops judge a new template. The way back and putting back a hand edit have none to judge.
-    pub fn is_on_trial(&self) -> bool {
-        self.cx.direction == Direction::Forward && !self.was_done_with_target()
+    /// Whether our only write to its StatefulSet was to create it again, on a template that it was done with.
+    pub fn has_only_come_back(&self) -> bool {
+        self.workload.is_some_and(|workload| workload.generation == 1)
+            && self.state.cache.written == self.state.cache.done_with
     }
 
-    /// The stops and pods whose gates its target may yet have to pass. One pod stands for all.
-    pub fn scopes_ahead(&self) -> impl Iterator<Item = Scope> {
-        let has_pods = self.workload.is_some() && self.goes_pod_by_pod() && self.is_on_trial();
-        self.spec.scopes().filter(move |scope| has_pods && *scope != Scope::Step)
+    /// kubectl can miss the deletion of a pod that comes back at once, and would then wait for ever.
+    pub(super) fn delete_command(&self, pod: &Pod) -> String {
+        format!("kubectl -n {} delete pod {} --wait=false", self.cx.chain.namespace(), pod.id.name)
+    }
+
+    pub fn await_pods_for(&self, held: &Self) -> Decision {
+        self.wait_until_deadline(Wait::Degraded {
+            unready: Box::new(self.unready()),
+            held: held.spec.name.clone(),
+            skip: self.cx.chain.spec.hold_while_degraded.is_none().then(|| self.skip_command()),
+        })
+    }
+
+    pub fn takes_pods_down(&self) -> Asking<bool> {
+        let Some(workload) = self.workload else { return Ok(false) };
+        Ok(self.pods.is_some()
+            || self.diagnosis.abandoned_pod.is_some()
+            || source::of(self.spec).takes_pods_down(self, workload)?)
     }
 }

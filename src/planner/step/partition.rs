@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use super::{
     context::{Context, Direction},
-    state::{Role, Step},
+    facts::Step,
+    position::Role,
 };
 use crate::{
     planner::{
@@ -20,12 +21,12 @@ use crate::{
     resource::{Baseline, Partition, StuckPods},
 };
 
-impl Step<'_> {
+impl<'a> Step<'a> {
     fn baseline(&self) -> Option<&Baseline> {
         let is_going_back = self.cx.direction != Direction::Forward && self.role != Role::LeftAlone;
         // While we hold the pods back, the partition is not the template's yet.
         let is_due = is_going_back && self.state.decisions.pod_rollout.is_none();
-        self.state.decisions.baseline.as_deref().filter(|_| is_due && !self.is_skipped() && self.carries_target())
+        self.state.decisions.baseline.as_deref().filter(|_| is_due && !self.is_skipped() && self.carries_target)
     }
 
     pub(super) fn is_abandoned(&self, workload: &Workload, pod: &Pod) -> bool {
@@ -34,15 +35,6 @@ impl Step<'_> {
 
     /// Until no pod is on an abandoned template that could be on its old one, the step is not ready.
     pub(super) fn find_abandoned_pods(&mut self, workload: &Arc<Workload>) -> Asking<()> {
-        match self.state.decisions.partition {
-            Some(Partition::Lowered(_)) if self.carries_target() && self.readiness.is_ok() => {
-                self.state.decisions.raise_partition();
-            }
-            Some(Partition::Raising) if workload.partition() == self.target.partition() && !self.is_to_be_held() => {
-                self.state.decisions.partition = None;
-            }
-            _ => {}
-        }
         let Some(baseline) =
             self.baseline().filter(|_| workload.partition() > 0 && workload.is_observed() && !workload.deleting)
         else {
@@ -64,13 +56,14 @@ impl Step<'_> {
         } else if let Some(pod) = reachable {
             self.state.decisions.partition = Some(Partition::Lowered(pod.ordinal - workload.first_ordinal));
         } else if !others.is_empty() {
-            self.stranded = Some(Stranded(others.iter().map(|pod| (pod.id.name.clone(), pod.image.clone())).collect()));
+            self.diagnosis.stranded =
+                Some(Stranded(others.iter().map(|pod| (pod.id.name.clone(), pod.image.clone())).collect()));
         }
         Ok(())
     }
 
     /// As in a rolling update, a pod that is ready goes only while all the others are.
-    fn delete_in_time(&mut self, workload: &Workload, pod: &Pod, pods: &[Pod]) -> Asking<()> {
+    fn delete_in_time(&mut self, workload: &Workload, pod: &'a Pod, pods: &[Pod]) -> Asking<()> {
         let Context { chain, observed, .. } = self.cx;
         if pods.iter().any(|pod| pod.terminating) || pod.ready && self.readiness.is_err() {
             return Ok(());
@@ -79,7 +72,7 @@ impl Step<'_> {
             Problem::Stuck(self.delete_command(pod))
         } else {
             observed.confirm_workload(&workload.id.name)?;
-            self.abandoned_pod = Some(pod.id.clone());
+            self.diagnosis.abandoned_pod = Some(pod);
             Problem::Abandoned(pod.image.clone())
         };
         self.readiness = Err(Unready::Pod { pod: pod.id.name.clone(), problem });

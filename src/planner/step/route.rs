@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::state::Step;
+use super::facts::Step;
 use crate::{
     planner::{
         objects::{HOLD, Pod, Pods, Workload, strategy},
@@ -29,7 +29,7 @@ impl Step<'_> {
     pub fn upcoming(&self) -> Vec<String> {
         let Some(pods) = &self.pods else {
             // The pods are not listed each time that their counters change.
-            let is_on_its_way = self.state.decisions.pod_rollout.is_some() && self.carries_target();
+            let is_on_its_way = self.state.decisions.pod_rollout.is_some() && self.carries_target;
             return if is_on_its_way { self.reported.upcoming.clone() } else { Vec::new() };
         };
         let (pod, stop) = (self.pod(), self.stop());

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::progress::Progress;
-use crate::resource::{Digest, Reference, Volumes, is_default};
+use crate::resource::{Digest, ReferenceState, Volumes, is_default};
 
 /// More than any StatefulSet has pods on at once.
 const GOOD_REVISIONS_KEPT: usize = 10;
@@ -39,7 +39,7 @@ pub struct StepCache {
     /// It is unready through no write of the rollout under way, and has not been ready since.
     pub outage: Option<Outage>,
     /// Its StatefulSet, if someone else writes that.
-    pub reference: Option<Box<Reference>>,
+    pub reference: Option<Box<ReferenceState>>,
     /// Its StatefulSet's claim templates, under `growVolumes`.
     pub volumes: Option<Box<Volumes>>,
 }

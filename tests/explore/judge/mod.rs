@@ -261,7 +261,7 @@ impl Judge {
             self.note_unpaced(status, chain);
             self.seen_revision(status, chain, cluster)?;
         }
-        if let Action::Hold(hold) = action
+        if let Action::Patch(hold) = action
             && hold.purpose == Purpose::Lift
         {
             return self.lifting(&cluster.sets[&hold.workload.name], chain, cluster);

@@ -161,7 +161,7 @@ impl Judge {
                     |pod: &&Pod| partition >= asked.partition && partition.is_some() && spec.updates(pod.ordinal);
                 (spec, set.pods.values().filter(goes).collect())
             }
-            Action::Hold(hold) if hold.workload.name == name(step) && hold.purpose != Purpose::Lift => {
+            Action::Patch(hold) if hold.workload.name == name(step) && hold.purpose != Purpose::Lift => {
                 let spec = Template { partition: hold.partition, ..set.spec };
                 let goes = |pod: &&Pod| {
                     spec.partition.is_some() && spec.updates(pod.ordinal) && !set.spec.updates(pod.ordinal)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, ConditionType, Hold, Purpose, RolloutChain, RolloutChainStatus, Scope, StepPhase, StepSpec, keys,
+    Action, ConditionType, PartitionPatch, Purpose, RolloutChain, RolloutChainStatus, Scope, StepPhase, StepSpec, keys,
 };
 
 use super::{Judge, are_peers, name, release};
@@ -74,7 +74,7 @@ impl Judge {
         }
         self.letting_go(action, &live, cluster)?;
         match action {
-            Action::Hold(hold) => self.lowering(hold, chain, cluster),
+            Action::Patch(hold) => self.lowering(hold, chain, cluster),
             Action::WriteStatus(status, _) => self.status_of_references(status, &live, cluster),
             Action::CreateJob(hook) if hook.scope != Scope::Step => self.hook(hook, &live, cluster),
             _ => Ok(()),
@@ -118,7 +118,7 @@ impl Judge {
         Ok(())
     }
 
-    fn lowering(&mut self, hold: &Hold, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
+    fn lowering(&mut self, hold: &PartitionPatch, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         let set = &cluster.sets[&hold.workload.name];
         let position = chain.spec.steps.iter().position(|step| name(step) == hold.workload.name);
         if let (Purpose::Start(_), Some(position)) = (&hold.purpose, position) {

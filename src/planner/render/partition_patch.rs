@@ -11,7 +11,7 @@ use crate::{
 
 /// One write to a referenced StatefulSet.
 #[derive(Clone, Debug)]
-pub struct Hold {
+pub struct PartitionPatch {
     /// The copy that it was decided on.
     pub workload: Identity,
     pub chain: String,
@@ -40,24 +40,14 @@ pub enum Purpose {
     Lift,
 }
 
-impl Hold {
-    /// Under the largest partition.
-    pub(crate) fn new(workload: &Workload, chain: &str, step: &str, purpose: Purpose) -> Self {
-        Self {
-            workload: workload.id.clone(),
-            chain: chain.into(),
-            step: step.into(),
-            partition: workload.hold(),
-            purpose,
-        }
-    }
-
-    pub(crate) fn at(self, partition: i32) -> Self {
-        Self { partition: self.partition.and(Some(partition)), ..self }
+impl PartitionPatch {
+    pub(crate) fn new(workload: &Workload, chain: &str, step: &str, purpose: Purpose, partition: i32) -> Self {
+        let partition = workload.hold().map(|_| partition);
+        Self { workload: workload.id.clone(), chain: chain.into(), step: step.into(), partition, purpose }
     }
 
     /// The merge patch, refused if the StatefulSet has changed.
-    pub fn patch(&self) -> Value {
+    pub fn body(&self) -> Value {
         let mut metadata = Map::from_iter([("resourceVersion".into(), json!(self.workload.version.0))]);
         if self.purpose != Purpose::Lift {
             let labels = json!({keys::CHAIN: self.chain, keys::STEP: self.step, keys::REFERENCED: "true"});

@@ -1,0 +1,111 @@
+//! The applies that write a step's template: with which size, partition and metadata.
+
+use super::annotations;
+use crate::{
+    planner::{
+        objects::{Annotations, ChainMetadata, HOLD, Workload, goes_with},
+        protocol::{Action, Decision, Wait},
+        render::{LiveState, Manifest, Target},
+        step::{
+            context::Direction,
+            facts::Step,
+            gate::owed::{EXIT, OwedGates},
+            position::Order,
+        },
+    },
+    resource::{Partition, Scope},
+};
+
+/// Its target, with the partition that it has in the end.
+pub(super) fn of_target(step: &Step, order: Order) -> Box<Manifest> {
+    let gated = !OwedGates(step).on_exit().is_empty();
+    let mut manifest = of(step, step.target.clone(), gated, order, live_state(step));
+    if let Some(Partition::Lowered(partition)) = step.state.decisions.partition {
+        manifest.partition = Some(partition);
+    }
+    manifest
+}
+
+/// It is no new write of the template, so the annotations stay.
+pub(super) fn with_partition(step: &Step, partition: i32) -> Option<Box<Manifest>> {
+    let mut manifest = of(step, step.target.clone(), true, Order::OutOfTurn, LiveState::Clear);
+    let Annotations { generation, chain_uid, own_partition, .. } = manifest.metadata.annotations;
+    let live = step.annotations()?;
+    let gated = live.gated || !step.was_done_with_target();
+    manifest.metadata.annotations = Annotations { generation, chain_uid, gated, own_partition, ..live.clone() };
+    manifest.partition = Some(partition);
+    Some(manifest)
+}
+
+/// Creates a step's deleted StatefulSet again, with the template that it had.
+pub(crate) fn recreate(step: &Step, former: Target) -> Decision {
+    let has_exit_gates = step.spec.gates(Scope::Step).among(&EXIT).next().is_some();
+    let gated = has_exit_gates && step.state.cache.done_with != Some(former.digest);
+    apply(step, of(step, former, gated, Order::OutOfTurn, LiveState::Deleted))
+}
+
+/// A step that goes pod by pod gets its template under a partition that lets no pod go.
+pub(super) fn apply(step: &Step, mut manifest: Box<Manifest>) -> Decision {
+    let has_pods = step.workload.is_some() || manifest.live_state == LiveState::Deleted;
+    if step.goes_pod_by_pod() && has_pods && !matches!(step.state.decisions.partition, Some(Partition::Lowered(_))) {
+        manifest.partition = manifest.partition.map(|_| HOLD);
+        // Ready under our partition is not done, and the annotations have to say so even if the status is lost.
+        manifest.metadata.annotations.gated |= step.state.cache.done_with != Some(manifest.target.digest);
+    }
+    step.decision(Wait::Writing).doing(Action::Apply(manifest))
+}
+
+fn of(step: &Step, target: Target, gated: bool, order: Order, live_state: LiveState) -> Box<Manifest> {
+    let (chain, workload) = (step.cx.chain, step.workload.map(AsRef::as_ref));
+    // We own the partition throughout, or a change in the fields that we own would look like a hand edit.
+    let sets_partition = step.spec.goes_pod_by_pod() || step.state.decisions.partition.is_some();
+    let partition = (sets_partition && !target.is_on_delete()).then(|| target.partition());
+    let metadata = ChainMetadata {
+        chain: chain.name().into(),
+        step: step.spec.name.clone(),
+        annotations: Annotations {
+            own_partition: partition,
+            ..annotations::for_write(step, target.digest, gated, order)
+        },
+        // Only housekeeping gives an existing StatefulSet an owner, since that needs a fresh look at the chain.
+        owned: goes_with(chain, step.state.cache.adopted) && workload.is_none_or(|live| live.controller.is_some()),
+    };
+    // It may have kept a larger size than that template's, and would delete the pods that it has just taken back.
+    let size = size(step, &target).max(step.reported.replicas.filter(|_| live_state == LiveState::Deleted));
+    let kept = step.claim_sizes().kept();
+    let target = if kept.is_empty() { target } else { target.with_sizes(&kept) };
+    let mut manifest = Manifest::new(target, metadata, size, workload, live_state);
+    manifest.partition = partition;
+    Box::new(manifest)
+}
+
+/// The size that a step should have on a template. None leaves it to an autoscaler.
+pub(super) fn size(step: &Step, target: &Target) -> Option<i32> {
+    let last = step.reported.replicas;
+    match target.replicas {
+        asked @ Some(_) if step.cx.direction == Direction::Rollback => asked.max(last),
+        asked @ Some(_) => asked,
+        None => last.filter(|_| step.workload.is_none()),
+    }
+}
+
+/// Whether the workload has the partition that we have decided on, if we have.
+pub(super) fn has_partition(step: &Step, workload: &Workload) -> bool {
+    match step.state.decisions.partition {
+        None => true,
+        Some(Partition::Lowered(partition)) => workload.partition() == partition,
+        Some(Partition::Raising) if step.goes_pod_by_pod() => workload.partition() >= step.target.partition(),
+        Some(Partition::Raising) => workload.partition() == step.target.partition(),
+    }
+}
+
+pub(super) fn live_state(step: &Step) -> LiveState {
+    match step.workload {
+        Some(workload) if !has_partition(step, workload) => LiveState::Clear,
+        Some(workload) if step.was_given_target() || workload.annotations.is_none() && step.was_done_with_target() => {
+            LiveState::Edited
+        }
+        Some(_) if step.checked().is_some_and(|checked| checked.fields.is_none()) => LiveState::Obstructed,
+        _ => LiveState::Clear,
+    }
+}

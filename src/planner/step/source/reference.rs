@@ -1,0 +1,170 @@
+//! A step with a `workloadRef`: someone else writes the StatefulSet. We hold its pods back by the partition, and lower
+//! that in its turn.
+//!
+//! Its target is whatever pod template it has. Our write for a target is the annotations that begin its turn.
+
+use std::{borrow::Cow, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::{annotations, hold::Hold, interface::Source};
+use crate::{
+    planner::{
+        objects::{
+            HOLD, Ownership, Pod, Pods, Workload,
+            readiness::{self, Unready},
+            strategy,
+        },
+        protocol::{Action, Asking, Decision, Observed, Stall, Wait},
+        render::{Manifest, Purpose, Target, lint},
+        step::{
+            facts::{Obstacle, Step},
+            gate::owed::OwedGates,
+            position::Order,
+        },
+    },
+    resource::{ReferenceState, RolloutChain, Trust},
+};
+
+pub(super) struct Reference;
+
+impl Source for Reference {
+    fn owns_workload(&self) -> bool {
+        false
+    }
+
+    /// The pod template that it has now, or last had.
+    fn target(&self, chain: &RolloutChain, observed: &Observed, specified: Target) -> Asking<Target> {
+        let Some(workload) = observed.workloads.get(&specified.name) else {
+            return observed.confirm_workload(&specified.name).map(|()| specified);
+        };
+        let revision = &workload.status.update_revision;
+        let is_known = !revision.is_empty() && !matches!(workload.ownership_by(chain), Ownership::Other(_));
+        Ok(if is_known { Target::referenced(specified.name, revision) } else { specified })
+    }
+
+    fn observe(&self, step: &mut Step) -> Asking<()> {
+        // These are about a template of ours.
+        step.state.decisions.partition = None;
+        step.state.decisions.baseline = None;
+        step.state.cache.checked = None;
+        step.state.cache.volumes = None;
+        if matches!(step.obstacle, Some(Obstacle::NotOurs(_))) {
+            return Ok(());
+        }
+        let first =
+            || ReferenceState { earlier_restart: step.cx.chain.spec.restart_at.clone(), ..ReferenceState::default() };
+        let known = step.state.cache.reference.get_or_insert_with(|| Box::new(first()));
+        let Some(workload) = step.workload else { return Ok(()) };
+        if !workload.status.update_revision.is_empty() {
+            known.revision.clone_from(&workload.status.update_revision);
+        }
+        Hold { step, workload }.inspect()
+    }
+
+    /// Its turn may have to come again: the owner has gone back to the template of its last, or it was skipped at a stop.
+    fn carries_target(&self, step: &Step, workload: &Arc<Workload>) -> Asking<bool> {
+        let may_hold_pods = workload.partition() > 0 && workload.is_observed() && workload.may_have_outdated_pods();
+        if step.was_given_target() && may_hold_pods && !step.goes_pod_by_pod() {
+            let pods = Cow::Borrowed(step.cx.observed.pods(workload)?);
+            return Ok(!Pods::new(workload.clone(), pods, 0, None).has_pods_left());
+        }
+        Ok(step.was_given_target())
+    }
+
+    /// The hold is no part of its template. Its pods count as updated by the partition only while its turn is to come.
+    fn readiness(&self, step: &Step, workload: &Arc<Workload>) -> Asking<Result<(), Unready>> {
+        let (counters, pods) = (step.state.cache.counters, || step.cx.observed.pods(workload));
+        if step.carries_target {
+            readiness::judge(&workload.under(0), counters, pods)
+        } else if self.needs_pods(step, workload) {
+            readiness::judge(workload, counters, pods)
+        } else {
+            Ok(readiness::by_counters(workload))
+        }
+    }
+
+    fn needs_pods(&self, step: &Step, workload: &Workload) -> bool {
+        step.state.cache.counters != Trust::From(workload.first_ordinal)
+    }
+
+    /// Once it is held, a lower partition is someone else's doing.
+    fn note_partition(&self, step: &mut Step, workload: &Workload) {
+        if let Some(known) = &mut step.state.cache.reference
+            && step.state.decisions.pod_rollout.is_none()
+        {
+            let has_our_hold = !workload.is_open() && workload.chain.is_some();
+            known.is_held = workload.hold().is_some() && (known.is_held || has_our_hold);
+        }
+    }
+
+    fn check(&self, step: &Step) -> Result<(), Stall> {
+        let name = step.target.name.clone();
+        if let Some(Obstacle::NotOurs(Ownership::Other(owner))) = &step.obstacle {
+            return Err(Stall::ReferenceTaken { name, owner: owner.clone() });
+        }
+        let Some(hold) = Hold::of(step) else { return Ok(()) };
+        if let Some(hindrance) = hold.hindrance() {
+            return Err(Stall::CannotHold(name, hindrance));
+        }
+        // For a template, the CRD checks this.
+        let picks_pods = lint::last(step.spec)?.is_some() || step.spec.most_unavailable() > 1;
+        if picks_pods && !strategy::of(hold.workload).is_by_deletion() {
+            return Err(lint::NotPodByPod::NeedsOnDelete(name).into());
+        }
+        Ok(())
+    }
+
+    fn manifest(&self, _: &Step) -> Option<Box<Manifest>> {
+        None
+    }
+
+    fn replaces_pods(&self, _: &Step, workload: &Workload) -> Asking<bool> {
+        Ok(workload.status.updated_replicas < workload.status.replicas)
+    }
+
+    fn takes_pods_down(&self, _: &Step, workload: &Workload) -> Asking<bool> {
+        Ok(!workload.is_observed() || workload.may_have_outdated_pods())
+    }
+
+    fn stage(&self, step: &Step, order: Order) -> Decision {
+        // A copy that the controller has not seen may have a newer template than its status names.
+        let Some(hold) = Hold::of(step).filter(|hold| hold.workload.is_observed()) else { return step.await_pods() };
+        let gated = !OwedGates(step).on_exit().is_empty() || step.goes_pod_by_pod() && !step.was_done_with_target();
+        let start = Purpose::Start(annotations::for_write(step, step.target.digest, gated, order));
+        let lets_all_go = hold.workload.may_have_outdated_pods() && !step.goes_pod_by_pod();
+        step.decision(Wait::Holding(step.target.name.clone()))
+            .doing(hold.patch(start, if lets_all_go { 0 } else { HOLD }))
+    }
+
+    fn may_have_pods_left(&self, _: &Step, workload: &Workload) -> bool {
+        workload.may_have_outdated_pods()
+    }
+
+    fn owes_partition(&self, _: &Step, _: &Workload) -> bool {
+        false
+    }
+
+    fn set_partition(&self, step: &Step, partition: i32, pod: Option<&Pod>) -> Option<Action> {
+        let purpose =
+            if partition == HOLD { Purpose::PutBack } else { Purpose::LetGo(pod.map(|pod| pod.id.name.clone())) };
+        Some(Hold::of(step)?.patch(purpose, partition))
+    }
+
+    fn paused_until(&self, step: &Step) -> Option<Timestamp> {
+        Hold::of(step)?.contested().map(|(_, until)| until)
+    }
+
+    fn urgent_hold(&self, step: &Step) -> Option<Decision> {
+        Hold::of(step)?.urgent()
+    }
+
+    fn due_hold(&self, step: &Step) -> Option<Decision> {
+        Hold::of(step)?.due()
+    }
+
+    fn is_held_back(&self, step: &Step) -> bool {
+        let is_behind = step.workload.is_some_and(|workload| workload.may_have_outdated_pods());
+        is_behind && (!step.carries_target || step.pods.is_some())
+    }
+}
