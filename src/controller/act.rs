@@ -65,7 +65,7 @@ impl Actor<'_> {
                     .await?;
                 Fact::Changed(workload.name.clone())
             }
-            Action::DeletePod { workload, pod } | Action::ReplacePod { workload, pod, .. } => {
+            Action::DeletePod { workload, pod, .. } => {
                 cluster.delete(Kind::Pod, &pod.name, &only_if_unchanged(pod, DeleteParams::background())).await?;
                 Fact::PodDeleted(workload.clone(), pod.uid.clone())
             }

@@ -42,7 +42,7 @@ impl Throttle {
             | Action::SetMetadata(workload, _)
             | Action::Release(workload)
             | Action::Delete(workload) => ["statefulset", &workload.name],
-            Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ["pod", &pod.name],
+            Action::DeletePod { pod, .. } => ["pod", &pod.name],
             Action::CreateJob(hook) => ["job", &hook.name],
             Action::DeleteJob(job) => ["job", &job.id.name],
             Action::CreateControllerRevision(archive) => ["controllerrevision", &archive.name],

@@ -29,7 +29,7 @@ pub use self::{
         foreign, orphaned_template, release_patch, without_manager,
     },
     preview::Preview,
-    protocol::{Action, CannotGrow, CheckResult, Fact, Plan, Question},
+    protocol::{Action, CannotGrow, Cause, CheckResult, Fact, Plan, Question},
     reconcile::{Cached, Reconcile, Replies},
     render::{
         Hook, LiveState, Manifest, Mistake, PartitionPatch, Purpose, Refusal, Snapshot, Target, after_handover,

@@ -189,9 +189,8 @@ fn describe(action: &Action) -> String {
             let purpose = format!("{:?}", hold.purpose);
             format!("sets the partition of {} to {:?}: {purpose:.24}", hold.workload.name, hold.partition)
         }
-        Action::ReplacePod { pod, .. } => format!("replaces pod {}", pod.name),
         Action::CreateJob(hook) => format!("creates Job {}", hook.name),
-        Action::DeletePod { pod, .. } => format!("deletes pod {}", pod.name),
+        Action::DeletePod { pod, cause, .. } => format!("deletes pod {}: {cause:?}", pod.name),
         other => format!("does {other:?}").chars().take(60).collect(),
     }
 }

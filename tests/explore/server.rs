@@ -19,7 +19,7 @@ pub fn is_of_kind(action: &Action, refused: Refused) -> bool {
         Refused::Apply => matches!(action, Action::Apply(_) | Action::SetPartition(..) | Action::Patch(_)),
         Refused::DryRun => matches!(action, Action::Ask(Question::DryRun(_))),
         Refused::ListPods => matches!(action, Action::Ask(Question::Pods(_))),
-        Refused::DeletePod => matches!(action, Action::DeletePod { .. } | Action::ReplacePod { .. }),
+        Refused::DeletePod => matches!(action, Action::DeletePod { .. }),
         Refused::DeleteJob => matches!(action, Action::DeleteJob(_)),
         Refused::CreateControllerRevision => matches!(action, Action::CreateControllerRevision(_)),
         Refused::DeleteControllerRevision => matches!(action, Action::DeleteControllerRevision(_)),
@@ -93,7 +93,7 @@ pub fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
         | Action::SetMetadata(workload, _)
         | Action::Release(workload)
         | Action::Delete(workload) => is_live(workload),
-        Action::DeletePod { workload, pod } | Action::ReplacePod { workload, pod, .. } => {
+        Action::DeletePod { workload, pod, .. } => {
             cluster.sets.get(workload).is_some_and(|set| set.pods.values().any(|live| live.id == *pod))
         }
         _ => true,
@@ -157,7 +157,7 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
         Action::Delete(workload) => {
             Fact::Changed(cluster.change_set(&workload.name, |set| set.workload.deleting = true)?.id.name)
         }
-        Action::DeletePod { workload, pod } | Action::ReplacePod { workload, pod, .. } => {
+        Action::DeletePod { workload, pod, .. } => {
             cluster.sets.get_mut(workload)?.pods.values_mut().find(|live| live.id == *pod)?.terminating = true;
             Fact::PodDeleted(workload.clone(), pod.uid.clone())
         }

@@ -1,6 +1,6 @@
 //! With `TRACE` set, a digest of every plan in every history. A change that keeps the behaviour keeps the digest.
 
-use std::{cell::Cell, mem::discriminant, sync::LazyLock};
+use std::{cell::Cell, fmt::Debug, sync::LazyLock};
 
 use rolloutchain::internals::{Action, Digest, Plan, Question};
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ pub fn note(plan: &Plan) {
     }
 }
 
-/// What the API server gets to see, so that no name in our code counts.
+/// What the API server gets to see, so that few names in our code count.
 fn request(action: &Action) -> Value {
     match action {
         Action::Ask(Question::Workload(name) | Question::Inspect(name) | Question::Snapshot(name)) => {
@@ -27,16 +27,20 @@ fn request(action: &Action) -> Value {
         }
         Action::Ask(Question::Pods(workload)) => json!(["list", workload.id.name]),
         Action::Ask(Question::DryRun(manifest) | Question::ReplacesPods(manifest)) => manifest.object(),
-        Action::Ask(question) => json!(format!("{:?}", discriminant(question))),
+        Action::Ask(question) => json!(kind(question)),
         Action::WriteStatus(status, version) => json!([status, version.0]),
         Action::Apply(manifest) | Action::SetPartition(manifest, _) => manifest.fenced(manifest.base.as_ref()),
         Action::Patch(patch) => patch.body(),
         Action::SetMetadata(workload, metadata) => metadata.patch(workload),
-        Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => json!(["delete", pod.uid]),
+        Action::DeletePod { pod, .. } => json!(["delete", pod.uid]),
         Action::CreateJob(hook) => hook.object(),
         Action::CreateControllerRevision(archive) => archive.object(),
-        other => json!([format!("{:?}", discriminant(other)), other.written_workload()]),
+        other => json!([kind(other), other.written_workload()]),
     }
+}
+
+fn kind(variant: &impl Debug) -> String {
+    format!("{variant:?}").chars().take_while(char::is_ascii_alphabetic).collect()
 }
 
 pub fn print(seed: u64) {

@@ -1,10 +1,9 @@
 //! `creation: Together`: the members of a quorum turn ready only together.
 
-use super::flight::is_busy;
 use crate::{
     planner::{
         protocol::{Asking, Decision},
-        step::{Context, MayGo, Obstacle, Order, Step, source, update},
+        step::{Budget, Context, Obstacle, Order, Step, pod_rollout, source, standing::is_busy, update},
     },
     resource::Creation,
 };
@@ -18,8 +17,11 @@ pub(super) fn create_together(cx: Context, steps: &mut [Step]) -> Asking<Option<
     let has_no_ready_pod = |step: &Step| {
         step.workload.is_none_or(|workload| workload.is_observed() && workload.status.ready_replicas == 0)
     };
-    for step in steps.iter_mut().filter(|step| is_new(step) && step.is_down()) {
-        if let Some(decision) = step.pace(MayGo::OnlyUnready)?.filter(|decision| decision.action.is_some()) {
+    for index in 0..steps.len() {
+        if let Some((step, budget)) = Budget::split(steps, index).filter(|(step, _)| is_new(step) && step.is_down())
+            && let Some(decision) =
+                pod_rollout::advance(step, budget.out_of_turn())?.filter(|decision| decision.action.is_some())
+        {
             return Ok(Some(decision));
         }
     }

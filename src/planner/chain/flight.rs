@@ -1,21 +1,9 @@
-//! Which steps are in flight, and so keep others waiting (guarantee 4), and which cannot take off.
+//! Which steps take a place in their group, and which cannot take off.
 
-use super::degraded::blockers;
 use crate::planner::{
-    protocol::{Asking, Decision, Why},
+    protocol::{Decision, Why},
     step::{Context, Position, Step},
 };
-
-/// Whether our write is still working its way through a step's pods, and worth waiting for.
-pub(super) fn is_busy(step: &Step) -> bool {
-    let can_finish = match step.position() {
-        Position::Rolling => true,
-        Position::Paused => step.is_finishing_a_pod(),
-        Position::Superseded => !step.diagnosis.has_broken_pod && !step.awaits_deletion(),
-        _ => false,
-    };
-    can_finish && !step.is_skipped() && !step.deadline().is_overdue()
-}
 
 /// Whether a step takes one of its group's `maxParallel` places. It keeps that through its gates, and if it breaks later.
 pub(super) fn has_place(cx: Context, step: &Step) -> bool {
@@ -26,14 +14,6 @@ pub(super) fn has_place(cx: Context, step: &Step) -> bool {
         }
         Position::Waiting | Position::Done | Position::Skipped | Position::LeftAlone => false,
     }
-}
-
-/// One at a time: a step of another group that is in flight finishes or stalls first, and under a hold any unready one recovers.
-pub(super) fn await_others(cx: Context, step: &Step, all: &[Step]) -> Asking<Option<Decision>> {
-    // A hold outlasts the deadline, so it is the truer reason.
-    let held = blockers(cx, step, all)?.first().map(|down| down.await_pods_for(step));
-    let busy = all.iter().find(|other| is_busy(other) && !step.group().contains(&other.index));
-    Ok(held.or_else(|| busy.map(|busy| busy.keep_waiting(format!("revision {}", cx.revision)))))
 }
 
 /// A turn whose request keeps failing waits for the next try, and gives the server's words as its reason.

@@ -6,7 +6,7 @@ use crate::{
     planner::{
         objects::{Annotations, ChainMetadata, Job, JobState, Workload, goes_with},
         protocol::{Action, Asking, Decision, FailingRequest, Question, Wait},
-        step::{Context, Step, gate::hooks, source},
+        step::{Context, Disruption, Step, gate::hooks, source},
     },
     resource::{Outcome, RolloutChainStatus},
 };
@@ -18,9 +18,6 @@ const POD_HOOKS_KEPT: usize = 4;
 pub(crate) fn due(cx: Context, steps: &[Step], status: &RolloutChainStatus) -> Asking<impl Iterator<Item = Action>> {
     let mut due = Vec::from_iter(correct_metadata(cx, steps)?.and_then(|decision| decision.action));
     if !cx.chain.spec.suspend {
-        let stuck = steps.iter().filter_map(|step| {
-            Some(Action::DeletePod { workload: step.target.name.clone(), pod: step.diagnosis.stuck_pod?.id.clone() })
-        });
         let is_due = |job: &&Arc<Job>| {
             if job.is_active() {
                 job.time_left(cx.chain, cx.now).is_zero()
@@ -29,7 +26,12 @@ pub(crate) fn due(cx: Context, steps: &[Step], status: &RolloutChainStatus) -> A
             }
         };
         due.extend(steps.iter().filter_map(|step| step.excess_request.clone()));
-        due.extend(stuck.chain(unwanted(cx, steps).filter(is_due).cloned().map(Action::DeleteJob)));
+        for step in steps {
+            if let Some(stuck) = Disruption::of_stuck_pod(step) {
+                due.extend(stuck.let_go(step)?);
+            }
+        }
+        due.extend(unwanted(cx, steps).filter(is_due).cloned().map(Action::DeleteJob));
     }
     Ok(due.into_iter())
 }

@@ -1,7 +1,6 @@
 //! The chain as a whole: its revisions, whose turn it is, the way back, and letting StatefulSets go.
 
 pub(crate) mod creation;
-mod degraded;
 mod flight;
 pub(crate) mod history;
 pub(crate) mod housekeeping;

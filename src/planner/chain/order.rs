@@ -4,13 +4,12 @@ use std::{ops::Range, slice::Iter};
 
 use super::{
     creation::create_together,
-    degraded::{self, blockers},
-    flight::{await_others, has_place, unless_failing},
+    flight::{has_place, unless_failing},
 };
 use crate::{
     planner::{
         protocol::{Asking, Decision, Schedule, Stall, Wait, Why},
-        step::{Context, MayGo, Order, Position, Step, update},
+        step::{Budget, Context, Order, Position, Step, pod_rollout, standing, update},
     },
     resource::Gate,
 };
@@ -100,20 +99,20 @@ fn start_members(cx: Context, steps: &mut [Step], first: usize, mut decisions: V
 /// A step's own turn, or that of another which it has to wait for.
 fn decide_for(cx: Context, steps: &mut [Step], index: usize, first: usize) -> Asking<Option<Decision>> {
     let Some(step) = steps.get(index) else { return Ok(None) };
-    let next = if degraded::may_change_order(cx) { fix_for_hold(step, blockers(cx, step, steps)?) } else { None };
-    let next = next.unwrap_or(step);
-    let waiting = await_others(cx, next, steps)?;
-    let may_go = if waiting.is_some() { MayGo::OnlyUnready } else { degraded::may_go(cx, next, steps) };
-    let order = if next.index == first { Order::InTurn } else { Order::OutOfTurn };
-    let next = next.index;
-    Ok(match (steps.get_mut(next), waiting) {
-        (Some(step), waiting) if step.pods.is_some() => {
-            let waiting = waiting.filter(|_| step.position() == Position::Paused);
-            Some(step.pace(may_go)?.or(waiting).unwrap_or_else(|| step.await_pods()))
+    let fix =
+        if cx.lets_down_step_go_first() { fix_for_hold(step, Budget::of(step, steps).blockers(step)?) } else { None };
+    let index = fix.unwrap_or(step).index;
+    let Some((step, budget)) = Budget::split(steps, index) else { return Ok(None) };
+    let order = if index == first { Order::InTurn } else { Order::OutOfTurn };
+    Ok(Some(match (budget.wait(step)?, step.pods.is_some()) {
+        (None, false) => update::start(step, order)?,
+        (Some(waiting), false) => waiting,
+        (None, true) => pod_rollout::advance(step, budget)?.unwrap_or_else(|| step.await_pods()),
+        (Some(waiting), true) => {
+            let own = pod_rollout::advance(step, budget.out_of_turn())?;
+            own.unwrap_or_else(|| if step.position() == Position::Paused { waiting } else { step.await_pods() })
         }
-        (Some(step), None) => Some(update::start(step, order)?),
-        (_, waiting) => waiting,
-    })
+    }))
 }
 
 /// An unchanged step that is unready may only be missing a changed one that is broken.
@@ -151,7 +150,7 @@ fn fix_in_flight<'s, 'a>(steps: &'s [Step<'a>]) -> Option<&'s Step<'a>> {
 }
 
 fn is_fix(step: &Step) -> bool {
-    step.position() == Position::Superseded && !step.has_only_come_back()
+    step.position() == Position::Superseded && !standing::has_only_come_back(step)
         || step.pods.is_some() && step.annotations().is_some_and(|ours| !ours.in_turn)
 }
 

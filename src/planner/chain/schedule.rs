@@ -7,7 +7,7 @@ use super::{
 use crate::{
     planner::{
         protocol::{Action, Asking, Decision, Question, Schedule, Wait},
-        step::{Context, Direction, MayGo, Step, source},
+        step::{Budget, Context, Direction, Step, pod_rollout, source},
     },
     resource::{Outcome, RolloutChainStatus, ScaleUp},
 };
@@ -103,7 +103,8 @@ fn scale_up(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>> {
 /// A step that others wait for may need us to replace its unready pods, though it is not its turn.
 fn mend(steps: &mut [Step], schedule: Schedule) -> Asking<Schedule> {
     schedule.try_map(|decision| {
-        let awaited = decision.step.filter(|_| decision.awaits_pods()).and_then(|index| steps.get_mut(index));
-        Ok(awaited.map(|step| step.pace(MayGo::OnlyUnready)).transpose()?.flatten().unwrap_or(decision))
+        let awaited = decision.step.filter(|_| decision.awaits_pods()).and_then(|index| Budget::split(steps, index));
+        let Some((step, budget)) = awaited else { return Ok(decision) };
+        Ok(pod_rollout::advance(step, budget.out_of_turn())?.unwrap_or(decision))
     })
 }

@@ -1,9 +1,8 @@
 //! The way back, in a revert or a rollback (guarantee 6).
 
-use super::degraded::{self, blockers};
 use crate::planner::{
-    protocol::{Asking, Schedule, Stall},
-    step::{Context, Direction, Order, Position, Step, update},
+    protocol::{Asking, Decision, Schedule, Stall},
+    step::{Budget, Context, Direction, Disruption, Order, Position, Step, pod_rollout, update},
 };
 
 /// Restores the touched steps last to first. Each is ready and has run its `onAbort`, or cannot finish, before the next.
@@ -21,10 +20,10 @@ pub(super) fn unwind(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
         }
         let Some(step) = steps.get(index) else { continue };
         if is_to_be_disturbed(step)
-            && let Some(down) = blockers(cx, step, steps)?.first()
+            && let Some(waiting) = Budget::of(step, steps).wait_while_degraded(step)?
         {
-            held.get_or_insert(down.await_pods_for(step));
-            if degraded::may_change_order(cx) {
+            held.get_or_insert(waiting);
+            if cx.lets_down_step_go_first() {
                 continue;
             }
             break;
@@ -35,30 +34,9 @@ pub(super) fn unwind(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
         }
         let is_last =
             !steps.iter().take(group.start).any(|earlier| is_to_be_disturbed(earlier) || earlier.owes_abort());
-        let may_go = degraded::may_go(cx, step, steps);
-        if let Some(decision) = steps.get_mut(index).map(|step| step.pace(may_go)).transpose()?.flatten() {
-            decisions.push(decision);
-            continue;
+        if let Some((step, budget)) = Budget::split(steps, index) {
+            decisions.extend(go_back(step, budget, is_last)?);
         }
-        let Some(step) = steps.get(index) else { continue };
-        let decision = match (step.position(), &step.diagnosis.abandoned_pod) {
-            (Position::Waiting | Position::Superseded, _) => Some(update::write(step, Order::OutOfTurn)),
-            (_, Some(pod)) => Some(step.await_pods().doing(crate::planner::protocol::Action::DeletePod {
-                workload: step.target.name.clone(),
-                pod: pod.id.clone(),
-            })),
-            (Position::Paused, _) => Some(step.await_pods()),
-            (Position::Rolling, _) if step.deadline().is_overdue() || step.awaits_deletion() => None,
-            (Position::Rolling, _) if is_last => Some(step.await_pods()),
-            // It may need an earlier step to be back, and cannot get there by waiting.
-            (Position::Rolling, _) if step.diagnosis.has_broken_pod => None,
-            (Position::Rolling, _) => Some(step.keep_waiting("the way back of the earlier steps".into())),
-            (Position::AtGate | Position::LeftAlone, _) if step.owes_abort() => {
-                steps.get_mut(index).map(update::finish).transpose()?.flatten()
-            }
-            _ => None,
-        };
-        decisions.extend(decision);
     }
     if !decisions.is_empty() {
         return Ok(decisions.into_iter().collect());
@@ -67,6 +45,25 @@ pub(super) fn unwind(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
     let stranded =
         || steps.iter().find_map(|step| Some(step.decision(Stall::NotRestored(step.diagnosis.stranded.clone()?))));
     Ok(held.or_else(|| stranded().filter(|_| cx.direction == Direction::Revert)).into_iter().collect())
+}
+
+/// A step's decision, unless it is back or is not waited for. It `is_last` if no earlier step has to go back.
+fn go_back(step: &mut Step, budget: Budget, is_last: bool) -> Asking<Option<Decision>> {
+    if let Some(decision) = pod_rollout::advance(step, budget)? {
+        return Ok(Some(decision));
+    }
+    Ok(match (step.position(), Disruption::of_abandoned_pod(step)) {
+        (Position::Waiting | Position::Superseded, _) => Some(update::write(step, Order::OutOfTurn)),
+        (_, Some(disruption)) => Some(step.await_pods().doing(disruption.let_go(step)?)),
+        (Position::Paused, _) => Some(step.await_pods()),
+        (Position::Rolling, _) if step.deadline().is_overdue() || step.awaits_deletion() => None,
+        (Position::Rolling, _) if is_last => Some(step.await_pods()),
+        // It may need an earlier step to be back, and cannot get there by waiting.
+        (Position::Rolling, _) if step.diagnosis.has_broken_pod => None,
+        (Position::Rolling, _) => Some(step.keep_waiting("the way back of the earlier steps".into())),
+        (Position::AtGate | Position::LeftAlone, _) if step.owes_abort() => update::finish(step)?,
+        _ => None,
+    })
 }
 
 /// Whether a step takes one of its group's places. One that cannot finish is not waited for.

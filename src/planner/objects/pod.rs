@@ -9,7 +9,7 @@ use super::{
     identity::Identity,
     wire::{Metadata, State},
 };
-use crate::resource::abridged;
+use crate::resource::{GoodRevisions, abridged};
 
 /// A pod, as one listing showed it.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -52,6 +52,11 @@ pub struct Trouble {
 impl Pod {
     pub(crate) fn is_healthy(&self) -> bool {
         self.ready && !self.terminating
+    }
+
+    /// Whether it is unready, on a template that its step was never done with.
+    pub(crate) fn has_never_worked(&self, good: &GoodRevisions) -> bool {
+        !self.ready && !good.contains(&self.revision)
     }
 
     /// Whether it is in a crash loop, or cannot be pulled or configured. Waiting will not help that.

@@ -54,16 +54,11 @@ pub enum Action {
     Release(Identity),
     /// Delete a workload, in the foreground so that it outlasts its pods.
     Delete(Identity),
-    /// Delete a pod that blocks a fix.
     DeletePod {
-        workload: String,
-        pod: Identity,
-    },
-    /// Delete a pod whose turn has come.
-    ReplacePod {
         step: String,
         workload: String,
         pod: Identity,
+        cause: Cause,
     },
     /// Create a hook's Job, unless it exists.
     CreateJob(Box<Hook>),
@@ -73,6 +68,17 @@ pub enum Action {
     CreateControllerRevision(Box<ControllerRevision>),
     /// Delete the ControllerRevision of this name.
     DeleteControllerRevision(String),
+}
+
+/// Why a pod goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// Its turn has come.
+    Update,
+    /// It is down, and blocks a fix.
+    Stuck,
+    /// It is below a partition, on a template that the chain has gone back from.
+    Abandoned,
 }
 
 /// Something that a decision needs and the caches do not hold.

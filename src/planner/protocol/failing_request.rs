@@ -34,7 +34,7 @@ impl Request {
             | Action::SetMetadata(workload, _)
             | Action::Release(workload)
             | Action::Delete(workload) => ("change", &*workload.name, None),
-            Action::DeletePod { pod, .. } | Action::ReplacePod { pod, .. } => ("delete pod", &*pod.name, None),
+            Action::DeletePod { pod, .. } => ("delete pod", &*pod.name, None),
             Action::CreateJob(hook) => ("create job", &*hook.name, Some(hook.spec.digest())),
             Action::DeleteJob(job) => ("delete job", &*job.id.name, None),
             Action::CreateControllerRevision(archive) => ("create archive", &*archive.name, None),

@@ -11,10 +11,10 @@ pub(crate) use self::{
     action::Asking,
     edit_conflict::EditConflict,
     failing_request::{FailingRequest, Request},
-    reason::{Stall, Stranded, Wait, Why, plugin_command},
+    reason::{Stall, Stranded, Wait, Why, delete_command, plugin_command},
     schedule::{Decision, Schedule},
 };
 pub use self::{
-    action::{Action, CannotGrow, CheckResult, Fact, Plan, Question},
+    action::{Action, CannotGrow, Cause, CheckResult, Fact, Plan, Question},
     observed::Observed,
 };

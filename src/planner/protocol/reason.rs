@@ -7,7 +7,7 @@ use super::{action::CannotGrow, failing_request::FailingRequest};
 use crate::{
     planner::{
         objects::{
-            Edits, Hindrance, Trouble,
+            Edits, Hindrance, Pod, Trouble,
             readiness::{Problem, Unready},
         },
         render::{
@@ -190,6 +190,11 @@ impl Wait {
 /// A command of the plugin for this chain, as a message advises it.
 pub(crate) fn plugin_command(chain: &RolloutChain, verb: &str) -> String {
     format!("kubectl rolloutchain -n {} {verb} {}", chain.namespace(), chain.name())
+}
+
+/// kubectl can miss the deletion of a pod that comes back at once, and would then wait for ever.
+pub(crate) fn delete_command(chain: &RolloutChain, pod: &Pod) -> String {
+    format!("kubectl -n {} delete pod {} --wait=false", chain.namespace(), pod.id.name)
 }
 
 /// Pods on an abandoned template, to which Kubernetes cannot give their old one: each one's name and images.

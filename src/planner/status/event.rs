@@ -8,7 +8,7 @@ use thiserror::Error;
 
 use crate::planner::{
     objects::{Edits, bytes},
-    protocol::{Action, Fact},
+    protocol::{Action, Cause, Fact},
     render::{LiveState, Purpose, query},
 };
 use crate::resource::{
@@ -167,7 +167,7 @@ impl Event {
             Action::Orphan(workload, _, pending) => {
                 vec![Self::VolumesGrown { name: workload.name.clone(), pending: pending.clone() }]
             }
-            Action::ReplacePod { step, pod, .. } => {
+            Action::DeletePod { step, pod, cause: Cause::Update, .. } => {
                 vec![Self::ReplacingPod { step: step.clone(), pod: pod.name.clone() }]
             }
             Action::DeletePod { pod, .. } => vec![Self::StuckPodDeleted(pod.name.clone())],

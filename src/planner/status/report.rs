@@ -9,7 +9,7 @@ use crate::{
         chain::creation,
         objects::{Workload, readiness::Unready},
         protocol::{Decision, FailingRequest, Observed, Schedule, Stall, Wait, Why},
-        step::{Context, Position, Role, Step, source},
+        step::{Context, Position, Role, Step, Whereabouts, source},
     },
     resource::{
         Condition, ConditionStatus, ConditionType, Creation, Phase, RolloutChain, RolloutChainStatus, StallReason,
@@ -208,15 +208,16 @@ fn describe(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
     let counters = step.workload.map(|workload| (&workload.status, step.was_given_target() && workload.is_observed()));
     let failed_gate =
         step.state.decisions.gates.failure.as_ref().filter(|_| phase == StepPhase::Stalled).map(|failure| failure.gate);
+    let Whereabouts { stop, pod, upcoming } = Whereabouts::of(step);
     StepStatus {
         phase,
         message: plain(&message),
         ready_replicas: counters.map_or(0, |(counters, _)| counters.ready_replicas),
         updated_replicas: counters.filter(|(_, current)| *current).map_or(0, |(counters, _)| counters.updated_replicas),
         gate: decision.and_then(|decision| decision.gate.as_ref()).map(|(gate, _)| *gate).or(failed_gate),
-        stop: step.stop(),
-        pod: step.pod(),
-        upcoming: step.upcoming(),
+        stop,
+        pod,
+        upcoming,
         held_since: stored.held_since.or(Some(cx.now)).filter(|_| source::of(step.spec).is_held_back(step)),
         started_at,
         finished_at,

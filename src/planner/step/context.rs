@@ -64,6 +64,11 @@ impl<'a> Context<'a> {
         Some((conflict, conflict.paused_until(template, self.now)?))
     }
 
+    /// Under `holdWhileDegraded: true`, a step that is down may go before those that it keeps waiting.
+    pub fn lets_down_step_go_first(&self) -> bool {
+        self.chain.spec.hold_while_degraded == Some(true)
+    }
+
     /// Whether this request is not waiting out the pause after a failure.
     pub fn can_try(&self, action: &Action) -> bool {
         self.observed.failing_request(action, self.now).is_none()

@@ -9,33 +9,36 @@
 //! | `disruption` | One pod going down, whatever the cause |
 //! | `budget` | Whether a step or a disruption may begin, given the other steps |
 
+mod abandoned;
+mod budget;
 mod claim_sizes;
 mod claims;
 pub(crate) mod clocks;
 mod context;
 mod deadline;
 mod diagnose;
+mod disruption;
 mod facts;
 pub(crate) mod gate;
-mod letting_go;
-mod new_pods;
 mod observe;
-mod pacing;
-mod partition;
+mod pod_gates;
+pub(crate) mod pod_rollout;
 mod position;
 mod record;
-mod route;
 pub(crate) mod source;
+pub(crate) mod standing;
 mod stops;
 pub(crate) mod update;
 
-pub use self::route::route;
+pub use self::pod_rollout::route::route;
 pub(crate) use self::{
+    budget::Budget,
     context::{Context, Direction},
+    disruption::Disruption,
     facts::{Obstacle, Step},
     gate::owed::OwedGates,
-    letting_go::MayGo,
     observe::observe,
+    pod_rollout::route::Whereabouts,
     position::{Order, Position, Role},
     record::Record,
 };

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use super::{
+    abandoned,
     context::Context,
+    diagnose::diagnose,
     facts::{Obstacle, Step},
     gate::{hooks, owed::EXIT},
+    pod_rollout::{self, new_pods},
     record::Record,
     source::{self, Source},
     update,
@@ -107,9 +110,9 @@ fn resume(step: &mut Step, workload: &Workload, annotations: &Annotations) {
 
 fn judge<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Workload>) -> Asking<()> {
     Record::new(&mut step.state, workload).note_progress();
-    step.readiness = if step.has_no_pod_to_judge(workload) {
+    step.readiness = if new_pods::are_lacking(step, workload) {
         Err(Unready::NoPods { skip: step.skip_command() })
-    } else if let Some(unready) = step.observe_pod_rollout(workload)? {
+    } else if let Some(unready) = pod_rollout::observe(step, workload)? {
         Err(unready)
     } else {
         source.readiness(step, workload)?
@@ -117,7 +120,7 @@ fn judge<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Workloa
     // Each of these two may decide on another partition, which the workload then lacks.
     source.note_partition(step, workload);
     step.carries_target = source.carries_target(step, workload)?;
-    step.find_abandoned_pods(workload)?;
+    abandoned::find(step, workload)?;
     step.carries_target = source.carries_target(step, workload)?;
 
     if step.readiness.is_ok() {
@@ -126,5 +129,5 @@ fn judge<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Workloa
         return Ok(());
     }
     Record::new(&mut step.state, workload).note_unready(step.cx.revision);
-    step.diagnose(workload)
+    diagnose(step, workload)
 }

@@ -18,8 +18,8 @@ use std::{
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Gate, Hook, Identity, Job, JobState, Purpose, Question, RolloutChain, Scope, StepSpec, Version, Workload,
-    keys,
+    Action, Cause, Gate, Hook, Identity, Job, JobState, Purpose, Question, RolloutChain, Scope, StepSpec, Version,
+    Workload, keys,
 };
 
 use self::{pace::Pace, references::References};
@@ -249,7 +249,6 @@ impl Judge {
                 Action::Apply(_)
                     | Action::SetPartition(..)
                     | Action::DeletePod { .. }
-                    | Action::ReplacePod { .. }
                     | Action::CreateJob(_)
                     | Action::Scale { .. }
                     | Action::GrowClaim(..)
@@ -273,7 +272,9 @@ impl Judge {
         match action {
             Action::WriteStatus(status, _) => self.status(status, chain, cluster),
             Action::Apply(manifest) => self.apply(manifest, chain, cluster),
-            Action::DeletePod { workload, pod } => self.pod_deletion(&cluster.sets[workload], pod, chain),
+            Action::DeletePod { workload, pod, cause: Cause::Stuck | Cause::Abandoned, .. } => {
+                self.pod_deletion(&cluster.sets[workload], pod, chain)
+            }
             Action::CreateJob(hook) => self.hook(hook, chain, cluster),
             Action::Delete(workload) => leaving::deletion(workload, chain, cluster),
             _ => self.resizing(action, chain, cluster),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Gate, Hook, JobState, Pod, Purpose, RolloutChain, RolloutChainStatus, Scope, StepSpec, keys,
+    Action, Cause, Gate, Hook, JobState, Pod, Purpose, RolloutChain, RolloutChainStatus, Scope, StepSpec, keys,
 };
 
 use super::{Judge, name, release, template};
@@ -151,7 +151,9 @@ impl Judge {
         let Some(set) = self.pace.as_ref().and_then(|pace| cluster.sets.get(&pace.name)) else { return Ok(()) };
         let Some(step) = chain.spec.steps.iter().find(|step| name(step) == set.workload.id.name) else { return Ok(()) };
         let (spec, pods): (_, Vec<_>) = match action {
-            Action::ReplacePod { pod, .. } => (set.spec, set.pods.values().filter(|live| live.id == *pod).collect()),
+            Action::DeletePod { pod, cause: Cause::Update, .. } => {
+                (set.spec, set.pods.values().filter(|live| live.id == *pod).collect())
+            }
             Action::Apply(manifest) | Action::SetPartition(manifest, _) if manifest.target.name == name(step) => {
                 let asked = Template::of(&manifest.target.template.spec);
                 let partition = manifest.partition().or(asked.partition);
@@ -175,7 +177,7 @@ impl Judge {
         // The template can change between the look and the deletion.
         let is_ours = set.workload.fields == untouched_fields()
             || set.workload.has_reference_label && self.references.as_ref().is_some_and(|known| known.has_begun(set));
-        let is_edited = !is_ours && matches!(action, Action::ReplacePod { .. });
+        let is_edited = !is_ours && matches!(action, Action::DeletePod { cause: Cause::Update, .. });
         for pod in pods.into_iter().rev().filter(|pod| spec.ordinals().contains(&pod.ordinal)) {
             // Under OrderedReady the partition may dip to a broken pod, since the controller touches none above that.
             let is_shielded = spec.partition.is_some()

@@ -2,42 +2,42 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::facts::Step;
 use crate::{
     planner::{
         objects::{HOLD, Pod, Pods, Workload, strategy},
         render::lint,
+        step::facts::Step,
     },
     resource::{MOST_UPCOMING, Scope, StepSpec},
 };
 
-impl Step<'_> {
-    pub fn stop(&self) -> Option<usize> {
-        self.stops().reached(self.pods.as_ref()?).filter(|stop| self.state.decisions.progress(*stop).is_some())?.stop()
-    }
-
-    pub fn pod(&self) -> Option<String> {
-        let pods = self.pods.as_ref().filter(|_| self.stop().is_none())?;
-        let visited = || self.state.decisions.pods_at_gates().next().map(|(ordinal, _)| ordinal);
-        Some(
-            pods.workload
-                .pod_name(self.state.decisions.gates.scope.ordinal().or_else(visited).or_else(|| pods.moving())?),
-        )
-    }
-
+/// What the status says of a step's way through its pods.
+#[derive(Default)]
+pub(crate) struct Whereabouts {
+    pub stop: Option<usize>,
+    pub pod: Option<String>,
     /// The next few pods and stops after that.
-    pub fn upcoming(&self) -> Vec<String> {
-        let Some(pods) = &self.pods else {
+    pub upcoming: Vec<String>,
+}
+
+impl Whereabouts {
+    pub fn of(step: &Step) -> Self {
+        let decisions = &step.state.decisions;
+        let Some(pods) = &step.pods else {
             // The pods are not listed each time that their counters change.
-            let is_on_its_way = self.state.decisions.pod_rollout.is_some() && self.carries_target;
-            return if is_on_its_way { self.reported.upcoming.clone() } else { Vec::new() };
+            let is_on_its_way = decisions.pod_rollout.is_some() && step.carries_target;
+            let upcoming = if is_on_its_way { step.reported.upcoming.clone() } else { Vec::new() };
+            return Self { upcoming, ..Self::default() };
         };
-        let (pod, stop) = (self.pod(), self.stop());
-        let stops = self.stops().0.into_iter().filter(|ahead| ahead.stop() != stop);
-        let mut upcoming = waypoints(pods, stops);
+        let stop = step.stops().reached(pods).filter(|stop| decisions.progress(*stop).is_some()).and_then(Scope::stop);
+        let at_gates = decisions.pods_at_gates().next().map(|(ordinal, _)| ordinal);
+        let ordinal = decisions.gates.scope.ordinal().or(at_gates).or_else(|| pods.moving());
+        let pod = ordinal.filter(|_| stop.is_none()).map(|ordinal| pods.workload.pod_name(ordinal));
+
+        let mut upcoming = waypoints(pods, step.stops().0.into_iter().filter(|ahead| ahead.stop() != stop));
         upcoming.retain(|waypoint| Some(waypoint) != pod.as_ref());
         upcoming.truncate(MOST_UPCOMING);
-        upcoming
+        Self { stop, pod, upcoming }
     }
 }
 

@@ -1,0 +1,49 @@
+//! How far the pods of a step that goes pod by pod are through their gates.
+
+use super::facts::Step;
+use crate::{
+    planner::objects::{Pod, Pods},
+    resource::{Gate, Scope, Stage},
+};
+
+/// Those of these gates that a stop or pod has, and has yet to pass.
+pub(super) fn owed(step: &Step, scope: Scope, gates: &[Gate]) -> Vec<Gate> {
+    let passed = step.state.decisions.progress(scope).map(|progress| progress.passed.as_slice()).unwrap_or_default();
+    step.spec.gates(scope).among(gates).filter(|gate| !passed.contains(gate)).collect()
+}
+
+pub(super) fn stage(step: &Step, pod: &Pod) -> Option<Stage> {
+    step.state.decisions.progress_of_pod(pod.ordinal).map(|progress| progress.stage)
+}
+
+/// Whether a pod's turn has come, and it has yet to be let go.
+pub(super) fn is_about_to_go(step: &Step, pods: &Pods, pod: &Pod) -> bool {
+    stage(step, pod).is_some_and(|stage| stage != Stage::PutOff) && pods.is_kept(pod)
+}
+
+/// The pods that are ready, and have yet to pass the gates that come after a pod.
+pub(super) fn back_at_gates<'p>(step: &Step, pods: &'p Pods) -> impl Iterator<Item = &'p Pod> {
+    let at_gates = step.state.decisions.pods_at_gates().filter_map(|(ordinal, _)| pods.pod(ordinal));
+    at_gates.filter(|pod| pod.is_healthy() && !is_about_to_go(step, pods, pod))
+}
+
+/// Whether a pod has gates to pass that need no other pod to go.
+pub(super) fn is_finishing_a_pod(step: &Step) -> bool {
+    let waits_to_go = |pods: &Pods, ordinal| pods.pod(ordinal).is_some_and(|pod| is_about_to_go(step, pods, pod));
+    step.state
+        .decisions
+        .pods_at_gates()
+        .any(|(ordinal, _)| step.pods.as_ref().is_none_or(|pods| !waits_to_go(pods, ordinal)))
+}
+
+/// Whether a hook is at work on a pod, or has failed there. The hook itself may have made the pod unready.
+pub(super) fn is_at_hook(step: &Step, pod: &Pod) -> bool {
+    let decisions = &step.state.decisions;
+    let has_failed = decisions.gates.failure.is_some() && decisions.gates.scope.ordinal() == Some(pod.ordinal);
+    let is_running =
+        step.cx.observed.jobs.values().any(|job| job.is_active() && job.pod.as_ref() == Some(&pod.id.name));
+    let is_starting = decisions
+        .progress_of_pod(pod.ordinal)
+        .is_some_and(|progress| progress.stage == Stage::Preparing && progress.passed.is_empty());
+    has_failed || is_running || is_starting
+}

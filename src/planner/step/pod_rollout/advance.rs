@@ -1,0 +1,107 @@
+//! What comes next: the gates after a pod, those of a stop, or the next pod.
+
+use crate::{
+    planner::{
+        objects::{
+            HOLD, Pod, Pods,
+            strategy::{self, Overshoot},
+        },
+        protocol::{Action, Asking, Decision, Stall, Wait},
+        step::{budget::Budget, disruption::Disruption, facts::Step, gate, pod_gates, source},
+    },
+    resource::{Gate, Scope, Stage},
+};
+
+/// The step's decision, unless it does not go pod by pod now or can only wait for its pods.
+pub(crate) fn advance(step: &mut Step, budget: Budget) -> Asking<Option<Decision>> {
+    let Some(pods) = &step.pods.clone() else { return Ok(None) };
+    let (source, strategy, decisions) = (source::of(step.spec), strategy::of(&pods.workload), &step.state.decisions);
+    if let Some(failure) = decisions.gates.failure.clone().filter(|_| decisions.gates.scope != Scope::Step) {
+        return Ok(Some(step.decision(Stall::Failed(failure))));
+    }
+    match strategy.overshoot(pods).filter(|_| decisions.replaces_pods()) {
+        Some(Overshoot::HoldNow) => return Ok(moving(step, source.set_partition(step, HOLD, None))),
+        Some(Overshoot::AwaitPod) => return Ok(None),
+        None => {}
+    }
+    // A pod goes straight after its `before` hook, while what that has prepared still holds.
+    let is_prepared =
+        Disruption::for_update(step, pods, budget).is_some_and(|next| pod_gates::stage(step, next.pod).is_some());
+    if !is_prepared {
+        if let Some(closed) = pass_replaced_pods(step, pods)? {
+            return Ok(Some(closed));
+        }
+        if let Some(closed) = pass_stops(step, pods)? {
+            return Ok(Some(closed));
+        }
+    }
+    if may_all_go(step, pods) {
+        return Ok(moving(step, source.set_partition(step, pods.floor, None)));
+    }
+    let Some(next) = Disruption::for_update(step, pods, budget) else {
+        let dip = |pod: &Pod| source.set_partition(step, pod.ordinal - pods.workload.first_ordinal, Some(pod));
+        return Ok(moving(step, strategy.trapped(pods).and_then(dip)));
+    };
+    match next.prepare(step, pods)? {
+        None => Ok(moving(step, next.let_go(step)?)),
+        closed => Ok(closed),
+    }
+}
+
+fn moving(step: &Step, action: Option<Action>) -> Option<Decision> {
+    Some(step.decision(Wait::Pods(step.unready())).doing(action?))
+}
+
+/// Whether the partition comes down all the way: no pod is left, or only such as are broken or never worked. Those may
+/// need each other to come up.
+fn may_all_go(step: &Step, pods: &Pods) -> bool {
+    if !pods.has_pods_left() {
+        return source::of(step.spec).owes_partition(step, &pods.workload);
+    }
+    let is_hopeless = |pod: &Pod| pod.is_broken() || pod.has_never_worked(&step.state.cache.good_revisions);
+    let are_hopeless = pods.outdated().next().is_some() && pods.outdated().all(is_hopeless);
+    are_hopeless && pods.workload.partition() > pods.floor && !step.state.decisions.replaces_pods()
+}
+
+/// The gates after each pod that is back, one pod at a time.
+fn pass_replaced_pods(step: &mut Step, pods: &Pods) -> Asking<Option<Decision>> {
+    let at_gates: Vec<_> = step
+        .state
+        .decisions
+        .pods_at_gates()
+        .map(|(ordinal, progress)| (ordinal, progress.scope, progress.stage))
+        .collect();
+    for (ordinal, scope, stage) in at_gates {
+        let Some(pod) = pods.pod(ordinal).filter(|pod| pod.is_healthy() && pods.has_matured()) else { continue };
+        let gates: &[_] = if !pods.is_outdated(pod) {
+            if step.is_on_trial() { &[Gate::After, Gate::Soak, Gate::Checks] } else { &[Gate::After] }
+        } else if stage == Stage::PutOff && pods.is_kept(pod) {
+            &[Gate::After]
+        } else {
+            continue;
+        };
+        if let Some(closed) = gate::pass(step, scope, pod_gates::owed(step, scope, gates))? {
+            return Ok(Some(closed));
+        }
+        step.state.decisions.leave(scope);
+    }
+    Ok(None)
+}
+
+fn pass_stops(step: &mut Step, pods: &Pods) -> Asking<Option<Decision>> {
+    while let Some(stop) = step.stops().reached(pods).filter(|_| pods.is_at_rest()) {
+        step.state.decisions.reach(stop);
+        let is_approved = stop.stop().is_some_and(|number| step.state.decisions.gates.approved_stops.contains(&number));
+        let mut owed = pod_gates::owed(step, stop, &[Gate::After, Gate::Soak, Gate::Checks, Gate::Approval]);
+        owed.retain(|gate| *gate != Gate::Approval || !is_approved);
+        if owed == [Gate::Approval] {
+            // It may wait here for days, and the pods that are evicted meanwhile must not add up to a deadline.
+            step.state.cache.progress.renew_deadline();
+        }
+        if let Some(closed) = gate::pass(step, stop, owed)? {
+            return Ok(Some(closed));
+        }
+        step.state.pass_stop(stop);
+    }
+    Ok(None)
+}
