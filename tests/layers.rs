@@ -1,4 +1,6 @@
 //! Each layer uses only those before it, and no two files of the planner use each other.
+//!
+//! A method needs no import, so that shows only while each type has its methods in one file.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -88,7 +90,7 @@ fn each_layer_uses_only_those_before_it() {
     assert!(
         edges
             .iter()
-            .any(|(importer, used)| *importer == ["planner", "step", "gates"] && *used == ["planner", "objects"])
+            .any(|(importer, used)| *importer == ["planner", "step", "gate", "job"] && *used == ["planner", "objects"])
     );
     for (importer, used) in edges {
         // The facade's names would hide which layer is meant.
@@ -107,10 +109,35 @@ fn each_layer_uses_only_those_before_it() {
 fn the_planner_has_no_cycle() {
     let mut left = uses();
     left.retain(|module, _| module[0] == "planner");
+    // A parent names its submodules without a path.
+    for module in left.keys().cloned().collect::<Vec<_>>() {
+        left.entry(module[..module.len() - 1].into()).and_modify(|used| _ = used.insert(module));
+    }
     while let Some(leaf) =
         left.iter().find(|(_, used)| used.iter().all(|used| !left.contains_key(used))).map(|(module, _)| module.clone())
     {
         left.remove(&leaf);
     }
     assert!(left.is_empty(), "a cycle is among {:?}", left.keys());
+}
+
+#[test]
+fn each_type_has_its_methods_in_one_file() {
+    let (mut all, mut homes) = (BTreeMap::new(), BTreeMap::new());
+    modules(&testbed::repository("src"), &Vec::new(), &mut all);
+    for (module, code) in all.iter().filter(|(module, _)| module[0] == "planner" || module[0] == "resource") {
+        let heads = code.split(" impl").skip(1).filter_map(|block| block.split(" {").next());
+        for head in heads.filter(|head| !head.contains(" for ")) {
+            let mut words = head.split(|letter: char| !letter.is_alphanumeric());
+            let name = words.find(|word| word.starts_with(char::is_uppercase)).unwrap_or_default();
+            let is_defined = |kind| {
+                all.values()
+                    .any(|code| [" {", "<", "("].iter().any(|end| code.contains(&format!("{kind} {name}{end}"))))
+            };
+            if is_defined("struct") || is_defined("enum") {
+                assert_eq!(*homes.entry(name).or_insert(module), module, "{name} has methods in two files");
+            }
+        }
+    }
+    assert_eq!(homes["Budget"], &["planner", "step", "budget"]);
 }

@@ -18,6 +18,7 @@ mod scope;
 pub(crate) mod spec;
 mod state;
 pub(crate) mod status;
+mod step;
 mod text;
 mod volumes;
 
@@ -34,7 +35,7 @@ pub use pod_by_pod::{PodCount, PodsSpec, Stop};
 pub use policies::{Creation, DeletionPolicy, GatesOn, OnFailure, ScaleUp, StuckPods};
 pub use reference::{ReferenceState, Settle, WorkloadRef};
 pub use scope::Scope;
-pub use spec::{MOST_STEPS, RolloutChain, RolloutChainSpec, StepSpec, Template, TemplateMetadata};
+pub use spec::{MOST_STEPS, RolloutChain, RolloutChainSpec};
 pub use state::{
     Baseline, BeforeHook, Checked, Failure, GateProgress, GateState, GoodRevisions, Outage, Partition, PodRollout,
     Progress, Soak, Stage, StepCache, StepDecisions, StepState, Stopwatch, Trust,
@@ -44,5 +45,6 @@ pub use status::{
     ChainDecisions, Condition, ConditionStatus, ConditionType, MOST_UPCOMING, Outcome, Phase, Revision, Rollback,
     RolloutChainStatus, StallReason, StepPhase, StepStatus,
 };
+pub use step::{StepSpec, Template, TemplateMetadata};
 pub use text::{abridged, is_invisible, plain};
 pub use volumes::{Regrowth, Sizes, Volumes};

@@ -50,7 +50,7 @@ pub(super) fn begin_before(step: &mut Step, hook: &Hook) -> Asking<()> {
 }
 
 /// Notes what the Jobs say of the step's `before` hook.
-pub(in crate::planner::step) fn observe(step: &mut Step) -> Asking<()> {
+pub(crate) fn observe(step: &mut Step) -> Asking<()> {
     confirm_before(step)?;
     if step.state.decisions.before_hook.as_ref().is_some_and(|before| has_after_succeeded(step, before)) {
         step.state.decisions.before_hook = None;

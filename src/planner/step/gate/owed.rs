@@ -8,7 +8,7 @@ use crate::{
 /// Before the write, in the order they run.
 const ENTRY: [Gate; 2] = [Gate::Approval, Gate::Before];
 /// Once ready. These look at what a new template does.
-pub(in crate::planner::step) const EXIT: [Gate; 3] = [Gate::After, Gate::Soak, Gate::Checks];
+pub(crate) const EXIT: [Gate; 3] = [Gate::After, Gate::Soak, Gate::Checks];
 
 #[derive(Clone, Copy)]
 pub(crate) struct OwedGates<'s, 'a>(pub &'s Step<'a>);

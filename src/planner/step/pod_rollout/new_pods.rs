@@ -64,7 +64,7 @@ pub(super) fn take_to_gates(decisions: &mut StepDecisions, pods: &Pods, through:
 }
 
 /// Whether the step has gates that would pass a new template without a pod to judge it by.
-pub(in crate::planner::step) fn are_lacking(step: &Step, workload: &Workload) -> bool {
+pub(crate) fn are_lacking(step: &Step, workload: &Workload) -> bool {
     if workload.replicas > 0 || !workload.is_observed() || workload.deleting {
         return false;
     }

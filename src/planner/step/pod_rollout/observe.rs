@@ -18,10 +18,7 @@ use crate::{
 };
 
 /// Why the step is not ready, if it is on its way through its pods. It then has them in `step.pods`, if they are known.
-pub(in crate::planner::step) fn observe<'a>(
-    step: &mut Step<'a>,
-    workload: &'a Arc<Workload>,
-) -> Asking<Option<Unready>> {
+pub(crate) fn observe<'a>(step: &mut Step<'a>, workload: &'a Arc<Workload>) -> Asking<Option<Unready>> {
     if !step.goes_pod_by_pod() {
         step.state.decisions.end_pod_rollout();
         return Ok(None);
