@@ -5,7 +5,7 @@ use crate::resource::{Gate, RolloutChain, RolloutChainStatus, Scope, StepSpec, S
 /// A retry with nothing to run again is used up all the same, so that it cannot undo a later failure.
 pub(super) fn retry(chain: &RolloutChain, status: &mut RolloutChainStatus, stored_steps: &mut [StepStatus]) {
     let Some(token) = chain.annotation(keys::RETRY) else { return };
-    let has_failed = status.rollback.is_some() || stored_steps.iter().any(|stored| stored.has_failed_at_gate());
+    let has_failed = status.rollback.is_some() || stored_steps.iter().any(StepStatus::has_failed_at_gate);
     if status.observed_retry.replace(token.to_owned()).is_some_and(|last| last == token) || !has_failed {
         return;
     }

@@ -10,7 +10,7 @@ use super::{pod::Pod, workload::Workload};
 pub(crate) struct Pods<'a> {
     pub workload: Arc<Workload>,
     /// By rising ordinal.
-    pods: Cow<'a, [Pod]>,
+    all: Cow<'a, [Pod]>,
     /// The template's own partition. Pods below it stay as they are.
     pub floor: i32,
     last: Option<Selector>,
@@ -18,17 +18,17 @@ pub(crate) struct Pods<'a> {
 
 impl<'a> Pods<'a> {
     pub fn new(workload: Arc<Workload>, pods: Cow<'a, [Pod]>, floor: i32, last: Option<Selector>) -> Self {
-        Self { workload, pods, floor, last }
+        Self { workload, all: pods, floor, last }
     }
 
     pub fn pod(&self, ordinal: i32) -> Option<&Pod> {
-        let at = self.pods.binary_search_by_key(&ordinal, |pod| pod.ordinal).ok()?;
-        self.pods.get(at).filter(|_| self.workload.ordinals().contains(&ordinal))
+        let at = self.all.binary_search_by_key(&ordinal, |pod| pod.ordinal).ok()?;
+        self.all.get(at).filter(|_| self.workload.ordinals().contains(&ordinal))
     }
 
     /// The pods within its ordinals.
     pub(super) fn members(&self) -> impl DoubleEndedIterator<Item = &Pod> {
-        self.pods.iter().filter(|pod| self.workload.ordinals().contains(&pod.ordinal))
+        self.all.iter().filter(|pod| self.workload.ordinals().contains(&pod.ordinal))
     }
 
     pub fn size(&self) -> usize {
@@ -54,7 +54,7 @@ impl<'a> Pods<'a> {
 
     /// The ordinals without a pod, if the counters know of more pods than the listing.
     pub fn unlisted(&self) -> impl Iterator<Item = i32> {
-        let is_short = usize::try_from(self.workload.status.replicas).is_ok_and(|counted| counted > self.pods.len());
+        let is_short = usize::try_from(self.workload.status.replicas).is_ok_and(|counted| counted > self.all.len());
         self.workload.ordinals().take_while(move |_| is_short).filter(|ordinal| self.pod(*ordinal).is_none())
     }
 
@@ -110,20 +110,20 @@ impl<'a> Pods<'a> {
 
     /// Whether the StatefulSet's status has caught up with these pods. Only that knows of `minReadySeconds`.
     fn is_counted(&self) -> bool {
-        let updated = self.pods.iter().filter(|pod| self.is_updated(pod) && !pod.terminating).count();
+        let updated = self.all.iter().filter(|pod| self.is_updated(pod) && !pod.terminating).count();
         usize::try_from(self.workload.status.updated_replicas) == Ok(updated)
     }
 
     /// Whether every ready pod has been so for `minReadySeconds`.
     pub fn has_matured(&self) -> bool {
         let available = usize::try_from(self.workload.status.available_replicas).unwrap_or(0);
-        self.is_counted() && available >= self.pods.iter().filter(|pod| pod.ready).count()
+        self.is_counted() && available >= self.all.iter().filter(|pod| pod.ready).count()
     }
 
     /// How many pods are unavailable or have yet to go in a scale-down. All are, while the status is behind.
     pub fn unavailable(&self) -> usize {
         let available = usize::try_from(self.workload.status.available_replicas).unwrap_or(0);
-        let surplus = self.pods.len() - self.members().count();
+        let surplus = self.all.len() - self.members().count();
         let leaving = self.members().filter(|pod| pod.ready && pod.terminating).count();
         let healthy = self.members().filter(|pod| pod.is_healthy()).count();
         let up = if self.is_counted() { healthy.min(available.saturating_sub(leaving)) } else { 0 };
@@ -138,7 +138,7 @@ impl<'a> Pods<'a> {
     /// The ordinal of the pod that is being replaced.
     pub fn moving(&self) -> Option<i32> {
         let reached = self.workload.ordinals().rev().take_while(|ordinal| self.workload.updates(*ordinal));
-        reached.take(self.pods.len() + 1).find(|ordinal| {
+        reached.take(self.all.len() + 1).find(|ordinal| {
             self.pod(*ordinal).is_none_or(|pod| !self.is_kept(pod) && (self.is_outdated(pod) || !pod.is_healthy()))
         })
     }

@@ -24,8 +24,8 @@ pub(super) fn judge(step: &mut Step, hook: Hook) -> Asking<Verdict> {
     {
         // It gets its own step's deadline to finish.
         let is_overdue = earlier.time_left(cx.chain, cx.now).is_zero() && !earlier.deleting;
-        let stop = is_overdue.then(|| Action::DeleteJob(earlier.clone()));
-        return Ok(Verdict::Closed(Wait::EarlierHook(earlier.id.name.clone()), stop));
+        let deletion = is_overdue.then(|| Action::DeleteJob(earlier.clone()));
+        return Ok(Verdict::Closed(Wait::EarlierHook(earlier.id.name.clone()), deletion));
     }
     if (hook.scope, gate) == (Scope::Step, Gate::Before) {
         hooks::begin_before(step, &hook)?;

@@ -29,15 +29,16 @@ impl Whereabouts {
             let upcoming = if is_on_its_way { step.reported.upcoming.clone() } else { Vec::new() };
             return Self { upcoming, ..Self::default() };
         };
-        let stop = step.stops().reached(pods).filter(|stop| decisions.progress(*stop).is_some()).and_then(Scope::stop);
+        let number =
+            step.stops().reached(pods).filter(|stop| decisions.progress(*stop).is_some()).and_then(Scope::stop);
         let at_gates = decisions.pods_at_gates().next().map(|(ordinal, _)| ordinal);
         let ordinal = decisions.gates.scope.ordinal().or(at_gates).or_else(|| pods.moving());
-        let pod = ordinal.filter(|_| stop.is_none()).map(|ordinal| pods.workload.pod_name(ordinal));
+        let pod = ordinal.filter(|_| number.is_none()).map(|ordinal| pods.workload.pod_name(ordinal));
 
-        let mut upcoming = waypoints(pods, step.stops().0.into_iter().filter(|ahead| ahead.stop() != stop));
+        let mut upcoming = waypoints(pods, step.stops().0.into_iter().filter(|ahead| ahead.stop() != number));
         upcoming.retain(|waypoint| Some(waypoint) != pod.as_ref());
         upcoming.truncate(MOST_UPCOMING);
-        Self { stop, pod, upcoming }
+        Self { stop: number, pod, upcoming }
     }
 }
 

@@ -65,7 +65,7 @@ impl Source for Template {
     fn note_partition(&self, step: &mut Step, workload: &Workload) {
         match step.state.decisions.partition {
             Some(Partition::Lowered(_)) if step.carries_target && step.readiness.is_ok() => {
-                step.state.decisions.raise_partition()
+                step.state.decisions.raise_partition();
             }
             Some(Partition::Raising)
                 if workload.partition() == step.target.partition() && !is_to_be_held(step, workload) =>
