@@ -25,14 +25,14 @@ fn steps_are_created_and_updated_one_after_another() {
 fn the_replica_waits_while_the_controller_manager_is_frozen() {
     let scene = Scene::alone();
     scene.roll_out(&database("1.16.0"));
-    scene.cluster.controller_manager.freeze();
+    scene.cluster.freeze_controllers();
     scene.apply(&database("1.17.0"));
     scene.await_image("db-primary", "db:1.17.0");
     assert_eq!(scene.get("statefulset/db-primary")["status"]["readyReplicas"], 2, "the trap is set");
     scene.keeps_image("db-replica", "db:1.16.0");
     assert!(!is_ready_to_kubectl(&scene));
 
-    scene.cluster.controller_manager.thaw();
+    scene.cluster.thaw_controllers();
     scene.kubectl("wait --for=condition=Ready chain/db --timeout=90s", "").succeeds();
     for pod in scene.list("pod") {
         assert_eq!(pod["spec"]["containers"][0]["image"], "db:1.17.0");
@@ -83,13 +83,13 @@ fn a_stale_copy_does_not_count_after_a_b_a() {
 fn a_b_a_waits_for_a_frozen_controller_manager() {
     let scene = Scene::alone();
     scene.roll_out(&database("1.16.0"));
-    scene.cluster.controller_manager.freeze();
+    scene.cluster.freeze_controllers();
     for version in ["1.17.0", "1.16.0"] {
         scene.apply(&database(version));
         scene.await_image("db-primary", &format!("db:{version}"));
     }
     stays("the chain is not Ready", || !is_ready_to_kubectl(&scene));
-    scene.cluster.controller_manager.thaw();
+    scene.cluster.thaw_controllers();
     scene.await_ready();
     assert_eq!(scene.get("statefulset/db-replica")["metadata"]["generation"], 1);
 }

@@ -18,7 +18,7 @@ use crate::{
     audit::AuditLog,
     eventually, load,
     process::{Janitor, Process, free_port},
-    programs::Program,
+    programs::{Installer, Program},
 };
 
 /// Left out are those that would miss the node, which exists only as a name.
@@ -29,7 +29,7 @@ pub struct Cluster {
     pub api: Api,
     pub kubelet: Kubelet,
     pub history: History,
-    pub controller_manager: Process,
+    controller_manager: Mutex<(Command, Process)>,
     api_server: Mutex<(Command, Option<Process>)>,
     audit: Mutex<AuditLog>,
     etcd: Process,
@@ -40,8 +40,13 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start() -> Result<Self> {
-        let [etcd, api_server, controller_manager] =
-            [Program::Etcd, Program::ApiServer, Program::ControllerManager].map(Program::path);
+        Self::start_with(None, "")
+    }
+
+    /// With another version of Kubernetes than the usual one, or with `--feature-gates`.
+    pub fn start_with(version: Option<&str>, feature_gates: &str) -> Result<Self> {
+        let [etcd, api_server, controller_manager] = programs(version)?;
+        let feature_gates = format!("--feature-gates={feature_gates}");
         let directory = tempfile::Builder::new().prefix("rolloutchain-").tempdir()?.keep();
         // The second try is for files that the programs wrote while they were being killed.
         let janitor = Janitor::start(r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, &directory.to_string_lossy())?;
@@ -50,7 +55,7 @@ impl Cluster {
         let server = format!("https://127.0.0.1:{port}");
         write_credentials(&directory, &server)?;
 
-        let mut etcd = Command::new(etcd?);
+        let mut etcd = Command::new(etcd);
         etcd.current_dir(&directory).args(["--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap", "--log-level=warn"]);
         // Before 3.5, etcd starts on arm64 only when told to.
         etcd.envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")));
@@ -64,10 +69,10 @@ impl Cluster {
         ]);
         let etcd = Process::start(&mut etcd, &directory.join("etcd.log"))?;
 
-        let mut command = Command::new(api_server?);
+        let mut command = Command::new(api_server);
         command
             .current_dir(&directory)
-            .args([&format!("--etcd-servers={etcd_url}"), &format!("--secure-port={port}")])
+            .args([&format!("--etcd-servers={etcd_url}"), &format!("--secure-port={port}"), &feature_gates])
             .args([
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
@@ -91,8 +96,8 @@ impl Cluster {
         // Before the garbage collector starts, or it would not know the kind for half a minute.
         api.apply(&load("crds/rolloutchains.yaml")[0]);
         eventually("the CRD is served", || api.exists("chain") && api.exists("/apis/rolloutchain.dev/v1alpha1"));
-        let mut manager = Command::new(controller_manager?);
-        manager.current_dir(&directory).arg(format!("--controllers={CONTROLLERS}"));
+        let mut manager = Command::new(controller_manager);
+        manager.current_dir(&directory).args([format!("--controllers={CONTROLLERS}"), feature_gates]);
         manager.args([
             "--kubeconfig=kubeconfig",
             "--leader-elect=false",
@@ -106,6 +111,7 @@ impl Cluster {
         let history = History::record(&api);
         let kubelet = Kubelet::start(&api);
         let api_server = Mutex::new((command, Some(api_server)));
+        let controller_manager = Mutex::new((manager, controller_manager));
         let audit = Mutex::new(AuditLog::open(&directory.join("audit.log"))?);
         Ok(Self {
             api,
@@ -159,8 +165,33 @@ impl Cluster {
     /// The control plane's programs, each with its process id.
     pub fn processes(&self) -> Vec<(&'static str, u32)> {
         let api_server = self.api_server.lock().1.as_ref().map(|process| ("API server", process.id()));
-        let others = [("etcd", self.etcd.id()), ("controller manager", self.controller_manager.id())];
+        let others = [("etcd", self.etcd.id()), ("controller manager", self.controller_manager.lock().1.id())];
         api_server.into_iter().chain(others).collect()
+    }
+
+    /// Stops the controllers, so that every status stays as it is.
+    pub fn freeze_controllers(&self) {
+        self.controller_manager.lock().1.freeze();
+    }
+
+    pub fn thaw_controllers(&self) {
+        self.controller_manager.lock().1.thaw();
+    }
+
+    /// Replaces the API server and then the controller manager with this version's, over the same etcd.
+    pub fn upgrade(&self, version: &str) -> Result<()> {
+        let [_, api_server, controller_manager] = programs(Some(version))?;
+        let run_instead = |program: PathBuf, command: &mut Command| {
+            let mut new = Command::new(program);
+            new.current_dir(&self.directory).args(command.get_args());
+            *command = new;
+        };
+        run_instead(api_server, &mut self.api_server.lock().0);
+        self.restart_api_server()?;
+        let (command, process) = &mut *self.controller_manager.lock();
+        run_instead(controller_manager, command);
+        *process = Process::start(command, &self.directory.join("controller-manager.log"))?;
+        Ok(())
     }
 
     /// Kills the API server, and returns once a new one is ready.
@@ -170,6 +201,16 @@ impl Cluster {
         *process = Some(start_api_server(command, &self.directory, &self.api)?);
         Ok(())
     }
+}
+
+fn programs(version: Option<&str>) -> Result<[PathBuf; 3]> {
+    let mut installer = Installer::from_env()?;
+    installer.kubernetes = version.map(Into::into).or(installer.kubernetes);
+    Ok([
+        installer.find(Program::Etcd)?,
+        installer.find(Program::ApiServer)?,
+        installer.find(Program::ControllerManager)?,
+    ])
 }
 
 fn start_api_server(command: &mut Command, directory: &Path, api: &Api) -> Result<Process> {

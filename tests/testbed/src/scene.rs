@@ -63,6 +63,11 @@ impl Scene {
         Self::build(&SPARE, Some(TURN_ON_SPARE.lock())).attended()
     }
 
+    /// A scene on a cluster of the caller's, whose operator has not been started.
+    pub fn on(cluster: &'static Cluster) -> Self {
+        Self::build(cluster, None)
+    }
+
     /// A scene whose operator talks through a proxy.
     pub fn proxied() -> (Self, Proxy) {
         let mut scene = Self::unattended();
@@ -144,7 +149,7 @@ impl Scene {
 impl Drop for Scene {
     fn drop(&mut self) {
         if self.alone.is_some() {
-            self.cluster.controller_manager.thaw();
+            self.cluster.thaw_controllers();
         }
         let log = self.operator.take().map(|operator| operator.process.log()).unwrap_or_default();
         if std::thread::panicking() {
