@@ -47,6 +47,7 @@ mod recovery;
 mod references;
 mod rollback;
 mod scaling;
+mod stale_counters;
 mod start_up;
 mod status;
 mod stuck_pods;

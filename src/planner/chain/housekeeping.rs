@@ -6,7 +6,7 @@ use crate::{
     planner::{
         objects::{Annotations, ChainMetadata, Job, JobState, Workload, goes_with},
         protocol::{Action, Asking, Decision, FailingRequest, Question, Wait},
-        step::{Context, Disruption, Step, gate::hooks, source},
+        step::{Budget, Context, Disruption, Step, gate::hooks, source},
     },
     resource::{Outcome, RolloutChainStatus},
 };
@@ -28,7 +28,7 @@ pub(crate) fn due(cx: Context, steps: &[Step], status: &RolloutChainStatus) -> A
         due.extend(steps.iter().filter_map(|step| step.excess_request.clone()));
         for step in steps {
             if let Some(stuck) = Disruption::of_stuck_pod(step) {
-                due.extend(stuck.let_go(step)?);
+                due.extend(stuck.let_go(step, Budget::of(step, steps))?);
             }
         }
         due.extend(unwanted(cx, steps).filter(is_due).cloned().map(Action::DeleteJob));

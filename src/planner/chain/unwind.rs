@@ -54,7 +54,7 @@ fn go_back(step: &mut Step, budget: Budget, is_last: bool) -> Asking<Option<Deci
     }
     Ok(match (step.position(), Disruption::of_abandoned_pod(step)) {
         (Position::Waiting | Position::Superseded, _) => Some(update::write(step, Order::OutOfTurn)),
-        (_, Some(disruption)) => Some(step.await_pods().doing(disruption.let_go(step)?)),
+        (_, Some(disruption)) => Some(step.await_pods().doing(disruption.let_go(step, budget)?)),
         (Position::Paused, _) => Some(step.await_pods()),
         (Position::Rolling, _) if step.deadline().is_overdue() || step.awaits_deletion() => None,
         (Position::Rolling, _) if is_last => Some(step.await_pods()),

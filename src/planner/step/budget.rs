@@ -102,6 +102,13 @@ impl<'s, 'a> Budget<'s, 'a> {
         }
     }
 
+    /// Asks for the pods of the other steps, before we delete a ready one ourselves. That needs no controller, so their
+    /// counters may be stale. The plan is then made again, and finds any step that is down.
+    pub(super) fn confirm(self, step: &Step) -> Asking<()> {
+        let mut workloads = self.others(step).filter(|other| !other.is_skipped()).filter_map(|other| other.workload);
+        workloads.try_for_each(|workload| step.cx.observed.pods(workload).map(drop))
+    }
+
     /// The steps outside this one's group.
     fn others(self, step: &Step) -> impl Iterator<Item = &'s Step<'a>> + use<'s, 'a> {
         let group = step.group();

@@ -59,7 +59,7 @@ impl<'p> Disruption<'p> {
     }
 
     /// Lowers the partition to the pod, or deletes it where that would not replace it. None if it has to stay for now.
-    pub fn let_go(self, step: &Step) -> Asking<Option<Action>> {
+    pub fn let_go(self, step: &Step, budget: Budget) -> Asking<Option<Action>> {
         let Self { pod, cause } = self;
         let Some(workload) = step.workload else { return Ok(None) };
         if cause == Cause::Update {
@@ -74,6 +74,9 @@ impl<'p> Disruption<'p> {
             {
                 return Ok(None);
             }
+        }
+        if pod.ready {
+            budget.confirm(step)?;
         }
         // Beside an older copy of the StatefulSet, a pod of a newer template would look outdated.
         step.cx.observed.confirm_workload(&workload.id.name)?;

@@ -34,6 +34,8 @@ pub(crate) struct Step<'a> {
     /// Its workload has its target now, and has had its turn for it.
     pub carries_target: bool,
     pub readiness: Result<(), Unready>,
+    /// By its counters, or by its pods if they were listed and fewer are ready.
+    pub ready_pods: i32,
     /// Its pods, while it goes through them one by one.
     pub pods: Option<Pods<'a>>,
     pub diagnosis: Diagnosis<'a>,
@@ -82,6 +84,7 @@ impl<'a> Step<'a> {
             obstacle: None,
             carries_target: false,
             readiness: Err(Unready::Missing),
+            ready_pods: 0,
             pods: None,
             diagnosis: Diagnosis::default(),
             excess_request: None,
@@ -119,7 +122,7 @@ impl<'a> Step<'a> {
 
     /// Whether it has fewer ready pods than it should. A step that is yet to be created has not.
     pub fn is_down(&self) -> bool {
-        self.workload.map_or(self.state.cache.written.is_some(), |workload| workload.is_down())
+        self.workload.map_or(self.state.cache.written.is_some(), |workload| self.ready_pods < workload.replicas)
     }
 
     /// Whether a pod that is down may have the step's template waiting behind it.

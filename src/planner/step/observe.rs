@@ -15,7 +15,10 @@ use super::{
 };
 use crate::{
     planner::{
-        objects::{Annotations, Ownership, Workload, readiness::Unready},
+        objects::{
+            Annotations, Ownership, Pod, Workload,
+            readiness::{self, Unready},
+        },
         protocol::Asking,
         render::check_name,
     },
@@ -117,6 +120,10 @@ fn judge<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Workloa
     } else {
         source.readiness(step, workload)?
     };
+    step.ready_pods = workload.status.ready_replicas;
+    if let Ok(pods) = step.cx.observed.pods(workload) {
+        correct_counters(step, workload, pods);
+    }
     // Each of these two may decide on another partition, which the workload then lacks.
     source.note_partition(step, workload);
     step.carries_target = source.carries_target(step, workload)?;
@@ -130,4 +137,13 @@ fn judge<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Workloa
     }
     Record::new(&mut step.state, workload).note_unready(step.cx.revision);
     diagnose(step, workload)
+}
+
+/// The counters stay as they are while the StatefulSet controller is stopped. Pods that have been listed overrule them.
+fn correct_counters(step: &mut Step, workload: &Workload, pods: &[Pod]) {
+    let healthy = pods.iter().filter(|pod| pod.is_healthy()).count();
+    step.ready_pods = step.ready_pods.min(healthy.try_into().unwrap_or(i32::MAX));
+    if step.is_down() && step.readiness.is_ok() {
+        step.readiness = readiness::by_pods(workload, pods);
+    }
 }

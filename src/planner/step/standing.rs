@@ -27,7 +27,7 @@ pub(super) fn is_degraded(step: &Step) -> bool {
 
 /// Whether it has as many ready pods as before it was given more.
 pub(super) fn is_only_growing(step: &Step) -> bool {
-    step.workload.is_some_and(|workload| step.state.cache.is_only_growing(workload.status.ready_replicas))
+    step.workload.is_some() && step.state.cache.is_only_growing(step.ready_pods)
 }
 
 /// Whether our only write to its workload was to create it again, on a template that it was done with.

@@ -43,7 +43,7 @@ pub(crate) fn advance(step: &mut Step, budget: Budget) -> Asking<Option<Decision
         return Ok(moving(step, strategy.trapped(pods).and_then(dip)));
     };
     match next.prepare(step, pods)? {
-        None => Ok(moving(step, next.let_go(step)?)),
+        None => Ok(moving(step, next.let_go(step, budget)?)),
         closed => Ok(closed),
     }
 }

@@ -1,0 +1,49 @@
+//! With the StatefulSet controller stopped, the counters go on saying that all is well. Our own deletions still work.
+
+use crate::prelude::*;
+
+/// A scene whose controllers have stopped while the second step, under OnDelete, waits after its first pod.
+fn frozen_at_a_stop(hold: Value) -> Scene {
+    let zones = |image| {
+        let b = on_delete(step("b", image)).with("canary", json!([{"pods": 1, "approval": "Manual"}]));
+        chain([step("a", "v1"), b, step("c", "v1")]).with("spec/holdWhileDegraded", hold.clone())
+    };
+    let scene = Scene::alone();
+    scene.roll_out(&zones("v1"));
+    scene.apply(&zones("v2"));
+    scene.await_reason("WaitingForApproval", &[]);
+    scene.cluster.freeze_controllers();
+    scene
+}
+
+fn assert_waits_until_thawed(scene: &Scene, words: &str) {
+    let pod = scene.uids("pod")["db-b-0"].clone();
+    scene.plugin("approve db", "").succeeds();
+    eventually("the status names the pod", || scene.status()["conditions"][0]["message"].to_string().contains(words));
+    stays("the next pod stays", || scene.uids("pod").get("db-b-0") == Some(&pod));
+    scene.heal();
+    scene.cluster.thaw_controllers();
+    scene.await_ready();
+    assert_eq!(scene.pod_images("db-b"), ["v2"; 2]);
+}
+
+#[test]
+fn no_pod_is_deleted_while_those_of_another_step_are_gone() {
+    for (hold, zone) in [(json!(true), "a"), (Value::Null, "c")] {
+        let scene = frozen_at_a_stop(hold);
+        for pod in [0, 1].map(|ordinal| format!("pod/db-{zone}-{ordinal}")) {
+            scene.delete(&pod);
+            scene.await_gone(&pod);
+        }
+        assert_eq!(scene.get(&format!("statefulset/db-{zone}"))["status"]["readyReplicas"], 2, "the trap is set");
+        assert_waits_until_thawed(&scene, &format!("{zone}: pod db-{zone}-0 does not exist"));
+    }
+}
+
+#[test]
+fn nor_while_another_of_its_own_step_is_unready() {
+    let scene = frozen_at_a_stop(Value::Null);
+    scene.steer(|rules| rules.down.extend(["db-b-1".into()]));
+    scene.await_pod("db-b-1", "v2", false);
+    assert_waits_until_thawed(&scene, "pod db-b-1 is not ready");
+}
