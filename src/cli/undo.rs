@@ -113,8 +113,9 @@ fn show(chain: &RolloutChain, steps: &[StepSpec], stored: &Snapshot) -> Result<(
     for step in steps {
         let present = chain.spec.steps.iter().find(|present| name(present) == name(step));
         let size = Target::of_step(chain.name(), step, None).replicas;
-        let kept =
-            size.zip(stored.target(chain, &name(step)).and_then(|old| old.replicas)).filter(|(size, old)| size != old);
+        let kept = size
+            .zip(stored.template(chain, &name(step)).and_then(|old| old.replicas))
+            .filter(|(size, old)| size != old);
         let kept = kept
             .map(|(size, old)| format!("; keeps its {size} pods, though that revision had {old}"))
             .unwrap_or_default();

@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use super::{Cluster, Error, Kind, LeanChain};
 use crate::{
-    planner::{CheckResult, Fact, Identity, Inspection, Pod, Question, Snapshot, Workload, replaced_pods},
+    planner::{
+        CheckResult, Fact, Identity, Inspection, Pod, Question, Snapshot, Workload, pod_templates, replaced_pods,
+    },
     resource::{RolloutChain, keys},
 };
 
@@ -25,6 +27,11 @@ impl Cluster {
                 Fact::Inspection(name.clone(), live.as_ref().map(Inspection::of).unwrap_or_default())
             }
             Question::Pods(workload) => Fact::Pods(workload.id.name.clone(), self.pods_of(workload).await?),
+            Question::PodTemplates(workload) => {
+                let revisions =
+                    self.list(Kind::ControllerRevision, &ListParams::default().labels(&workload.selector)).await?;
+                Fact::PodTemplates(workload.id.name.clone(), pod_templates(&workload.id.name, &revisions))
+            }
             Question::Claims => Fact::Claims(self.list(Kind::Claim, &ListParams::default()).await?),
             Question::DryRunGrowth(sets) => Fact::GrowthVerdict(self.try_growth(sets).await?),
             Question::Jobs => Fact::Jobs(self.labelled_for(Kind::Job, chain.name()).await?),

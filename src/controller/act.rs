@@ -47,7 +47,7 @@ impl Actor<'_> {
                 return Ok(chain.filter(|fact| !self.chain.is_deleting() || matches!(fact, Fact::ChainChanged)));
             }
             Action::Apply(manifest) | Action::SetPartition(manifest, _) => Box::pin(self.apply(manifest)).await?,
-            Action::Patch(hold) => self.hold(hold).await?,
+            Action::Patch(patch) => self.patch_partition(patch).await?,
             Action::Scale { workload, replicas, .. } => self.scale(workload, *replicas).await?,
             Action::GrowClaim(claim, size) => Fact::Claim(cluster.grow(claim, size).await?),
             Action::Orphan(workload, regrowth, _) => Box::pin(self.orphan(workload, regrowth)).await?,
@@ -119,10 +119,14 @@ impl Actor<'_> {
         })
     }
 
-    async fn hold(&self, hold: &PartitionPatch) -> Result<Fact, Error> {
+    async fn patch_partition(&self, patch: &PartitionPatch) -> Result<Fact, Error> {
+        let (workload, mut body) = (&patch.workload, patch.body());
+        if patch.purpose == Purpose::TakeOver {
+            body = patch.along_with(release_patch(&self.whole(workload).await?, self.chain.uid()));
+        }
         // To say who has lifted the hold.
-        let before = if hold.purpose == Purpose::PutBack { Some(self.whole(&hold.workload).await?) } else { None };
-        let after: Value = self.patch_existing(&hold.workload, Patch::Merge(&hold.body())).await?;
+        let before = if patch.purpose == Purpose::PutBack { Some(self.whole(workload).await?) } else { None };
+        let after: Value = self.patch_existing(workload, Patch::Merge(&body)).await?;
         let workload = apply::workload(&after)?;
         Ok(match before.map(|before| Edits::of_hold(&before, &after)) {
             Some(edits) => Fact::PutBack(workload, edits),

@@ -26,7 +26,7 @@ pub use self::{
     chain::settled_status,
     objects::{
         Edits, FieldRemoval, Identity, Inspection, Job, Ownership, Pod, UpdateStrategy, VolumeClaim, Workload, bytes,
-        foreign, orphaned_template, release_patch, without_manager,
+        foreign, orphaned_template, pod_templates, release_patch, without_manager,
     },
     preview::Preview,
     protocol::{Action, CannotGrow, Cause, CheckResult, Fact, Plan, Question},

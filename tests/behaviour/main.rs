@@ -51,6 +51,7 @@ mod stale_counters;
 mod start_up;
 mod status;
 mod stuck_pods;
+mod switching;
 mod tutorial;
 mod uninstalling;
 mod verdicts;

@@ -194,26 +194,6 @@ fn deleting_the_chain_lets_waiting_templates_go_in_order_and_leaves_no_trace() {
 }
 
 #[test]
-fn a_step_changes_between_a_reference_and_a_template_and_is_dropped_without_a_restart() {
-    let scene = Scene::with(&abc(&["v1", "v1"]));
-    crate::hold::install_policy(&scene);
-    let (pods, sets) = (scene.uids("pod"), scene.uids("statefulset"));
-    scene.roll_out(&ab());
-    assert!(scene.get("statefulset/db-a")["metadata"]["ownerReferences"].is_null());
-    let manifest = stateful_set(&step("a", "v1")).to_string();
-    scene.kubectl("apply --server-side -f -", &manifest).succeeds();
-    scene.roll_out(&referring(&["a"]).with("spec/prune", true));
-    assert_released(&scene, "db-b");
-    scene.roll_out(&abc(&["v1"]));
-    assert_eq!((scene.uids("pod"), scene.uids("statefulset")), (pods, sets));
-    assert!(!scene.get("statefulset/db-a").to_string().contains("referenced"));
-
-    scene.roll_out(&referring(&["a"]));
-    scene.roll_out(&abc(&["v2"]));
-    assert_eq!(scene.pod_images("db-a"), ["v2"; 2]);
-}
-
-#[test]
 fn what_cannot_be_held_stalls_with_nothing_changed() {
     let scene = Scene::new();
     write(&scene, &["a"], "v1");

@@ -40,6 +40,7 @@ pub fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
             let inspect = |set: &Set| Inspection { sizes: volumes::sizes(set), hindrance: None };
             Fact::Inspection(name.clone(), cluster.sets.get(name).map(inspect).unwrap_or_default())
         }
+        Question::PodTemplates(workload) => Fact::PodTemplates(workload.id.name.clone(), [].into()),
         Question::Claims => Fact::Claims(cluster.claims.values().cloned().collect()),
         Question::DryRunGrowth(_) => Fact::GrowthVerdict(Ok(())),
         Question::Jobs => Fact::Jobs(cluster.jobs.values().cloned().collect()),

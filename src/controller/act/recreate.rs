@@ -53,7 +53,7 @@ impl Actor<'_> {
         match self.cluster.list(Kind::ControllerRevision, &ListParams::default().labels(&selector.to_string())).await {
             // The selector may be invalid.
             Err(error) if error.code() == Some(400) => Ok(None),
-            revisions => Ok(orphaned_template(name, revisions?)),
+            revisions => Ok(orphaned_template(name, &revisions?)),
         }
     }
 }

@@ -24,9 +24,8 @@ pub(crate) fn observe<'a>(
     let (status, mut stored_steps) = revision::catch_up(chain, observed, &targets, now)?;
     let cx = Context::new(chain, observed, &status, now);
     let mut steps = Vec::with_capacity(targets.len());
-    for (index, (spec, (target, role))) in
-        chain.spec.steps.iter().zip(rollback::targets(cx, targets, &status)?).enumerate()
-    {
+    for (index, (spec, target)) in chain.spec.steps.iter().zip(targets).enumerate() {
+        let (target, role) = rollback::target(cx, spec, target, &status)?;
         // A step goes by its StatefulSet, whatever its own name and place.
         let found = stored_steps.iter().position(|stored| stored.stateful_set == target.name);
         let stored = found.map(|at| stored_steps.swap_remove(at)).unwrap_or_default();

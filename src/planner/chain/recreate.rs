@@ -35,7 +35,7 @@ fn former_target(cx: Context, step: &Step, status: &RolloutChainStatus) -> Askin
     }
     for revision in status.history.iter().rev() {
         let snapshot = cx.observed.snapshot(&revision.controller_revision)?;
-        let target = snapshot.and_then(|snapshot| snapshot.target(cx.chain, &step.target.name));
+        let target = snapshot.and_then(|snapshot| snapshot.template(cx.chain, &step.target.name));
         if let Some(target) = target.filter(|target| target.digest == written) {
             return Ok(Some(target));
         }

@@ -5,23 +5,27 @@ use crate::{
         objects::readiness::Unready,
         protocol::{Asking, Decision, Schedule, Stall, Wait, Why},
         render::{Snapshot, Target},
-        step::{Context, Direction, Role, Step},
+        step::{Context, Direction, Role, Step, source},
     },
-    resource::{OnFailure, Rollback, RolloutChainStatus, keys, plain},
+    resource::{OnFailure, Rollback, RolloutChainStatus, StepSpec, keys, plain},
 };
 
-/// Each step's target: the spec's, or in a rollback that of the last completed revision.
-pub(crate) fn targets(cx: Context, specified: Vec<Target>, status: &RolloutChainStatus) -> Asking<Vec<(Target, Role)>> {
+/// A step's target: the spec's, or in a rollback that of the last completed revision.
+pub(super) fn target(
+    cx: Context,
+    spec: &StepSpec,
+    specified: Target,
+    status: &RolloutChainStatus,
+) -> Asking<(Target, Role)> {
     if cx.direction != Direction::Rollback {
-        return Ok(specified.into_iter().map(|target| (target, Role::AsSpecified)).collect());
+        return Ok((specified, Role::AsSpecified));
     }
-    let snapshot = last_completed(cx, status)?;
-    let restore = |target: Target| match snapshot.and_then(|snapshot| snapshot.target(cx.chain, &target.name)) {
-        Some(old) if old.digest == target.digest => (target, Role::AsSpecified),
+    let restored = last_completed(cx, status)?.map(|completed| source::of(spec).restore(cx, &specified, completed));
+    Ok(match restored.transpose()?.flatten() {
+        Some(old) if old.digest == specified.digest => (specified, Role::AsSpecified),
         Some(old) => (old, Role::Restored),
-        None => (target, Role::LeftAlone),
-    };
-    Ok(specified.into_iter().map(restore).collect())
+        None => (specified, Role::LeftAlone),
+    })
 }
 
 /// Turns a failure into a rollback if the chain asks for that, and the end of a rollback into a stall.
@@ -91,8 +95,8 @@ fn has_other_cause(cx: Context, step: &Step, cause: &Stall, completed: &Snapshot
             _,
         ) => true,
         (Stall::Deadline(wait @ (Wait::Pods(_) | Wait::Degraded { .. })), Some(outage)) => {
-            let old = completed.target(cx.chain, &step.target.name);
-            let began_on_old = old.is_some_and(|old| Some(old.digest) == outage.template);
+            let old = completed.digest_of(cx.chain, &step.target.name);
+            let began_on_old = old.is_some() && old == outage.template;
             let came_first = outage.revision < cx.revision && cache.written == outage.template;
             // Under a hold the doubt goes to the quorum: unwinding would take a second zone down.
             let is_held = cx.chain.spec.hold_while_degraded == Some(true) || matches!(wait, Wait::Degraded { .. });
@@ -106,6 +110,7 @@ fn ending(Rollback { to, cause, step: failed }: Rollback, steps: &[Step], comple
     let is_left_broken = |step: &&Step| {
         step.role == Role::LeftAlone
             && step.state.cache.written.is_some()
+            && step.workload.is_none_or(|workload| !workload.has_reference_label)
             && (step.readiness.is_err() || step.spec.name == failed)
     };
     if let Some(left) = steps.iter().find(is_left_broken).filter(|_| completed.is_some()) {

@@ -65,9 +65,8 @@ fn former_order<'a>(cx: Context<'a>, steps: &[Step]) -> Asking<&'a [StepSpec]> {
     let dropped: Vec<_> = without_step(cx, steps).collect();
     let history = cx.chain.status.iter().flat_map(|status| &status.history).rev();
     for revision in history.filter(|_| dropped.len() > 1 && dropped.iter().any(|workload| workload.partition() > 0)) {
-        let has_one = |snapshot: &&Snapshot| {
-            dropped.iter().any(|workload| snapshot.target(cx.chain, &workload.id.name).is_some())
-        };
+        let has_one =
+            |snapshot: &&Snapshot| dropped.iter().any(|workload| snapshot.step(cx.chain, &workload.id.name).is_some());
         if let Some(snapshot) = cx.observed.snapshot(&revision.controller_revision)?.filter(has_one) {
             return Ok(&snapshot.steps);
         }

@@ -6,8 +6,8 @@ mod identity;
 mod inspection;
 mod job;
 mod metadata;
-mod orphaned;
 mod pod;
+mod pod_templates;
 mod pods;
 pub mod readiness;
 pub(crate) mod strategy;
@@ -27,8 +27,8 @@ pub use self::{
     inspection::Inspection,
     job::{Job, JobState},
     metadata::{Annotations, ChainMetadata},
-    orphaned::orphaned_template,
     pod::{Pod, Trouble},
+    pod_templates::{PodTemplates, orphaned_template, pod_templates},
     volume_claim::{VolumeClaim, bytes},
     workload::{Ownership, UpdateStrategy, Workload},
 };

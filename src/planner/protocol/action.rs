@@ -6,7 +6,7 @@ use thiserror::Error;
 
 use crate::{
     planner::{
-        objects::{ChainMetadata, Edits, Identity, Inspection, Job, Pod, Version, VolumeClaim, Workload},
+        objects::{ChainMetadata, Edits, Identity, Inspection, Job, Pod, PodTemplates, Version, VolumeClaim, Workload},
         render::{ControllerRevision, Hook, Manifest, PartitionPatch, Refusal, Snapshot},
     },
     resource::{Digest, Regrowth, RolloutChain, RolloutChainStatus, Sizes},
@@ -91,6 +91,8 @@ pub enum Question {
     /// What else the StatefulSet of this name says.
     Inspect(String),
     Pods(Arc<Workload>),
+    /// The pod templates that a StatefulSet has had.
+    PodTemplates(Arc<Workload>),
     /// The chain's Jobs, straight from the API server.
     Jobs,
     /// The last Event that says why a StatefulSet could not create, update or delete a pod.
@@ -144,6 +146,7 @@ pub enum Fact {
     HookVerdict(Digest, Result<(), Refusal>),
     /// The pods that match a StatefulSet's selector.
     Pods(String, Vec<Pod>),
+    PodTemplates(String, PodTemplates),
     /// The pod with this UID was deleted.
     PodDeleted(String, String),
     /// Why a StatefulSet could not create, update or delete a pod, if it said.

@@ -50,6 +50,7 @@ impl Request {
             Question::Workload(name) => ("workload", &**name, None),
             Question::Inspect(name) => ("inspect", &**name, None),
             Question::Pods(workload) => ("pods", &*workload.id.name, None),
+            Question::PodTemplates(workload) => ("pod templates", &*workload.id.name, None),
             Question::Claims => ("claims", "", None),
             Question::DryRunGrowth(_) => ("dry run growth", "", None),
             Question::Jobs => ("jobs", "", None),

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     planner::{
-        objects::{Inspection, Job, Ownership, Pod, VolumeClaim, Workload},
+        objects::{Inspection, Job, Ownership, Pod, PodTemplates, VolumeClaim, Workload},
         render::{Manifest, Refusal, Snapshot},
     },
     resource::{Digest, RolloutChain},
@@ -54,6 +54,7 @@ pub struct Observed {
     hook_pods: BTreeMap<String, Vec<Pod>>,
     hook_verdicts: BTreeMap<Digest, Result<(), Refusal>>,
     pods: BTreeMap<String, Vec<Pod>>,
+    pod_templates: BTreeMap<String, PodTemplates>,
     pod_failures: BTreeMap<String, Option<String>>,
     /// What the ControllerRevisions of these names hold, or that they are gone.
     pub(crate) snapshots: BTreeMap<String, Option<Snapshot>>,
@@ -96,6 +97,7 @@ impl Observed {
             Fact::Verdict(name, template, verdict) => _ = self.verdicts.insert((template, name), verdict),
             Fact::HookVerdict(hook, verdict) => _ = self.hook_verdicts.insert(hook, verdict),
             Fact::Pods(name, pods) => self.learn_pods(name, pods),
+            Fact::PodTemplates(name, templates) => _ = self.pod_templates.insert(name, templates),
             Fact::PodDeleted(name, uid) => {
                 let pods = self.pods.get_mut(&name).into_iter().flatten();
                 pods.filter(|pod| pod.id.uid == uid).for_each(|pod| pod.terminating = true);
@@ -144,6 +146,12 @@ impl Observed {
         self.chain_is_newest = false;
         self.workloads_in_doubt.remove(&name);
         self.read_live.insert(name.clone());
+        // A newer copy may name a revision that came after the listing.
+        if self.workloads.get(&name).map(|old| &old.status.update_revision)
+            != workload.as_ref().map(|new| &new.status.update_revision)
+        {
+            self.pod_templates.remove(&name);
+        }
         match workload {
             Some(workload) => self.workloads.insert(name, Arc::new(workload)),
             None => self.workloads.remove(&name),
@@ -180,6 +188,10 @@ impl Observed {
 
     pub(crate) fn pods(&self, workload: &Arc<Workload>) -> Asking<&[Pod]> {
         self.pods.get(&workload.id.name).map(Vec::as_slice).ok_or_else(|| Question::Pods(workload.clone()))
+    }
+
+    pub(crate) fn pod_templates(&self, workload: &Arc<Workload>) -> Asking<&PodTemplates> {
+        self.pod_templates.get(&workload.id.name).ok_or_else(|| Question::PodTemplates(workload.clone()))
     }
 
     pub(crate) fn claims(&self) -> Asking<&[VolumeClaim]> {

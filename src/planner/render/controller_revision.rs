@@ -45,10 +45,18 @@ impl Snapshot {
         Target::digest_of_set(&targets.collect::<Vec<_>>())
     }
 
-    /// What the StatefulSet of this name was to carry, if it was a step's.
-    pub(crate) fn target(&self, chain: &RolloutChain, name: &str) -> Option<Target> {
-        let step = self.steps.iter().find(|step| step.stateful_set(chain.name()) == name)?;
-        Some(self.target_of(chain, step))
+    pub(crate) fn step(&self, chain: &RolloutChain, workload: &str) -> Option<&StepSpec> {
+        self.steps.iter().find(|step| step.stateful_set(chain.name()) == workload)
+    }
+
+    /// What the chain was to write to the StatefulSet of this name. Of a reference it has only a revision's name.
+    pub(crate) fn template(&self, chain: &RolloutChain, workload: &str) -> Option<Target> {
+        self.step(chain, workload).filter(|step| step.template.is_some()).map(|step| self.target_of(chain, step))
+    }
+
+    /// The digest of what the StatefulSet of this name was to carry, whoever wrote that.
+    pub(crate) fn digest_of(&self, chain: &RolloutChain, workload: &str) -> Option<Digest> {
+        self.step(chain, workload).map(|step| self.target_of(chain, step).digest)
     }
 
     fn target_of(&self, chain: &RolloutChain, step: &StepSpec) -> Target {

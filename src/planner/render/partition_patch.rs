@@ -26,6 +26,9 @@ pub struct PartitionPatch {
 pub enum Purpose {
     /// The chain takes hold of it.
     Take,
+    /// The same, where it had a template in this chain. Our fields and owner reference go in the same write, since they
+    /// would get in its new owner's way.
+    TakeOver,
     /// Its turn is over, or its template has changed in its turn.
     HoldAgain,
     /// Someone has lifted the hold.
@@ -44,6 +47,12 @@ impl PartitionPatch {
     pub(crate) fn new(workload: &Workload, chain: &str, step: &str, purpose: Purpose, partition: i32) -> Self {
         let partition = workload.hold().map(|_| partition);
         Self { workload: workload.id.clone(), chain: chain.into(), step: step.into(), partition, purpose }
+    }
+
+    /// Another merge patch, with this one on top.
+    pub fn along_with(&self, mut other: Value) -> Value {
+        json_patch::merge(&mut other, &self.body());
+        other
     }
 
     /// The merge patch, refused if the StatefulSet has changed.

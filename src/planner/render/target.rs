@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1::StatefulSetUpdateStrategy;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::planner::objects::{
     UpdateStrategy, foreign,
     volume_claim::{resize, sizes_of},
 };
-use crate::resource::{Digest, RolloutChain, Sizes, StepSpec, Template, TemplateMetadata, WorkloadRef};
+use crate::resource::{Digest, Json, RolloutChain, Sizes, StepSpec, Template, TemplateMetadata, WorkloadRef};
 
 /// One StatefulSet as it should be.
 #[derive(Clone, Debug)]
@@ -51,8 +51,23 @@ impl Target {
 
     /// The target of a referenced StatefulSet: the pod template that has this `updateRevision`.
     pub(crate) fn referenced(name: String, revision: &str) -> Self {
-        let digest = Digest::of(["workloadRef", revision]);
-        Self { name, template: Template::default(), restart_at: None, replicas: None, digest }
+        Self {
+            name,
+            template: Template::default(),
+            restart_at: None,
+            replicas: None,
+            digest: Self::digest_of_revision(revision),
+        }
+    }
+
+    pub(crate) fn digest_of_revision(revision: &str) -> Digest {
+        Digest::of(["workloadRef", revision])
+    }
+
+    /// The same StatefulSet, with the pod template of a revision that it had as a reference.
+    pub(crate) fn with_pod_template(mut self, revision: &str, pod_template: &Json) -> Self {
+        self.template.spec = self.template.spec.edited(|spec| _ = spec.insert("template".into(), json!(pod_template)));
+        Self { restart_at: None, digest: Self::digest_of_revision(revision), ..self }
     }
 
     /// The targets of a chain's spec, in order. A reference has the template that its status last saw.

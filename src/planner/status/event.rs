@@ -145,7 +145,7 @@ impl Event {
             Action::Patch(patch) => {
                 let (step, name) = (patch.step.clone(), patch.workload.name.clone());
                 Vec::from_iter(match &patch.purpose {
-                    Purpose::Take => Some(Self::Held { step, name }),
+                    Purpose::Take | Purpose::TakeOver => Some(Self::Held { step, name }),
                     Purpose::Start(annotations) => {
                         Some(Self::ReferenceStarted { step, name, revision: annotations.revision })
                     }

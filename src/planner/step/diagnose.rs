@@ -63,7 +63,7 @@ fn is_told_to_delete(step: &Step) -> bool {
 /// Whether a pod is on the template that last had its turn. A reference's owner may have written another since.
 fn is_on_written_template(step: &Step, workload: &Workload, pod: &Pod) -> bool {
     pod.revision == workload.status.update_revision
-        || step.state.cache.written == Some(Target::referenced(String::new(), &pod.revision).digest)
+        || step.state.cache.written == Some(Target::digest_of_revision(&pod.revision))
 }
 
 /// A pod's grace period, or its `minReadySeconds`, if one is running.

@@ -29,7 +29,7 @@ impl<'s, 'a> Hold<'s, 'a> {
     }
 
     fn is_new(self) -> bool {
-        self.workload.chain.is_none() && !self.step.state.cache.is_held()
+        !self.workload.has_reference_label && !self.step.state.cache.is_held()
     }
 
     /// Why it cannot be held.
@@ -37,7 +37,18 @@ impl<'s, 'a> Hold<'s, 'a> {
         if let UpdateStrategy::Unknown(strategy) = &self.workload.strategy {
             return Some(Hindrance::UnknownStrategy(strategy.clone()));
         }
-        self.step.cx.observed.inspection(self.workload).ok().filter(|_| self.is_new())?.hindrance.clone()
+        match self.step.cx.observed.inspection(self.workload).ok().filter(|_| self.is_new())?.hindrance.clone()? {
+            Hindrance::HasPartition(_) if let Some(own) = self.templates_partition() => {
+                (own > 0).then_some(Hindrance::HasPartition(own.into()))
+            }
+            hindrance => Some(hindrance),
+        }
+    }
+
+    /// The partition of the template that it had in this chain, if the live one may be ours. What 0.2.0 wrote does not say.
+    fn templates_partition(self) -> Option<i32> {
+        let was_ours = self.step.state.decisions.pod_rollout.is_some() || self.workload.partition() == HOLD;
+        self.workload.annotations.as_ref()?.own_partition.or(was_ours.then_some(0))
     }
 
     pub fn urgent(self) -> Option<Decision> {
@@ -45,13 +56,10 @@ impl<'s, 'a> Hold<'s, 'a> {
         if workload.deleting || self.hindrance().is_some() {
             return None;
         }
-        if !workload.is_written_by_others() {
-            // It had a template in this chain, and its fields and owner reference would get in its new owner's way.
-            return Some(self.decision(Action::Release(workload.id.clone())));
-        }
         let purpose = match self.restart_due() {
+            _ if !workload.is_written_by_others() => Purpose::TakeOver,
             _ if self.is_lifted() || self.is_overshot() => Purpose::PutBack,
-            _ if workload.chain.is_none() => Purpose::Take,
+            _ if !workload.has_reference_label => Purpose::Take,
             Some(time) if !step.cx.chain.spec.suspend => Purpose::Restart(time.clone()),
             _ if workload.is_open() && !step.was_given_target() => Purpose::HoldAgain,
             _ => return None,
@@ -65,7 +73,7 @@ impl<'s, 'a> Hold<'s, 'a> {
     }
 
     pub fn due(self) -> Option<Decision> {
-        let is_over = self.workload.is_open() && self.workload.chain.is_some() && self.step.readiness.is_ok();
+        let is_over = self.workload.is_open() && self.workload.has_reference_label && self.step.readiness.is_ok();
         let is_possible = self.hindrance().is_none() && self.contested().is_none();
         (is_over && is_possible).then(|| self.decision(self.patch(Purpose::HoldAgain, HOLD)))
     }

@@ -8,8 +8,8 @@ use crate::{
     planner::{
         objects::{Pod, Workload, readiness::Unready},
         protocol::{Action, Asking, Decision, Observed, Stall},
-        render::{Manifest, Target},
-        step::{facts::Step, position::Order},
+        render::{Manifest, Snapshot, Target},
+        step::{context::Context, facts::Step, position::Order},
     },
     resource::RolloutChain,
 };
@@ -20,6 +20,9 @@ pub(crate) trait Source {
 
     /// The step's target, given what the chain alone says of it.
     fn target(&self, chain: &RolloutChain, observed: &Observed, specified: Target) -> Asking<Target>;
+
+    /// The target that takes the step back to a completed revision, if the chain can.
+    fn restore(&self, cx: Context, specified: &Target, completed: &Snapshot) -> Asking<Option<Target>>;
 
     /// Notes what only this source keeps track of, once the step's workload is known.
     fn observe(&self, step: &mut Step) -> Asking<()>;

@@ -16,8 +16,9 @@ use crate::{
             strategy,
         },
         protocol::{Action, Asking, Decision, Observed, Stall, Wait},
-        render::{Manifest, Purpose, Target, lint},
+        render::{Manifest, Purpose, Snapshot, Target, lint},
         step::{
+            context::Context,
             facts::{Obstacle, Step},
             gate::owed::OwedGates,
             position::Order,
@@ -41,6 +42,10 @@ impl Source for Reference {
         let revision = &workload.status.update_revision;
         let is_known = !revision.is_empty() && !matches!(workload.ownership_by(chain), Ownership::Other(_));
         Ok(if is_known { Target::referenced(specified.name, revision) } else { specified })
+    }
+
+    fn restore(&self, _: Context, _: &Target, _: &Snapshot) -> Asking<Option<Target>> {
+        Ok(None)
     }
 
     fn observe(&self, step: &mut Step) -> Asking<()> {
@@ -93,7 +98,7 @@ impl Source for Reference {
         if let Some(known) = &mut step.state.cache.reference
             && step.state.decisions.pod_rollout.is_none()
         {
-            let has_our_hold = !workload.is_open() && workload.chain.is_some();
+            let has_our_hold = !workload.is_open() && workload.has_reference_label;
             known.is_held = workload.hold().is_some() && (known.is_held || has_our_hold);
         }
     }

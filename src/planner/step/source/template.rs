@@ -12,9 +12,10 @@ use crate::{
             readiness::{self, Unready},
         },
         protocol::{Action, Asking, Decision, EditConflict, Observed, Stall, Wait},
-        render::{LiveState, Manifest, Target},
+        render::{LiveState, Manifest, Snapshot, Target},
         step::{
             claims,
+            context::Context,
             facts::{Obstacle, Step},
             position::{Order, Role},
         },
@@ -31,6 +32,17 @@ impl Source for Template {
 
     fn target(&self, _: &RolloutChain, _: &Observed, specified: Target) -> Asking<Target> {
         Ok(specified)
+    }
+
+    fn restore(&self, cx: Context, specified: &Target, completed: &Snapshot) -> Asking<Option<Target>> {
+        let name = &specified.name;
+        let Some(revision) = completed.references.get(name) else { return Ok(completed.template(cx.chain, name)) };
+        // It was a reference then. If we have written to it since, its own ControllerRevision has what it ran.
+        let Some(workload) = cx.observed.workloads.get(name).filter(|workload| !workload.has_reference_label) else {
+            return Ok(None);
+        };
+        let pod_template = cx.observed.pod_templates(workload)?.get(revision);
+        Ok(pod_template.map(|pod_template| specified.clone().with_pod_template(revision, pod_template)))
     }
 
     fn observe(&self, step: &mut Step) -> Asking<()> {

@@ -1,0 +1,35 @@
+//! The pod templates that a StatefulSet has had, from its own ControllerRevisions.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::resource::Json;
+
+/// By the name of their revision.
+pub type PodTemplates = BTreeMap<String, Json>;
+
+/// Those of the named StatefulSet, from among these ControllerRevisions.
+pub fn pod_templates(name: &str, revisions: &[Value]) -> PodTemplates {
+    let named = |revision: &Value| {
+        let own_name = revision.pointer("/metadata/name")?.as_str()?;
+        Some((own_name.into(), serde_json::from_value(pod_template(name, revision)?).ok()?))
+    };
+    revisions.iter().filter_map(named).collect()
+}
+
+/// The last one of a StatefulSet that was deleted without its pods, with all that others had added.
+pub fn orphaned_template(name: &str, revisions: &[Value]) -> Option<Value> {
+    let orphans = revisions.iter().filter(|revision| revision.pointer("/metadata/ownerReferences/0").is_none());
+    let numbered =
+        orphans.filter_map(|revision| Some((revision.get("revision")?.as_i64(), pod_template(name, revision)?)));
+    numbered.max_by_key(|(number, _)| *number).map(|(_, template)| template)
+}
+
+/// None if the revision is another StatefulSet's.
+fn pod_template(name: &str, revision: &Value) -> Option<Value> {
+    let (of, _hash) = revision.pointer("/metadata/name")?.as_str()?.rsplit_once('-')?;
+    let mut template = revision.pointer("/data/spec/template").filter(|_| of == name)?.clone();
+    template.as_object_mut()?.remove("$patch");
+    Some(template)
+}

@@ -1,0 +1,72 @@
+//! A step changes between `template` and `workloadRef`, and keeps its past.
+
+use crate::{
+    leaving::assert_released,
+    prelude::*,
+    references::{HELD, ab, follow, holding, partition},
+};
+
+#[test]
+fn a_step_changes_between_a_reference_and_a_template_and_is_dropped_without_a_restart() {
+    let scene = Scene::with(&abc(&["v1", "v1"]));
+    crate::hold::install_policy(&scene);
+    let (pods, sets) = (scene.uids("pod"), scene.uids("statefulset"));
+    scene.roll_out(&ab());
+    assert!(scene.get("statefulset/db-a")["metadata"]["ownerReferences"].is_null());
+    let manifest = stateful_set(&step("a", "v1")).to_string();
+    scene.kubectl("apply --server-side -f -", &manifest).succeeds();
+    scene.roll_out(&referring(&["a"]).with("spec/prune", true));
+    assert_released(&scene, "db-b");
+    scene.roll_out(&abc(&["v1"]));
+    assert_eq!((scene.uids("pod"), scene.uids("statefulset")), (pods, sets));
+    assert!(!scene.get("statefulset/db-a").to_string().contains("referenced"));
+
+    scene.roll_out(&referring(&["a"]));
+    scene.roll_out(&abc(&["v2"]));
+    assert_eq!(scene.pod_images("db-a"), ["v2"; 2]);
+}
+
+#[test]
+fn a_rollback_gives_a_former_reference_the_pod_template_that_it_had() {
+    let (scene, _) = holding(&ab());
+    let mut pods = scene.uids("pod");
+    let broken = abc(&["crash", "crash"]).with("spec/onFailure", "Rollback").with("spec/progressDeadline", "3s");
+    scene.apply(&broken);
+    scene.await_reason("RolledBack", &["rolled back to revision 1"]);
+    assert_eq!([scene.pod_images("db-a"), scene.pod_images("db-b")].concat(), ["v1"; 4]);
+    pods.remove("db-a-1");
+    assert!(pods.iter().all(|(name, uid)| scene.uids("pod")[name] == *uid), "a pod that was not broken has restarted");
+
+    let since = scene.history().len();
+    scene.roll_out(&abc(&["v2", "v2"]));
+    scene.assert_pods_in_order(&AB, "v2", since);
+}
+
+#[test]
+fn a_step_that_is_switched_at_a_stop_stays_at_it_either_way() {
+    let stop = json!([{"pods": 1, "approval": "Manual"}]);
+    let templated = |image| chain([step("a", image).with_spec("replicas", 3).with("canary", stop.clone())]);
+    let referenced = referring(&["a"]).with("spec/steps/0/canary", stop.clone());
+    let scene = Scene::with(&templated("v1"));
+    scene.apply(&templated("v2"));
+    scene.await_reason("WaitingForApproval", &["a/1@2"]);
+    let pods = scene.uids("pod");
+
+    for (chain, approval) in [(&referenced, "a/1@3"), (&templated("v2"), "a/1@4"), (&referenced, "a/1@5")] {
+        scene.apply(chain);
+        scene.await_reason("WaitingForApproval", &[approval]);
+        assert_eq!((scene.uids("pod"), partition(&scene, "db-a")), (pods.clone(), json!(HELD)));
+    }
+    assert!(scene.events("HoldLifted").is_empty());
+    scene.plugin("approve db", "").succeeds();
+    follow(&scene);
+    assert_eq!(scene.pod_images("db-a"), ["v2"; 3]);
+}
+
+#[test]
+fn a_partition_of_the_templates_own_still_keeps_a_reference_from_being_held() {
+    let scene = Scene::with(&chain([step("a", "v1").with_spec("updateStrategy/rollingUpdate/partition", 1)]));
+    scene.apply(&referring(&["a"]));
+    scene.await_reason("CannotHold", &["it has a partition of 1"]);
+    assert_eq!(partition(&scene, "db-a"), 1);
+}
