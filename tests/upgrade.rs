@@ -1,4 +1,5 @@
 //! The operator of each release, built from its commit, is stopped in the middle of something, and today's takes over.
+//! And the control plane is upgraded under today's.
 //!
 //! With `RECORD` set to a directory, each state is also saved there as a fixture for `tests/compatibility.rs`.
 
@@ -11,7 +12,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use testbed::{Fault, Operator, Proxy, Scene, Subject, chains::*, eventually, repository, stays, storage};
+use testbed::{Cluster, Fault, Operator, Proxy, Scene, Subject, chains::*, eventually, repository, stays, storage};
 
 /// A version and its commit.
 type Release = (&'static str, &'static str);
@@ -295,4 +296,53 @@ fn from_half_way_through_growing_volumes() {
         );
         assert_eq!(scene.uids("pod"), pods);
     }
+}
+
+/// 1.34 hashes a pod template differently, so one that comes back gets a second revision name.
+#[test]
+fn a_revert_after_an_upgrade_of_the_control_plane_goes_back_and_leaves_the_later_steps_alone() {
+    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::start_with(Some("1.33.4"), "").unwrap());
+    let mut scene = Scene::on(&CLUSTER);
+    let write = |scene: &Scene, image| {
+        for step in [step("a", image), step("b", image), on_delete(step("c", image))] {
+            scene.apply(&stateful_set(&step));
+        }
+    };
+    let follow = |scene: &Scene| scene.plugin("status db --watch --timeout=60s", "").succeeds();
+    let name = |scene: &Scene| scene.get("statefulset/db-b")["status"]["updateRevision"].take();
+    let later_pods = |scene: &Scene| scene.uids("pod").split_off("db-b");
+    let gated =
+        referring(&["a", "b", "c"]).with("spec/steps/1/gatesOn", "PodChange").with("spec/steps/2/pods", json!({}));
+    let gated = gated.with("spec/steps/1/approval", "Manual");
+    write(&scene, "v1");
+    scene.restart_operator();
+    scene.roll_out(&gated);
+    let (first_name, pods) = (name(&scene), later_pods(&scene));
+
+    scene.operator = None;
+    CLUSTER.upgrade("1.34.3").unwrap();
+    scene.restart_operator();
+    write(&scene, "crash");
+    scene.await_pod("db-a-1", "crash", false);
+    write(&scene, "v1");
+    follow(&scene);
+    assert_ne!(name(&scene), first_name, "the trap is not set");
+    assert_eq!(scene.pod_images("db-a"), ["v1"; 2]);
+    assert_eq!(later_pods(&scene), pods);
+    let history = scene.status()["history"].take();
+    assert_eq!(history[2]["digest"], history[0]["digest"], "it is no revert");
+    assert!(!scene.plugin("plan -f -", &gated.to_string()).ok().contains("wait for its template"));
+
+    scene.delete("pod/db-b-0");
+    eventually("it is back", || later_pods(&scene).get("db-b-0").is_some_and(|uid| *uid != pods["db-b-0"]));
+    scene.await_pod("db-b-0", "v1", true);
+    follow(&scene);
+    assert_eq!(later_pods(&scene)["db-b-1"], pods["db-b-1"]);
+
+    let since = scene.history().len();
+    write(&scene, "v2");
+    scene.await_reason("WaitingForApproval", &[]);
+    scene.plugin("approve db", "").succeeds();
+    follow(&scene);
+    scene.assert_pods_in_order(&["db-a", "db-b", "db-c"], "v2", since);
 }

@@ -93,8 +93,10 @@ async fn describes_references(session: &Session, chain: &RolloutChain) -> Result
     let stall = status.true_condition(ConditionType::Stalled).map(|stalled| stalled.reason.as_str());
     for (step, reference) in chain.spec.steps.iter().filter_map(|step| Some((step, step.workload_ref.as_ref()?))) {
         let Some(live) = session.cluster.get::<Value>(Kind::StatefulSet, &reference.name).await? else { continue };
-        let (workload, seen) =
-            (Workload::deserialize(&live).unwrap_or_default(), chain.referenced_revision(&reference.name));
+        let (workload, seen) = (
+            Workload::deserialize(&live).unwrap_or_default(),
+            chain.reference(&reference.name).map_or("", |known| &known.revision),
+        );
         // The operator does not watch one without its label, and may take a minute to see that it can now be held.
         let is_mended = status.current_step.as_ref() == Some(&step.name)
             && stall.is_some_and(|reason| reason != <&str>::from(StallReason::InvalidTemplate))

@@ -10,7 +10,7 @@ use super::{
     objects::Version,
     protocol::{Action, Asking, Observed, Plan, Question},
     status::{report, timing},
-    step::clocks,
+    step::{clocks, source},
 };
 use crate::resource::{RolloutChain, keys};
 
@@ -62,6 +62,7 @@ fn read_again_what_may_be_stale(chain: &RolloutChain, observed: &Observed) -> As
 }
 
 fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Plan> {
+    let observed = &*source::by_content(chain, observed)?;
     let (cx, mut steps, mut status) = chain::observe(chain, observed, now)?;
     if let Some(plan) = regrow::finish(chain, observed, &steps)? {
         return Ok(plan);

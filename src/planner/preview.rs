@@ -41,6 +41,7 @@ pub struct StepPreview {
 }
 
 pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking<Preview> {
+    let observed = &*source::by_content(chain, observed)?;
     let (cx, mut steps, status) = observe(chain, observed, now)?;
     let inspections: Vec<_> = steps.iter().map(|step| preflight::inspect(cx, step, &steps)).collect();
     let cannot_grow = preflight::dry_run_growth(cx, &mut steps)?;

@@ -39,10 +39,20 @@ pub struct Settle {
 pub struct ReferenceState {
     /// Its `updateRevision`, which names its pod template. This outlives it, so that its deletion is no new revision.
     pub revision: String,
+    /// All the revision names of that template, if Kubernetes has given it several. The chain knows it by the first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub names: Vec<String>,
     /// It was last seen under the largest partition, and we have not lowered that since.
     #[serde(skip_serializing_if = "is_default")]
     pub is_held: bool,
     /// The chain's `restartAt` when the step was added, which is not meant for it.
     #[serde(skip_serializing_if = "is_default")]
     pub earlier_restart: Option<String>,
+}
+
+impl ReferenceState {
+    /// The revision name by which the chain knows its pod template.
+    pub(crate) fn template(&self) -> &str {
+        self.names.first().unwrap_or(&self.revision)
+    }
 }

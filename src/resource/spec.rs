@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Creation, DeletionPolicy, Duration, OnFailure, RolloutChainStatus, ScaleUp, StepSpec, StuckPods, WorkloadRef,
+    Creation, DeletionPolicy, Duration, OnFailure, ReferenceState, RolloutChainStatus, ScaleUp, StepSpec, StuckPods,
+    WorkloadRef,
     schema::{named_list, not_zero},
 };
 
@@ -155,10 +156,15 @@ impl RolloutChain {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
 
-    /// The `updateRevision` of a referenced StatefulSet, as the status last saw it.
+    /// What the status last saw of a referenced StatefulSet.
+    pub fn reference(&self, name: &str) -> Option<&ReferenceState> {
+        let step = self.status.as_ref()?.steps.iter().find(|step| step.stateful_set == name)?;
+        step.state.cache.reference.as_deref()
+    }
+
+    /// The revision name by which the chain knows that one's pod template.
     pub fn referenced_revision(&self, name: &str) -> &str {
-        let step = self.status.iter().flat_map(|status| &status.steps).find(|step| step.stateful_set == name);
-        step.and_then(|step| step.state.cache.reference.as_ref()).map_or("", |reference| &reference.revision)
+        self.reference(name).map_or("", ReferenceState::template)
     }
 
     /// The status, if it describes the present spec.

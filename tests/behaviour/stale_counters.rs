@@ -18,7 +18,7 @@ fn frozen_at_a_stop(hold: Value) -> Scene {
 
 fn assert_waits_until_thawed(scene: &Scene, words: &str) {
     let pod = scene.uids("pod")["db-b-0"].clone();
-    scene.plugin("approve db", "").succeeds();
+    scene.annotate("approve", "b/1@2");
     eventually("the status names the pod", || scene.status()["conditions"][0]["message"].to_string().contains(words));
     stays("the next pod stays", || scene.uids("pod").get("db-b-0") == Some(&pod));
     scene.heal();

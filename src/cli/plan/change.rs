@@ -71,7 +71,7 @@ pub(super) async fn of_reference(
     let pods = cluster.pods_of(workload).await?;
     let is_outdated =
         |pod: &&Pod| pod.owner.as_ref() == Some(&workload.id.uid) && pod.revision != workload.status.update_revision;
-    let waiting = match pods.iter().filter(is_outdated).count() {
+    let waiting = match pods.iter().filter(is_outdated).filter(|_| workload.may_have_outdated_pods()).count() {
         0 => String::new(),
         1 => "; 1 pod waits for its template".into(),
         count => format!("; {count} pods wait for its template"),

@@ -158,6 +158,12 @@ impl Observed {
         };
     }
 
+    /// Puts another reading of a workload and its pods in the place of the API server's.
+    pub(crate) fn correct(&mut self, workload: Workload, pods: Vec<Pod>) {
+        self.pods.insert(workload.id.name.clone(), pods);
+        self.workloads.insert(workload.id.name.clone(), Arc::new(workload));
+    }
+
     /// The StatefulSets that are this chain's, whether or not a step names them.
     pub(crate) fn ours<'a>(&'a self, chain: &'a RolloutChain) -> impl DoubleEndedIterator<Item = &'a Arc<Workload>> {
         self.workloads.values().filter(|workload| workload.ownership_by(chain) == Ownership::Ours)

@@ -5,9 +5,10 @@ mod hold;
 mod interface;
 mod manifest;
 mod reference;
+mod renamed;
 mod template;
 
-pub(crate) use self::{interface::Source, manifest::recreate, template::scale_up};
+pub(crate) use self::{interface::Source, manifest::recreate, renamed::by_content, template::scale_up};
 use self::{reference::Reference, template::Template};
 use crate::resource::StepSpec;
 

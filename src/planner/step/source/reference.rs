@@ -7,7 +7,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use jiff::Timestamp;
 
-use super::{annotations, hold::Hold, interface::Source};
+use super::{annotations, hold::Hold, interface::Source, renamed};
 use crate::{
     planner::{
         objects::{
@@ -39,9 +39,11 @@ impl Source for Reference {
         let Some(workload) = observed.workloads.get(&specified.name) else {
             return observed.confirm_workload(&specified.name).map(|()| specified);
         };
-        let revision = &workload.status.update_revision;
-        let is_known = !revision.is_empty() && !matches!(workload.ownership_by(chain), Ownership::Other(_));
-        Ok(if is_known { Target::referenced(specified.name, revision) } else { specified })
+        if !renamed::is_known(chain, workload) {
+            return Ok(specified);
+        }
+        let names = renamed::names(chain, observed, workload)?;
+        Ok(Target::referenced(specified.name, names.first().unwrap_or(&workload.status.update_revision)))
     }
 
     fn restore(&self, _: Context, _: &Target, _: &Snapshot) -> Asking<Option<Target>> {
@@ -62,6 +64,7 @@ impl Source for Reference {
         let known = step.state.cache.reference.get_or_insert_with(|| Box::new(first()));
         let Some(workload) = step.workload else { return Ok(()) };
         if !workload.status.update_revision.is_empty() {
+            known.names = renamed::names(step.cx.chain, step.cx.observed, workload)?;
             known.revision.clone_from(&workload.status.update_revision);
         }
         Hold { step, workload }.inspect()
