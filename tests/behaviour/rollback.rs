@@ -246,7 +246,7 @@ fn a_rollback_names_a_step_that_it_cannot_restore() {
     scene.apply(&stateful_set(&step("b", "v1")));
     scene.await_pod("db-b-1", "v1", true);
     scene.apply(&rolling_back(&["v2", "crash"]).with("spec/steps/1/progressDeadline", "2s"));
-    scene.await_reason("RolledBack", &["b is not in revision 1", "keeps the template that failed", "db-b-1"]);
+    scene.await_reason("RolledBack", &["b has no template in revision 1", "keeps the template that failed", "db-b-1"]);
     assert!(!scene.status()["conditions"].to_string().contains("rolled back to"));
     assert_eq!(scene.pod_images("db-a"), ["v1"; 2]);
     scene.roll_out(&rolling_back(&["v1", "v1"]));

@@ -94,6 +94,12 @@ fn has_other_cause(cx: Context, step: &Step, cause: &Stall, completed: &Snapshot
             ),
             _,
         ) => true,
+        // The step that holds the others is gone, or went down on no template of ours.
+        (Stall::Deadline(Wait::Degraded { .. }), outage)
+            if step.workload.is_none() || outage.is_some_and(|outage| outage.template.is_none()) =>
+        {
+            true
+        }
         (Stall::Deadline(wait @ (Wait::Pods(_) | Wait::Degraded { .. })), Some(outage)) => {
             let old = completed.digest_of(cx.chain, &step.target.name);
             let began_on_old = old.is_some() && old == outage.template;

@@ -254,7 +254,7 @@ pub(crate) enum Stall {
     #[error("went back to revision {to}, but on {step}, {pods}. The rollback began because {cause}")]
     NotAllBack { cause: String, to: i64, step: String, pods: Stranded },
     #[error(
-        "{step} is not in revision {to}, so it keeps the template that failed{}; give it one that works. The other steps went back, because {cause}",
+        "{step} has no template in revision {to}, so it keeps the template that failed{}; give it one that works. The other steps went back, because {cause}",
         unready.as_ref().map(|unready| format!(" ({unready})")).unwrap_or_default()
     )]
     LeftOnFailedTemplate { cause: String, to: i64, step: String, unready: Option<Box<Unready>> },
