@@ -78,14 +78,19 @@ fn granted_wait(workload: &Workload, pods: &[Pod], now: Timestamp) -> Option<(Ti
 }
 
 /// The pod that keeps the step's template from the others. One that we may delete goes into `stuck_pod`.
-fn blocker<'a>(step: &mut Step<'a>, workload: &Workload, pods: &'a [Pod]) -> Asking<Option<(String, Problem)>> {
+fn blocker<'a>(step: &mut Step<'a>, workload: &Arc<Workload>, pods: &'a [Pod]) -> Asking<Option<(String, Problem)>> {
     let Context { chain, observed, .. } = step.cx;
     let mut blocking = if step.carries_target { stuck::blocking(workload, pods) } else { Vec::new() };
     blocking.retain(|pod| !pod_gates::is_at_hook(step, pod));
     // Below a partition it would come back on an older template, and none waits for it.
     let has_fix = |pod: &Pod| (pod.is_broken() || pod.is_unstarted) && stuck::would_get_template(workload, pod);
-    let never_worked = |pod: &Pod| pod.has_never_worked(&step.state.cache.good_revisions) && !step.is_skipped();
-    let hopeless = blocking.iter().rfind(|pod| never_worked(pod) || has_fix(pod));
+    let mut hopeless = None;
+    for pod in blocking.iter().rev() {
+        if has_fix(pod) || !step.is_skipped() && !has_worked(step, workload, pod)? {
+            hopeless = Some(pod);
+            break;
+        }
+    }
     let Some(pod) = hopeless.or(blocking.first()) else { return Ok(None) };
 
     let command = delete_command(chain, pod);
@@ -101,6 +106,17 @@ fn blocker<'a>(step: &mut Step<'a>, workload: &Workload, pods: &'a [Pod]) -> Ask
         Problem::of_unready(pod)
     };
     Ok(Some((pod.id.name.clone(), problem)))
+}
+
+/// Whether the step was ever done with a pod's template, under whatever revision name.
+fn has_worked(step: &Step, workload: &Arc<Workload>, pod: &Pod) -> Asking<bool> {
+    let (Context { observed, now, .. }, good) = (step.cx, &step.state.cache.good_revisions);
+    if good.contains(&pod.revision) {
+        return Ok(true);
+    }
+    let mut templates = observed.if_available(observed.pod_templates(workload), now)?.into_iter();
+    Ok(templates
+        .any(|all| all.iter().any(|(name, template)| good.contains(name) && all.get(&pod.revision) == Some(template))))
 }
 
 /// A pod that is deleted as stuck has the gates after it like any other.

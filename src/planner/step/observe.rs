@@ -11,7 +11,7 @@ use super::{
     pod_rollout::{self, new_pods},
     record::Record,
     source::{self, Source},
-    update,
+    standing, update,
 };
 use crate::{
     planner::{
@@ -104,7 +104,8 @@ fn resume(step: &mut Step, workload: &Workload, annotations: &Annotations) {
         decisions.gates.passed.extend(step.spec.gates(Scope::Step).among(&EXIT));
     }
     // Its last stop may come after its last pod, and then only the annotations tell of it.
-    if annotations.gated && workload.generation > 1 && !step.spec.canary.is_empty() {
+    let was_only_created = workload.generation == 1 && annotations.writes <= 1 && !annotations.adopted;
+    if annotations.gated && !was_only_created && !step.spec.canary.is_empty() {
         let (to, updated) = (workload.status.update_revision.clone(), Some(Ordinals::default()));
         decisions.pod_rollout =
             Some(Box::new(PodRollout { to, replaces_pods: true, updated, ..PodRollout::default() }));
@@ -135,15 +136,78 @@ fn judge<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Workloa
         update::finish_unless_gated(step);
         return Ok(());
     }
+    // A template that has worked may have come back under another revision name.
+    let is_back = step.carries_target && step.was_done_with_target() || standing::has_only_come_back(step);
+    if is_back && workload.is_observed() && step.state.cache.done_with.is_some() {
+        Record::new(&mut step.state, workload).note_good_revision();
+    }
     Record::new(&mut step.state, workload).note_unready(step.cx.revision);
     diagnose(step, workload)
 }
 
 /// The counters stay as they are while the StatefulSet controller is stopped. Pods that have been listed overrule them.
 fn correct_counters(step: &mut Step, workload: &Workload, pods: &[Pod]) {
-    let healthy = pods.iter().filter(|pod| pod.is_healthy()).count();
+    let healthy = pods.iter().filter(|pod| pod.is_healthy() && workload.ordinals().contains(&pod.ordinal)).count();
     step.ready_pods = step.ready_pods.min(healthy.try_into().unwrap_or(i32::MAX));
     if step.is_down() && step.readiness.is_ok() {
         step.readiness = readiness::by_pods(workload, pods);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        planner::{
+            protocol::Observed,
+            render::Target,
+            step::{Direction, Position, Role},
+        },
+        resource::{Digest, RolloutChain, RolloutChainStatus, StepStatus},
+    };
+
+    /// The position of a step of two pods, of which the words are true.
+    fn position(facts: &str) -> Position {
+        let is = |fact| facts.split(' ').any(|word| word == fact);
+        let steps = json!([{"name": "a", "template": {"spec": {"replicas": 2}}}]);
+        let chain: RolloutChain =
+            serde_json::from_value(json!({"metadata": {"name": "db"}, "spec": {"steps": steps}})).unwrap();
+        let (observed, target) = (Observed::default(), Target::of_chain(&chain).remove(0));
+        let mut cx = Context::new(&chain, &observed, &RolloutChainStatus::default(), jiff::Timestamp::default());
+        cx.direction = if is("rollback") { Direction::Rollback } else { Direction::Forward };
+        let digest = |fact| Some(if is(fact) { target.digest } else { Digest::of(["older"]) });
+        let mut stored = StepStatus::default();
+        stored.state.cache.written = digest("written");
+        stored.state.cache.done_with = digest("done");
+        stored.state.cache.in_flight = is("in-flight");
+        stored.state.decisions.gates.skipped = is("skipped");
+        let workload = Arc::new(Workload { replicas: if is("scaled") { 5 } else { 2 }, ..Workload::default() });
+        let role = if is("new") { Role::LeftAlone } else { Role::AsSpecified };
+        let mut step = Step::new(cx, 0, chain.spec.steps.first().unwrap(), (target, role), stored);
+        step.carries_target = !is("deleted") && source::of(step.spec).carries_target(&step, &workload).unwrap();
+        step.readiness = if is("ready") { Ok(()) } else { Err(Unready::NotReady { have: 1, want: 2 }) };
+        step.position()
+    }
+
+    #[test]
+    fn a_step_has_one_position() {
+        for (facts, expected) in [
+            ("ready", Position::Waiting),
+            ("in-flight", Position::Superseded),
+            ("skipped ready", Position::Waiting),
+            ("written in-flight", Position::Rolling),
+            ("written ready", Position::AtGate),
+            ("written ready done", Position::Done),
+            ("written done", Position::Degraded),
+            ("written done deleted", Position::Waiting),
+            ("written done ready scaled", Position::Waiting),
+            ("written in-flight skipped", Position::Skipped),
+            ("written in-flight skipped rollback", Position::Rolling),
+            ("in-flight new rollback", Position::LeftAlone),
+        ] {
+            assert_eq!(position(facts), expected, "{facts}");
+        }
     }
 }

@@ -24,7 +24,8 @@ impl<'s> Record<'s> {
         cache.done_with = None;
         cache.counters = Trust::Lost;
         // Created anew around old pods, it calls its new template current before any pod has run that.
-        let is_untried = !cache.good_revisions.is_empty() && status.current_revision == status.update_revision;
+        let has_past = !cache.good_revisions.is_empty() || status.updated_replicas < status.replicas;
+        let is_untried = has_past && status.current_revision == status.update_revision;
         if has_run && !is_untried {
             cache.good_revisions.add(&status.current_revision);
         }
@@ -144,7 +145,7 @@ impl<'s> Record<'s> {
     }
 
     /// With no pods, or a partition over all of them, a step is done with a revision that has never run.
-    fn note_good_revision(&mut self) {
+    pub(super) fn note_good_revision(&mut self) {
         if self.workload.status.updated_replicas > 0 {
             self.state.cache.good_revisions.add(&self.workload.status.update_revision);
         }
