@@ -12,9 +12,11 @@ use rolloutchain::internals::{
 
 use crate::{
     moves::{Answer, Hooks, Refused},
-    stateful_set::{Set, identity},
+    stateful_set::{ControllerFlags, Set, identity},
     template::Template,
 };
+
+pub const ORPHAN: &str = "orphan";
 
 pub fn untouched_fields() -> OwnedFields {
     thread_local!(static OURS: Digest = Digest::of(["ours"]));
@@ -36,6 +38,7 @@ pub struct Cluster {
     /// The Jobs that are Failed while their pod still runs, as on Kubernetes 1.30.
     pub stopping: BTreeSet<String>,
     pub is_crd_terminating: bool,
+    pub controller: ControllerFlags,
     pub snapshots: BTreeMap<String, Snapshot>,
     pub hooks: Hooks,
     pub prometheus: Answer,
@@ -63,9 +66,9 @@ impl Cluster {
     }
 
     pub fn create_set(&mut self, name: &str, spec: Template) {
-        let mut set = Set::new(identity(name, self.next_version()), spec);
+        let mut set = Set::new(identity(name, self.next_version()), spec, self.controller);
         if let Some(orphans) = self.orphans.remove(name) {
-            (set.pods, set.failing) = (orphans.pods, orphans.failing);
+            (set.pods, set.failing, set.revisions) = (orphans.pods, orphans.failing, orphans.revisions);
             set.pods.values_mut().for_each(|pod| pod.owner = Some(set.workload.id.uid.clone()));
         }
         self.sets.insert(name.into(), set);
@@ -90,7 +93,38 @@ impl Cluster {
         }
     }
 
+    /// Every object is created anew from a backup without statuses and owner references. The pods keep running.
+    pub fn restore_from_backup(&mut self) {
+        let Some(mut chain) = self.chain.as_deref().cloned() else { return };
+        (chain.metadata.uid, chain.metadata.generation) = (Some(format!("chain@{}", self.next_version())), Some(1));
+        self.store_chain(RolloutChain { status: None, ..chain });
+        (self.jobs, self.snapshots, self.stopping) = Default::default();
+        for (name, old) in self.sets.clone() {
+            self.remove_set(&name, true);
+            self.create_set(&name, old.spec);
+            self.change_set(&name, |set| {
+                let Workload { id, generation, status, .. } = set.workload.clone();
+                set.workload = Workload { id, generation, status, controller: None, ..old.workload };
+                (set.floor, set.size, set.broken_image) = (old.floor, old.size, old.broken_image);
+            });
+        }
+    }
+
+    /// The garbage collector's part in `--cascade=orphan`.
+    fn orphan_workloads(&mut self) {
+        let is_orphaning = |chain: &&RolloutChain| chain.finalizers().iter().any(|name| name == ORPHAN);
+        let Some(mut chain) = self.chain.as_deref().filter(is_orphaning).cloned() else { return };
+        let owned = self.sets.iter().find(|(_, set)| set.workload.controller.is_some()).map(|(name, _)| name.clone());
+        if let Some(name) = owned {
+            self.change_set(&name, |set| set.workload.controller = None);
+        } else {
+            chain.metadata.finalizers.iter_mut().for_each(|names| names.retain(|name| name != ORPHAN));
+            self.store_chain(chain);
+        }
+    }
+
     pub fn run_controller(&mut self) {
+        self.orphan_workloads();
         for name in self.sets.keys().cloned().collect::<Vec<_>>() {
             let version = self.next_version();
             let set = self.sets.get_mut(&name).unwrap();

@@ -1,5 +1,7 @@
 //! The model against the real StatefulSet controller: after each generated change, both must come to the same rest.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use proptest::{
     prelude::*,
@@ -9,18 +11,20 @@ use proptest::{
 use rolloutchain::internals::{Counters, Pod};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use testbed::{Scene, chains::With, eventually};
+use testbed::{Cluster, Scene, chains::With, eventually};
 
 use crate::{
     moves::any_change,
     setting,
-    stateful_set::{Set, identity},
+    stateful_set::{ControllerFlags, Set, identity},
     template::{Change, Template},
 };
 
 #[derive(Clone, Copy, Debug)]
 enum Event {
     Edit(Change),
+    /// As the operator holds a StatefulSet, or lets it go.
+    Hold(bool),
     Evict(i32),
     Fail(Option<i32>),
 }
@@ -58,18 +62,21 @@ fn rest_of_cluster(scene: &Scene) -> Option<Rest> {
     Some((pods.collect::<Option<_>>()?, counts(&status), image(&current["data"]["spec"]["template"])?))
 }
 
-fn compare(parallel: bool, events: &[Event]) {
-    let (scene, mut model) =
-        (Scene::unattended(), Set::new(identity("db", 0), Template { parallel, ..Template::FIRST }));
+fn compare(scene: &Scene, controller: ControllerFlags, parallel: bool, events: &[Event]) {
+    let mut model = Set::new(identity("db", 0), Template { parallel, ..Template::FIRST }, controller);
     let apply = |template: Template| {
         let spec = template.value().with("selector/matchLabels/app", "db").with("template/metadata/labels/app", "db");
         scene.apply(&json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"}, "spec": spec}));
     };
     for (index, event) in [Event::Edit(Change::Image("v1"))].iter().chain(events).enumerate() {
         match *event {
-            Event::Edit(Change::Image("invalid" | "unready")) => continue,
+            Event::Edit(Change::Image("invalid")) => continue,
             Event::Edit(change) => {
                 model.set_spec(change.applied_to(model.spec));
+                apply(model.spec);
+            }
+            Event::Hold(is_held) => {
+                model.set_spec(Template { partition: Some(if is_held { i32::MAX } else { 0 }), ..model.spec });
                 apply(model.spec);
             }
             Event::Evict(ordinal) if model.pods.contains_key(&ordinal) => {
@@ -85,22 +92,43 @@ fn compare(parallel: bool, events: &[Event]) {
             }
         }
         let expected = Some(rest_of_model(&mut model));
-        let what = format!("the cluster rests as {expected:?}, after {:?} with parallel: {parallel}", &events[..index]);
-        eventually(&what, || rest_of_cluster(&scene) == expected);
+        let what = format!(
+            "the cluster rests as {expected:?}, after {:?} with parallel: {parallel}, {controller:?}",
+            &events[..index]
+        );
+        eventually(&what, || rest_of_cluster(scene) == expected);
+    }
+}
+
+fn check(counts_unavailable: bool, cluster: &'static Cluster) {
+    let event = prop_oneof![
+        6 => any_change().prop_map(Event::Edit),
+        2 => prop::bool::weighted(0.7).prop_map(Event::Hold),
+        2 => (0..4).prop_map(Event::Evict),
+        2 => prop::option::of(0..3).prop_map(Event::Fail),
+    ];
+    let histories = (any::<bool>(), prop::collection::vec(event, 12));
+    let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(setting("SEED", 1)), ..Config::default() });
+    let controller = ControllerFlags { counts_unavailable, ..ControllerFlags::default() };
+    // The gate shows where pods may be down out of order.
+    compare(&Scene::on(cluster), controller, true, &[Event::Fail(Some(0)), Event::Edit(Change::Image("v2"))]);
+    for _ in 0..setting("REAL_HISTORIES", 12) {
+        let (parallel, events) = histories.new_tree(&mut runner).unwrap().current();
+        compare(&Scene::on(cluster), controller, parallel, &events);
     }
 }
 
 #[test]
 fn the_model_comes_to_rest_where_the_real_controller_does() {
-    let event = prop_oneof![
-        6 => any_change().prop_map(Event::Edit),
-        2 => (0..4).prop_map(Event::Evict),
-        1 => prop::option::of(0..3).prop_map(Event::Fail),
-    ];
-    let histories = (any::<bool>(), prop::collection::vec(event, 12));
-    let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(setting("SEED", 1)), ..Config::default() });
-    for _ in 0..setting("REAL_HISTORIES", 12) {
-        let (parallel, events) = histories.new_tree(&mut runner).unwrap().current();
-        compare(parallel, &events);
-    }
+    static CLUSTER: LazyLock<Cluster> =
+        LazyLock::new(|| Cluster::start_with(None, "MaxUnavailableStatefulSet=false").unwrap());
+    check(false, &CLUSTER);
+}
+
+/// It is on by default from Kubernetes 1.37.
+#[test]
+fn so_it_does_with_the_gate_for_max_unavailable() {
+    static CLUSTER: LazyLock<Cluster> =
+        LazyLock::new(|| Cluster::start_with(None, "MaxUnavailableStatefulSet=true").unwrap());
+    check(true, &CLUSTER);
 }

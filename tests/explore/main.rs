@@ -16,6 +16,7 @@ mod server;
 mod stateful_set;
 mod template;
 mod trace;
+mod upheaval;
 mod user;
 mod volumes;
 mod world;

@@ -26,8 +26,10 @@ pub struct Setup {
     pub grows_volumes: bool,
     /// From which step on they are one group, and its `maxParallel`.
     pub group: Option<(usize, u32)>,
-    /// Every step has a `workloadRef`.
+    /// Every step starts with a `workloadRef`.
     pub referenced: bool,
+    /// The feature gate `MaxUnavailableStatefulSet` is on.
+    pub counts_unavailable: bool,
     /// For each kind of gate, in the order they run, the step that has it.
     pub gates_at: [Option<usize>; 5],
     pub paced: Option<Paced>,
@@ -87,6 +89,11 @@ pub enum Move {
     Refuse(Option<Refused>),
     Prometheus(Answer),
     StatusLost,
+    /// With `and_rest`, nothing else happens until the operator has dealt with it.
+    Upheaval {
+        what: Upheaval,
+        and_rest: bool,
+    },
     DeleteWorkload {
         step: usize,
         orphan: bool,
@@ -97,6 +104,16 @@ pub enum Move {
         step: usize,
         lifts_hold: bool,
     },
+}
+
+/// What changes no template, and must restart no pod.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Upheaval {
+    /// Every step changes between `template` and `workloadRef`.
+    Switch,
+    /// From here on, a template that comes back gets a second revision name.
+    UpgradeControlPlane,
+    RestoreFromBackup,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -113,6 +130,8 @@ pub enum Edit {
     Skip(usize),
     Retry,
     Delete,
+    /// With `--cascade=orphan`.
+    DeleteOrphaning,
     DeleteCrd,
 }
 
@@ -179,7 +198,13 @@ pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
     let paced = (0..2_usize, any::<bool>(), stop, any::<bool>(), select(&[1, 1, 2][..]))
         .prop_map(|(step, on_delete, stop, hooks, most_down)| Paced { step, on_delete, stop, hooks, most_down });
     let setup = (switches, features, group, gates, prop::option::weighted(0.3, paced)).prop_map(
-        |(switches, [creates_together, scales_at_once, grows_volumes, referenced, orphans], group, gates_at, paced)| {
+        |(
+            switches,
+            [creates_together, scales_at_once, grows_volumes, referenced, orphans, counts_unavailable],
+            group,
+            gates_at,
+            paced,
+        )| {
             let (starts_rolled_out, hold_while_degraded, rollback, prune, parallel) = switches;
             Setup {
                 // Creation has to be part of the history for `creation` to matter.
@@ -194,6 +219,7 @@ pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
                 grows_volumes,
                 group,
                 referenced,
+                counts_unavailable,
                 gates_at,
                 paced,
             }
@@ -229,7 +255,13 @@ fn any_move() -> impl Strategy<Value = Move> {
             Lag::Owner,
         ][..],
     );
-    let by_hand = select(&[Change::Image("v3"), Change::Image("crash"), Change::Replicas(3), Change::Replicas(1)][..]);
+    let by_hand = select(
+        &[Change::Image("v3"), Change::Image("crash"), Change::Replicas(3), Change::Replicas(1), Change::Replicas(0)][..],
+    );
+    let upheaval = select(
+        &[Upheaval::Switch, Upheaval::UpgradeControlPlane, Upheaval::UpgradeControlPlane, Upheaval::RestoreFromBackup]
+            [..],
+    );
     let edit = prop_oneof![
         10 => any_image().prop_map(|image| Edit::All(Change::Image(image))),
         3 => any_change().prop_map(Edit::All),
@@ -242,7 +274,7 @@ fn any_move() -> impl Strategy<Value = Move> {
         3 => step().prop_map(Edit::Skip),
         2 => Just(Edit::Retry),
         1 => Just(Edit::ApproveAhead),
-        1 => select(&[Edit::Delete, Edit::Delete, Edit::DeleteCrd][..]),
+        1 => select(&[Edit::Delete, Edit::Delete, Edit::DeleteOrphaning, Edit::DeleteCrd][..]),
     ];
     prop_oneof![
         32 => (1..9_u8, lag).prop_map(|(turns, lag)| Move::Run(turns, lag)),
@@ -263,6 +295,7 @@ fn any_move() -> impl Strategy<Value = Move> {
         2 => prop::option::weighted(0.6, select(Refused::VARIANTS)).prop_map(Move::Refuse),
         5 => (step(), prop::bool::weighted(0.3)).prop_map(|(step, lifts_hold)| Move::OwnerWrites { step, lifts_hold }),
         2 => Just(Move::StatusLost),
+        3 => (upheaval, any::<bool>()).prop_map(|(what, and_rest)| Move::Upheaval { what, and_rest }),
         2 => (step(), any::<bool>()).prop_map(|(step, orphan)| Move::DeleteWorkload { step, orphan }),
         2 => (step(), by_hand).prop_map(|(step, change)| Move::EditByHand(step, change)),
     ]

@@ -11,7 +11,7 @@ pub const SETTLE: i64 = 2;
 /// It has no manifests where the chain has the templates.
 #[derive(Clone, Default)]
 pub struct Owner {
-    is_at_work: bool,
+    pub is_at_work: bool,
     manifests: BTreeMap<String, Template>,
 }
 

@@ -105,6 +105,14 @@ pub enum Rule {
     HonestRollback,
     /// No claim goes on asking for a size that was taken back.
     ClaimRequests,
+    /// A template under a second revision name is the same: going back to it is a revert, and replaces no pod that runs it.
+    SameTemplate,
+    /// After a switch between `template` and `workloadRef`, nothing stalls on our own doing, and a rollback goes back.
+    Switch,
+    /// A switch, an upgrade of the control plane or a restore from backup restarts no pod of a chain at rest.
+    RestartsNothing,
+    /// The operator deletes no ready pod while another step's pods are down, whatever their counters say.
+    BudgetByPods,
 }
 
 static APPLIED: [AtomicU64; Rule::VARIANTS.len()] = [const { AtomicU64::new(0) }; Rule::VARIANTS.len()];

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use rolloutchain::internals::{
-    Action, CheckResult, Fact, Identity, Inspection, Job, JobState, Pod, Question, Refusal, RolloutChain,
+    Action, CheckResult, Fact, Identity, Inspection, Job, JobState, Pod, Question, Refusal, RolloutChain, keys,
 };
+use serde_json::json;
 
 use crate::{
     cluster::{Cluster, untouched_fields},
     moves::{Answer, Refused},
-    stateful_set::{Set, identity},
-    template::Template,
+    stateful_set::{Set, identity, image_of},
+    template::{Template, pod_template},
     volumes,
 };
 
@@ -37,10 +38,20 @@ pub fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
             Fact::Pods(workload.id.name.clone(), pods.collect())
         }
         Question::Inspect(name) => {
-            let inspect = |set: &Set| Inspection { sizes: volumes::sizes(set), hindrance: None };
+            let inspect = |set: &Set| {
+                let labels = json!({keys::REFERENCED: set.workload.has_reference_label.then_some("true")});
+                let spec = set.spec.value_with(set.size.as_deref().unwrap_or_default());
+                Inspection::of(&json!({"metadata": {"labels": labels}, "spec": spec}))
+            };
             Fact::Inspection(name.clone(), cluster.sets.get(name).map(inspect).unwrap_or_default())
         }
-        Question::PodTemplates(workload) => Fact::PodTemplates(workload.id.name.clone(), [].into()),
+        Question::PodTemplates(workload) => {
+            let names = cluster.sets.get(&workload.id.name).into_iter().flat_map(|set| &set.revisions);
+            Fact::PodTemplates(
+                workload.id.name.clone(),
+                names.map(|name| (name.clone(), pod_template(image_of(name)))).collect(),
+            )
+        }
         Question::Claims => Fact::Claims(cluster.claims.values().cloned().collect()),
         Question::DryRunGrowth(_) => Fact::GrowthVerdict(Ok(())),
         Question::Jobs => Fact::Jobs(cluster.jobs.values().cloned().collect()),
@@ -126,10 +137,11 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
                 set.set_spec(spec);
                 set.floor = floor;
                 set.workload.fields = untouched_fields();
-                set.mark(Some(&manifest.metadata));
+                set.workload.has_reference_label = false;
+                set.set_metadata(&manifest.metadata);
             })?)
         }
-        Action::Patch(hold) => Fact::Applied(cluster.change_set(&hold.workload.name, |set| set.hold(hold))?),
+        Action::Patch(hold) => Fact::Applied(cluster.change_set(&hold.workload.name, |set| set.patch(hold))?),
         Action::Scale { workload, replicas, .. } => {
             let scaled =
                 cluster.change_set(&workload.name, |set| set.set_spec(Template { replicas: *replicas, ..set.spec }));
@@ -150,10 +162,10 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             Fact::Restored(name.clone(), cluster.sets.get(name).map(|set| set.workload.clone()))
         }
         Action::SetMetadata(workload, metadata) => {
-            Fact::Workload(workload.name.clone(), cluster.change_set(&workload.name, |set| set.mark(Some(metadata))))
+            Fact::Workload(workload.name.clone(), cluster.change_set(&workload.name, |set| set.set_metadata(metadata)))
         }
         Action::Release(workload) => {
-            Fact::Workload(workload.name.clone(), cluster.change_set(&workload.name, |set| set.mark(None)))
+            Fact::Workload(workload.name.clone(), cluster.change_set(&workload.name, Set::release))
         }
         Action::Delete(workload) => {
             Fact::Changed(cluster.change_set(&workload.name, |set| set.workload.deleting = true)?.id.name)

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    ChainMetadata, Controller, Counters, Identity, PartitionPatch, Pod, Purpose, Trouble, UpdateStrategy, Version,
-    Workload,
+    ChainMetadata, Controller, Counters, Identity, OwnedFields, PartitionPatch, Pod, Purpose, Trouble, UpdateStrategy,
+    Version, Workload,
 };
 
 use crate::template::{Image, Template, works};
@@ -26,6 +26,23 @@ pub struct Set {
     pub failing: Option<i32>,
     /// Its pods on this image are in a crash loop, even if it has worked.
     pub broken_image: Option<Image>,
+    pub controller: ControllerFlags,
+    /// The names of its ControllerRevisions, the latest last.
+    pub revisions: Vec<String>,
+}
+
+/// What differs between StatefulSet controllers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ControllerFlags {
+    /// The feature gate `MaxUnavailableStatefulSet` is on.
+    pub counts_unavailable: bool,
+    /// It has been upgraded, and gives a template another name than before.
+    pub hashes_anew: bool,
+}
+
+/// The image names a revision, with a mark after an upgrade.
+pub fn image_of(revision: &str) -> &str {
+    revision.trim_end_matches('+')
 }
 
 pub fn identity(name: &str, version: u64) -> Identity {
@@ -41,7 +58,7 @@ pub fn is_healthy(pod: &Pod) -> bool {
 }
 
 impl Set {
-    pub fn new(id: Identity, spec: Template) -> Self {
+    pub fn new(id: Identity, spec: Template, controller: ControllerFlags) -> Self {
         let mut set = Self {
             workload: Workload { id, is_parallel: spec.parallel, ..Workload::default() },
             spec,
@@ -51,6 +68,8 @@ impl Set {
             pods: BTreeMap::new(),
             failing: None,
             broken_image: None,
+            controller,
+            revisions: Vec::new(),
         };
         set.set_spec(spec);
         set.workload.generation = 1;
@@ -63,27 +82,32 @@ impl Set {
         self.workload.strategy = spec.partition.map_or(UpdateStrategy::OnDelete, UpdateStrategy::Partitioned);
     }
 
-    pub fn hold(&mut self, hold: &PartitionPatch) {
-        self.set_spec(Template { partition: hold.partition, ..self.spec });
-        if hold.purpose == Purpose::Lift {
-            return;
+    pub fn patch(&mut self, patch: &PartitionPatch) {
+        self.set_spec(Template { partition: patch.partition, ..self.spec });
+        match patch.purpose {
+            Purpose::Lift => return,
+            Purpose::TakeOver => self.release(),
+            _ => {}
         }
         (self.workload.chain, self.workload.step, self.workload.has_reference_label) =
-            (Some(hold.chain.clone()), Some(hold.step.clone()), true);
-        if let Purpose::Start(annotations) = &hold.purpose {
+            (Some(patch.chain.clone()), Some(patch.step.clone()), true);
+        if let Purpose::Start(annotations) = &patch.purpose {
             self.workload.annotations = Some(annotations.clone());
         }
     }
 
-    pub fn mark(&mut self, metadata: Option<&ChainMetadata>) {
-        self.workload.has_reference_label &= metadata.is_some();
+    pub fn set_metadata(&mut self, metadata: &ChainMetadata) {
         let workload = &mut self.workload;
-        (workload.chain, workload.step) =
-            metadata.map(|metadata| (metadata.chain.clone(), metadata.step.clone())).unzip();
-        workload.annotations = metadata.map(|metadata| metadata.annotations.clone());
-        workload.controller = metadata
-            .filter(|metadata| metadata.owned)
-            .map(|metadata| Controller { title: String::new(), uid: metadata.annotations.chain_uid.clone() });
+        (workload.chain, workload.step) = (Some(metadata.chain.clone()), Some(metadata.step.clone()));
+        workload.annotations = Some(metadata.annotations.clone());
+        workload.controller =
+            metadata.owned.then(|| Controller { title: String::new(), uid: metadata.annotations.chain_uid.clone() });
+    }
+
+    pub fn release(&mut self) {
+        let workload = &mut self.workload;
+        (workload.chain, workload.step, workload.annotations, workload.controller) = (None, None, None, None);
+        (workload.has_reference_label, workload.fields) = (false, OwnedFields::default());
     }
 
     /// Its spec, as it will be once the operator has let every pod go.
@@ -118,7 +142,7 @@ impl Set {
     /// How many pods are ready where they should be, less those that should be gone.
     pub fn score(&self) -> i32 {
         let is_right =
-            |pod: &Pod| is_healthy(pod) && (!self.wanted().updates(pod.ordinal) || pod.revision == self.spec.image);
+            |pod: &Pod| is_healthy(pod) && (!self.wanted().updates(pod.ordinal) || pod.image == self.spec.image);
         self.pods
             .values()
             .map(|pod| if self.spec.ordinals().contains(&pod.ordinal) { i32::from(is_right(pod)) } else { -1 })
@@ -127,7 +151,7 @@ impl Set {
 
     /// The pods that an update has yet to reach.
     pub fn outdated(&self) -> impl Iterator<Item = &Pod> {
-        self.pods.values().filter(|pod| self.wanted().updates(pod.ordinal) && pod.revision != self.spec.image)
+        self.pods.values().filter(|pod| self.wanted().updates(pod.ordinal) && pod.image != self.spec.image)
     }
 
     /// Whether a lower partition would restart a ready pod.
@@ -138,7 +162,7 @@ impl Set {
     /// Whether this template would replace or remove a pod.
     pub fn loses_pods_to(&self, new: Template) -> bool {
         let goes =
-            |pod: &Pod| !new.ordinals().contains(&pod.ordinal) || new.updates(pod.ordinal) && pod.revision != new.image;
+            |pod: &Pod| !new.ordinals().contains(&pod.ordinal) || new.updates(pod.ordinal) && pod.image != new.image;
         self.pods.values().any(goes)
     }
 
@@ -147,7 +171,7 @@ impl Set {
     }
 
     pub fn delete_broken_pods(&mut self) {
-        self.pods.values_mut().filter(|pod| !works(&pod.revision)).for_each(|pod| pod.terminating = true);
+        self.pods.values_mut().filter(|pod| !works(&pod.image)).for_each(|pod| pod.terminating = true);
     }
 
     /// One sync of the controller. Under OrderedReady it waits on an unready pod, whatever its template.
@@ -156,13 +180,19 @@ impl Set {
         if self.workload.deleting {
             return self.pods.values_mut().for_each(|pod| pod.terminating = true);
         }
+        let (current, update) = self.revision_names();
+        if self.revisions.last() != Some(&update) {
+            self.revisions.retain(|earlier| *earlier != update);
+            self.revisions.push(update.clone());
+        }
         for ordinal in spec.ordinals() {
-            let revision = if spec.updates(ordinal) { spec.image } else { self.current_revision() }.to_owned();
+            let revision = if spec.updates(ordinal) { &update } else { &current };
             let pod = self.pods.entry(ordinal).or_insert_with(|| Pod {
                 id: identity(&format!("{}-{ordinal}", self.workload.id.name), version),
                 owner: Some(self.workload.id.uid.clone()),
                 ordinal,
-                revision,
+                revision: revision.clone(),
+                image: image_of(revision).into(),
                 ..Pod::default()
             });
             if !spec.parallel && !is_healthy(pod) {
@@ -176,19 +206,25 @@ impl Set {
                 return;
             }
         }
+        if self.controller.counts_unavailable && !self.is_up() {
+            return;
+        }
         let reached = |pod: &&mut Pod| {
             spec.partition.is_some() && spec.ordinals().contains(&pod.ordinal) && spec.updates(pod.ordinal)
         };
         let mut pods = self.pods.values_mut().rev().filter(reached);
-        if let Some(pod) = pods.find(|pod| pod.revision != spec.image || !is_healthy(pod)) {
-            pod.terminating |= pod.revision != spec.image;
+        if let Some(pod) = pods.find(|pod| pod.revision != update || !is_healthy(pod)) {
+            pod.terminating |= pod.revision != update;
         }
     }
 
-    fn current_revision(&self) -> &str {
-        Some(self.workload.status.current_revision.as_str())
-            .filter(|current| !current.is_empty())
-            .unwrap_or(self.spec.image)
+    /// Its current and its update revision. The latest keeps its name through an upgrade.
+    fn revision_names(&self) -> (String, String) {
+        let latest = self.revisions.last().filter(|latest| image_of(latest) == self.spec.image).cloned();
+        let update =
+            latest.unwrap_or_else(|| [self.spec.image, if self.controller.hashes_anew { "+" } else { "" }].concat());
+        let current = &self.workload.status.current_revision;
+        (if current.is_empty() { &update } else { current }.clone(), update)
     }
 
     /// The status that the controller would write now.
@@ -196,26 +232,27 @@ impl Set {
         let count =
             |holds: &dyn Fn(&Pod) -> bool| i32::try_from(self.pods.values().filter(|pod| holds(pod)).count()).unwrap();
         let on = |revision: &str| count(&|pod| !pod.terminating && pod.revision == revision);
-        let (ready, updated) = (count(&|pod| pod.ready), on(self.spec.image));
+        let (current, update) = self.revision_names();
+        let (ready, updated) = (count(&|pod| pod.ready), on(&update));
         let is_complete = self.spec.partition.is_some() && ready.min(updated) >= self.spec.replicas;
-        let current = if is_complete { self.spec.image } else { self.current_revision() };
+        let current = if is_complete { update.clone() } else { current };
         Counters {
             observed_generation: self.workload.generation,
             replicas: count(&|_| true),
             ready_replicas: ready,
             available_replicas: ready,
-            current_replicas: on(current),
+            current_replicas: on(&current),
             updated_replicas: updated,
-            current_revision: current.into(),
-            update_revision: self.spec.image.into(),
+            current_revision: current,
+            update_revision: update,
         }
     }
 
     pub fn run_kubelet(&mut self, now: Timestamp, version: u64) {
         self.pods.retain(|_, pod| !pod.terminating);
         for pod in self.pods.values_mut() {
-            let crashes = pod.revision == "crash" || self.broken_image == Some(&pod.revision);
-            let ready = works(&pod.revision) && !crashes && self.failing != Some(pod.ordinal);
+            let crashes = pod.image == "crash" || self.broken_image == Some(&pod.image);
+            let ready = works(&pod.image) && !crashes && self.failing != Some(pod.ordinal);
             if ready != pod.ready {
                 (pod.ready, pod.since, pod.id.version) = (ready, Some(now), Version(version.to_string()));
             }

@@ -3,6 +3,7 @@
 use std::{cell::RefCell, collections::BTreeMap};
 
 use rolloutchain::internals::{Digest, Json, StepSpec};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 /// `crash` is in a crash loop, `unready` runs and never turns ready, and the API server refuses `invalid`.
@@ -20,10 +21,15 @@ pub struct Template {
     pub has_claims: bool,
 }
 
+const IMAGES: [Image; 7] = ["v1", "v2", "v3", "v4", "crash", "unready", "invalid"];
 const SIZES: [&str; 3] = ["1Gi", "2Gi", "3Gi"];
 
 thread_local! {
     static KNOWN: RefCell<(BTreeMap<Template, Json>, BTreeMap<Digest, Template>)> = RefCell::default();
+}
+
+pub fn pod_template(image: &str) -> Json {
+    serde_json::from_value(json!({"spec": {"containers": [{"name": "main", "image": image}]}})).unwrap()
 }
 
 pub fn works(image: &str) -> bool {
@@ -36,7 +42,19 @@ impl Template {
 
     /// The template that this spec was made from.
     pub fn of(spec: &Json) -> Self {
-        KNOWN.with_borrow(|(_, templates)| templates[&spec.digest()])
+        KNOWN.with_borrow(|(_, templates)| templates.get(&spec.digest()).copied()).unwrap_or_else(|| {
+            // The operator has put another pod template into a spec of ours.
+            let spec = spec.parse::<Value>().unwrap();
+            let number = |pointer| spec.pointer(pointer).map(|number| i32::deserialize(number).unwrap());
+            Self {
+                image: IMAGES.into_iter().find(|image| spec["template"] == json!(pod_template(image))).unwrap(),
+                replicas: number("/replicas").unwrap(),
+                first_ordinal: number("/ordinals/start").unwrap(),
+                partition: number("/updateStrategy/rollingUpdate/partition"),
+                parallel: spec["podManagementPolicy"] == "Parallel",
+                has_claims: spec["volumeClaimTemplates"] != json!([]),
+            }
+        })
     }
 
     pub fn of_step(step: &StepSpec) -> Self {
@@ -72,7 +90,7 @@ impl Template {
         self.value_with(self.size())
     }
 
-    fn value_with(self, size: &str) -> Value {
+    pub fn value_with(self, size: &str) -> Value {
         let strategy = match self.partition {
             Some(partition) => json!({"type": "RollingUpdate", "rollingUpdate": {"partition": partition}}),
             None => json!({"type": "OnDelete"}),
@@ -83,7 +101,7 @@ impl Template {
             "ordinals": {"start": self.first_ordinal},
             "updateStrategy": strategy,
             "podManagementPolicy": if self.parallel { "Parallel" } else { "OrderedReady" },
-            "template": {"spec": {"containers": [{"name": "main", "image": self.image}]}},
+            "template": pod_template(self.image),
         })
     }
 

@@ -8,7 +8,9 @@ use rolloutchain::internals::{
 use serde_json::{from_value, json};
 
 use crate::{
+    cluster::ORPHAN,
     moves::{Edit, STEPS, Setup, StopGate},
+    owner::Owner,
     stateful_set::leader_labels,
     template::{Change, Image, Template, works},
     world::World,
@@ -113,7 +115,11 @@ impl World {
                 drop(annotations.insert(keys::SKIP.into(), format!("{}@{}", STEPS[index], status.revision)));
             }
             Edit::Retry => drop(annotations.insert(keys::RETRY.into(), self.cluster.next_version().to_string())),
-            Edit::Delete | Edit::DeleteCrd => {
+            Edit::Delete | Edit::DeleteOrphaning | Edit::DeleteCrd => {
+                if matches!(edit, Edit::DeleteOrphaning) && !old.is_deleting() {
+                    chain.metadata.finalizers.get_or_insert_default().push(ORPHAN.into());
+                    self.judge.is_orphaned = true;
+                }
                 self.cluster.is_crd_terminating |= matches!(edit, Edit::DeleteCrd) && !old.is_deleting();
                 chain.metadata.deletion_timestamp =
                     old.metadata.deletion_timestamp.clone().or(Some(Time(self.cluster.now)));
@@ -130,6 +136,23 @@ impl World {
             chain.metadata.generation = Some(old.generation() + i64::from(is_new_generation));
             self.cluster.store_chain(chain);
         }
+    }
+
+    /// Hands every template to an owner, or takes them all back. One with a partition of its own could not be held.
+    pub fn switch(&mut self) {
+        let Some(old) = self.cluster.chain.clone().filter(|chain| !chain.is_deleting()) else { return };
+        let mut chain = self.owner.with_templates(&old);
+        let has_partition = chain.spec.steps.iter().any(|step| Template::of_step(step).partition > Some(0))
+            || self.cluster.sets.values().any(|set| set.floor > Some(0));
+        if has_partition && !self.owner.is_at_work {
+            return;
+        }
+        self.owner = Owner::new(!self.owner.is_at_work);
+        chain.spec.on_failure =
+            if self.setup.rollback && !self.owner.is_at_work { OnFailure::Rollback } else { OnFailure::Halt };
+        chain.metadata.generation = Some(old.generation() + 1);
+        self.cluster.store_chain(self.owner.take_templates(chain));
+        self.judge.has_switched = true;
     }
 
     /// Changes the templates that can never roll out, and no other: a new revision would hide a wedge that it clears.
@@ -179,7 +202,8 @@ impl World {
                 && !is_paced
                 && step.name == status.current_step.clone().unwrap_or_default()
             {
-                for ordinal in set.outdated().map(|pod| pod.ordinal).collect::<Vec<_>>() {
+                let outdated = set.pods.values().filter(|pod| pod.revision != set.workload.status.update_revision);
+                for ordinal in outdated.map(|pod| pod.ordinal).collect::<Vec<_>>() {
                     set.delete_pod(ordinal);
                 }
             }

@@ -1,24 +1,15 @@
 //! The model of claims, their storage driver, and a StatefulSet that is created anew from a copy.
 
-use rolloutchain::internals::{Manifest, Regrowth, Sizes, Version, VolumeClaim};
+use rolloutchain::internals::{Manifest, Regrowth, Version, VolumeClaim};
 use serde_json::Value;
 
-use crate::{
-    cluster::Cluster,
-    moves::Hooks,
-    stateful_set::{Set, identity},
-    template::Template,
-};
+use crate::{cluster::Cluster, moves::Hooks, stateful_set::identity, template::Template};
 
 /// The size in the claim template that this write would store.
 pub fn size_in(manifest: &Manifest) -> Option<String> {
     let spec =
         Some(&manifest.target.template.spec).filter(|spec| Template::of(spec).has_claims)?.parse::<Value>().unwrap();
     Some(spec["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"].as_str()?.into())
-}
-
-pub fn sizes(set: &Set) -> Sizes {
-    set.size.iter().map(|size| ("data".into(), size.clone())).collect()
 }
 
 impl Cluster {

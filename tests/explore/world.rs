@@ -21,7 +21,7 @@ use crate::{
 const LONGEST_CALM: usize = 300;
 const CALM_TURN: i64 = 310;
 /// Longer than the operator waits between two looks at pods.
-const REST: i64 = 32;
+pub const REST: i64 = 32;
 
 #[derive(Clone)]
 pub struct World {
@@ -38,6 +38,7 @@ pub struct World {
 impl World {
     fn new(setup: Setup, narrate: bool) -> Self {
         let mut cluster = Cluster::default();
+        cluster.controller.counts_unavailable = setup.counts_unavailable;
         let mut owner = Owner::new(setup.referenced);
         cluster.store_chain(owner.take_templates(first_chain(setup)));
         let operator = Operator::start(&mut cluster);
@@ -159,6 +160,7 @@ impl World {
                     self.judge.note_status_lost();
                 }
             }
+            Move::Upheaval { what, and_rest } => self.upheaval(what, and_rest)?,
             Move::DeleteWorkload { step, orphan } => self.cluster.remove_set(&name(step), orphan),
             Move::OwnerWrites { step, lifts_hold } => self.owner.write(&name(step), lifts_hold, &mut self.cluster),
             Move::EditByHand(index, change) => {
@@ -166,7 +168,7 @@ impl World {
                 self.cluster.change_set(&name(index), |set| {
                     set.set_spec(change.applied_to(set.spec));
                     // The size is compared by value, and no part of the digest.
-                    if !matches!(change, Change::Replicas(_)) && !self.setup.referenced {
+                    if !matches!(change, Change::Replicas(_)) && !self.owner.is_at_work {
                         set.workload.fields.digest = Some(Digest::of(["theirs"]));
                     }
                 });
@@ -211,7 +213,7 @@ impl World {
     }
 
     /// Until nothing has happened in this many pauses in a row.
-    fn rest(&mut self, pause: i64, pauses: usize) -> Verdict {
+    pub fn rest(&mut self, pause: i64, pauses: usize) -> Verdict {
         let mut quiet = 0;
         for _ in 0..LONGEST_CALM {
             if self.calm_turn()? {

@@ -3,6 +3,8 @@
 //! This file keeps that history. The others apply the rules to a write of a template, to a pod that is let go, to a status, and to a chain at rest.
 
 mod apply;
+mod budget;
+mod identity;
 mod leaving;
 mod pace;
 mod recovery;
@@ -10,6 +12,7 @@ mod references;
 mod rest;
 mod size;
 mod status;
+mod switched;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -28,7 +31,7 @@ use crate::{
     moves::{Answer, Setup},
     rule::{Rule, Verdict, require},
     stateful_set::Set,
-    template::{Template, works},
+    template::{Image, Template, works},
     user::SOAK,
 };
 
@@ -117,6 +120,16 @@ pub struct Judge {
     has_crashed: BTreeSet<String>,
     /// StatefulSets whose pods may have run a template that the chain never wrote.
     ever_edited: BTreeSet<String>,
+    /// The revision names with which a step was reported done, by the UID of their StatefulSet.
+    reported_revisions: BTreeSet<(String, String)>,
+    /// The last revision that was completed in plain sight, with the image of each StatefulSet.
+    completed_images: Option<(i64, BTreeMap<String, Image>)>,
+    /// The StatefulSets that have lacked a pod throughout the operator's present reconcile.
+    down_throughout: BTreeSet<String>,
+    /// The steps have changed between `template` and `workloadRef`, so only the rules for both kinds apply.
+    pub has_switched: bool,
+    /// The chain was deleted with `--cascade=orphan`.
+    pub is_orphaned: bool,
     pace: Option<Pace>,
     references: Option<References>,
 }
@@ -162,6 +175,7 @@ impl Judge {
 
     /// Takes note of the cluster as it is now.
     pub fn watch(&mut self, cluster: &Cluster) {
+        self.down_throughout.retain(|name| cluster.sets.get(name).is_some_and(|set| !set.is_up()));
         self.pace.iter_mut().for_each(|pace| pace.watch(cluster));
         self.references.iter_mut().for_each(|references| references.watch(cluster));
         let pods = cluster.sets.values().filter(|set| set.broken_image.is_some()).flat_map(|set| set.pods.values());
@@ -204,6 +218,8 @@ impl Judge {
     pub fn note_reconcile(&mut self, workloads: &[Arc<Workload>], cluster: &Cluster) {
         self.cached =
             workloads.iter().map(|workload| (workload.id.name.clone(), workload.id.version.clone())).collect();
+        self.down_throughout =
+            cluster.sets.iter().filter(|(_, set)| !set.is_up()).map(|(name, _)| name.clone()).collect();
         self.cached_claims = cluster.claims.keys().cloned().collect();
         let is_plain = self.pace.as_ref().is_some_and(|pace| self.in_plain_sight(&pace.name, cluster).is_some());
         self.pace.iter_mut().for_each(|pace| pace.note_reconcile(cluster, is_plain));
@@ -221,6 +237,13 @@ impl Judge {
     pub fn note_status_lost(&mut self) {
         for name in self.writes.keys().cloned().collect::<Vec<_>>() {
             self.forget(&name);
+        }
+    }
+
+    pub fn note_restore(&mut self) {
+        self.note_status_lost();
+        for write in self.writes.values_mut() {
+            (write.generation, write.tampered) = (0, true);
         }
     }
 
@@ -259,11 +282,23 @@ impl Judge {
         if let Action::WriteStatus(status, _) = action {
             self.note_unpaced(status, chain);
             self.seen_revision(status, chain, cluster)?;
+            self.same_templates(status, chain, cluster)?;
         }
         if let Action::Patch(hold) = action
             && hold.purpose == Purpose::Lift
         {
             return self.lifting(&cluster.sets[&hold.workload.name], chain, cluster);
+        }
+        if let Action::Delete(workload) = action
+            && self.is_orphaned
+            && chain.is_deleting()
+        {
+            require!(Rule::NothingLost, false, "{} is deleted with a chain that orphans it", workload.name);
+        }
+        self.budget_by_pods(action, chain, cluster)?;
+        self.needless_restart(action, chain, cluster)?;
+        if self.has_switched {
+            return Self::after_switch(action, chain);
         }
         if self.references.is_some() {
             return self.by_reference(action, chain, cluster);
@@ -366,25 +401,29 @@ impl Judge {
         if is_going_back && !set.wanted().updates(pod.ordinal) && set.spec.ordinals().contains(&pod.ordinal) {
             let is_last_to_go = set.pods.values().all(|other| !other.terminating)
                 || self.cached.get(&set.workload.id.name) != Some(&set.workload.id.version);
-            let helps = pod.revision != set.workload.status.current_revision || !works(&pod.revision);
+            let helps = pod.revision != set.workload.status.current_revision || !works(&pod.image);
             require!(
                 Rule::PodDeletion,
                 helps && is_last_to_go,
                 "pod {} on {} is deleted on the way back",
                 pod.id.name,
-                pod.revision
+                pod.image
             );
             return Ok(());
         }
-        let was_done = self.done_with.get(&set.workload.id.name).is_some_and(|images| images.contains(&pod.revision));
+        // A StatefulSet that was deleted has taken along what showed that two revision names are one template.
+        let is_recognizable = set.revisions.contains(&pod.image)
+            || self.reported_revisions.contains(&(set.workload.id.uid.clone(), pod.revision.clone()));
+        let was_done = is_recognizable
+            && self.done_with.get(&set.workload.id.name).is_some_and(|images| images.contains(&pod.image));
         // A hand edit can bring the pod's template back between the look and the deletion.
-        let is_superseded = pod.revision != set.spec.image || set.workload.fields != untouched_fields();
+        let is_superseded = pod.revision != set.counters().update_revision || set.workload.fields != untouched_fields();
         require!(
             Rule::PodDeletion,
             !pod.ready && is_superseded && (!was_done || self.has_crashed.contains(&pod.id.uid)),
             "pod {} on {} is deleted",
             pod.id.name,
-            pod.revision
+            pod.image
         );
         Ok(())
     }

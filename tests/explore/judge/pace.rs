@@ -93,13 +93,13 @@ impl Pace {
             let is_back = |pod: &Pod| {
                 // A pod that the controller has not got to yet stays, if the template or the strategy changes first.
                 let is_spared =
-                    pod.revision == set.spec.image || !set.spec.updates(*ordinal) || set.spec.partition.is_none();
+                    pod.image == set.spec.image || !set.spec.updates(*ordinal) || set.spec.partition.is_none();
                 is_healthy(pod) && (pod.id.uid != *uid || is_spared)
             };
             set.spec.ordinals().contains(ordinal) && !set.pods.get(ordinal).is_some_and(is_back)
         });
         if let Some((pods, _)) = self.setup.stop {
-            let updated = set.pods.values().filter(|pod| pod.revision == set.spec.image).count();
+            let updated = set.pods.values().filter(|pod| pod.image == set.spec.image).count();
             if set.is_up() && (updated >= pods as usize || set.outdated().next().is_none()) {
                 self.stop_reached.entry(set.spec.image).or_insert(cluster.now);
             }
@@ -186,7 +186,7 @@ impl Judge {
                     .pods
                     .range(..pod.ordinal)
                     .any(|(_, lower)| lower.trouble.is_some() && spec.updates(lower.ordinal));
-            if pod.terminating || pod.revision == spec.image || is_shielded {
+            if pod.terminating || pod.image == spec.image || is_shielded {
                 continue;
             }
             let pace = self.pace.as_ref().unwrap();
@@ -235,7 +235,7 @@ impl Judge {
             require!(Rule::PodHooks, waiting < most, "{pod_name} goes before the after hook of {:?}", pace.replaced);
             pace.replaced.insert(pod.ordinal);
             let is_new = |other: &&Pod| {
-                other.revision == spec.image && is_healthy(other) && !pace.once_down.contains(&other.ordinal)
+                other.image == spec.image && is_healthy(other) && !pace.once_down.contains(&other.ordinal)
             };
             for new in set.pods.values().filter(is_new).filter(|_| is_on_trial && has_past && most == 1) {
                 let is_through = pace.hooked.contains(&(new.ordinal, spec.image));
@@ -244,7 +244,9 @@ impl Judge {
         }
         pace.on_trial = is_on_trial.then_some(spec.image);
         let updated = |other: &&Pod| {
-            spec.ordinals().contains(&other.ordinal) && other.revision == spec.image && !other.terminating
+            // Under a second revision name, a template of ours replaces every pod.
+            let is_renamed = spec.image == set.spec.image && other.revision != set.counters().update_revision;
+            spec.ordinals().contains(&other.ordinal) && other.image == spec.image && !other.terminating && !is_renamed
         };
         let updated =
             set.pods.values().filter(updated).filter(|other| !pace.once_down.contains(&other.ordinal)).count();

@@ -9,7 +9,7 @@ use super::{Flight, Judge, are_peers, is_kept, name, release, template};
 use crate::{
     cluster::Cluster,
     rule::{Rule, Verdict, require},
-    stateful_set::Set,
+    stateful_set::{Set, image_of},
 };
 
 /// The chain and its status, if the operator is free to act on them.
@@ -30,6 +30,9 @@ impl Judge {
     pub fn after_rest(&self, cluster: &Cluster) -> Verdict {
         self.require_restored(cluster)?;
         let Some((chain, status)) = at_work(cluster) else { return Ok(()) };
+        if self.has_switched {
+            return self.require_images_back(chain, status, cluster);
+        }
         if let Some(references) = &self.references {
             return references.require_holds(chain, cluster);
         }
@@ -63,7 +66,7 @@ impl Judge {
                 );
                 continue;
             };
-            let is_broken = set.pods.values().any(|pod| pod.revision == "crash" && pod.revision == set.spec.image)
+            let is_broken = set.pods.values().any(|pod| pod.image == "crash" && pod.image == set.spec.image)
                 || set.spec.partition.is_none() && !step.goes_pod_by_pod() && set.is_up() && !set.has_rolled_out();
             if is_broken && write.template != template(step) && status.rollback.is_none() {
                 let is_waited_for =
@@ -133,13 +136,13 @@ impl Judge {
             return Ok(());
         }
         for pod in set.pods.values().filter(|pod| set.spec.ordinals().contains(&pod.ordinal)) {
-            let ran_it = then.pods.get(&pod.ordinal).is_some_and(|was| was.revision == pod.revision);
+            let ran_it = then.pods.get(&pod.ordinal).is_some_and(|was| was.image == pod.image);
             let is_back = ran_it
-                || pod.revision
+                || pod.image
                     == if set.wanted().updates(pod.ordinal) {
                         set.spec.image
                     } else {
-                        &then.workload.status.current_revision
+                        image_of(&then.workload.status.current_revision)
                     };
             let is_named = reported.message.contains(&format!("{}-", reported.stateful_set));
             require!(
@@ -147,7 +150,7 @@ impl Judge {
                 is_back || is_named,
                 "pod {} runs {}, and nothing says so",
                 pod.id.name,
-                pod.revision
+                pod.image
             );
         }
         Ok(())
@@ -169,7 +172,9 @@ impl Judge {
     /// After several deadlines.
     pub fn after_long_rest(&self, cluster: &Cluster) -> Verdict {
         require!(Rule::WaitsEnd, Self::is_at_an_end(cluster), "it neither finishes nor stalls");
-        if let Some((chain, status)) = at_work(cluster).filter(|(_, status)| reason(status) == "RolledBack") {
+        if let Some((chain, status)) =
+            at_work(cluster).filter(|(_, status)| reason(status) == "RolledBack" && !self.has_switched)
+        {
             for step in chain.spec.steps.iter().filter(|step| step.on_abort.is_some() && step.after.is_none()) {
                 let is_back = cluster.sets.get(&name(step)).is_some_and(Set::has_rolled_out);
                 let is_excused =

@@ -2,7 +2,7 @@
 
 use rolloutchain::internals::{Action, RolloutChain, RolloutChainStatus, VolumeClaim, bytes};
 
-use super::{Judge, name, template};
+use super::{Flight, Judge, name, template};
 use crate::{
     cluster::Cluster,
     rule::{Rule, Verdict, require},
@@ -58,6 +58,12 @@ impl Judge {
                 }
                 let is_stored = chain.status.as_ref().is_some_and(|status| status.regrowing.as_ref() == Some(regrowth));
                 require!(Rule::Volumes, is_stored, "{} is deleted before the status says so", workload.name);
+                // It is in flight again once it is back.
+                self.writes.entry(workload.name.clone()).and_modify(|write| {
+                    if write.flight == Flight::SeenLanded && !self.done_with.contains_key(&workload.name) {
+                        write.flight = Flight::Landed;
+                    }
+                });
             }
             _ => {}
         }

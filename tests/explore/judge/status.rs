@@ -167,6 +167,11 @@ impl Judge {
         }
         for (step, status) in chain.spec.steps.iter().zip(&new.steps) {
             let has_rolled_out = self.in_plain_sight(&name(step), cluster).is_some_and(Set::has_rolled_out);
+            let seen = self
+                .in_plain_sight(&name(step), cluster)
+                .map(|set| &set.workload)
+                .filter(|seen| seen.status.updated_replicas > 0 && status.phase == StepPhase::Done);
+            self.reported_revisions.extend(seen.map(|seen| (seen.id.uid.clone(), seen.status.update_revision.clone())));
             let Some(write) = self.writes.get_mut(&name(step)).filter(|_| cluster.sets.contains_key(&name(step)))
             else {
                 continue;

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `missing` | is in `ImagePullBackOff` |
 //! | `crash` | is in `CrashLoopBackOff`, or fails if it is a Job's |
+//! | `unready` | runs, and never turns ready |
 //! | `fragile` | turns ready, and crashes two seconds later |
 //!
 //! A node selector or storage class named `missing` makes it unschedulable. [`Rules`] steer the rest.
@@ -122,7 +123,7 @@ async fn tend(
         {
             Some(State::Waiting("CrashLoopBackOff"))
         } else {
-            Some(State::Running { ready: !is_among(&rules.down) })
+            Some(State::Running { ready: !is_among(&rules.down) && !image.contains("unready") })
         };
 
         if let Some(state) = state.filter(|state| Some(*state) != reported) {

@@ -1,0 +1,130 @@
+//! Steps that go pod by pod.
+
+use super::{change, rolled_out};
+use crate::{
+    moves::{Edit, Hooks, Lag, Move, Paced, Setup, StopGate},
+    replay,
+    template::Change,
+};
+
+#[test]
+fn a_stuck_pod_that_a_scale_down_takes_away_is_deleted() {
+    let moves = [change(0, Change::Image("crash")), Move::LongRest, change(0, Change::Replicas(1))];
+    replay(
+        Setup {
+            paced: Some(Paced { step: 0, on_delete: true, hooks: true, most_down: 2, ..Paced::default() }),
+            ..rolled_out()
+        },
+        &moves,
+    );
+}
+
+#[test]
+fn a_detour_by_another_template_does_not_open_the_last_stop() {
+    let moves = [
+        Move::Edit(Edit::All(Change::Image("v3"))),
+        Move::Run(7, Lag::None),
+        Move::Edit(Edit::All(Change::Image("crash"))),
+        Move::Run(3, Lag::None),
+        Move::Edit(Edit::All(Change::Partition(Some(2)))),
+        Move::Edit(Edit::All(Change::Image("v3"))),
+    ];
+    replay(
+        Setup {
+            paced: Some(Paced {
+                step: 0,
+                stop: Some((3, StopGate::Approval)),
+                hooks: true,
+                most_down: 1,
+                ..Paced::default()
+            }),
+            ..rolled_out()
+        },
+        &moves,
+    );
+}
+
+#[test]
+fn a_failed_before_hook_does_not_cancel_the_after_hook_of_an_earlier_turn() {
+    let moves = [
+        change(0, Change::Image("v2")),
+        Move::Crawl(4),
+        Move::Run(2, Lag::None),
+        Move::Hooks(Hooks::Fail),
+        change(0, Change::Image("crash")),
+        Move::Run(3, Lag::None),
+    ];
+    let paced = Paced { on_delete: true, hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
+}
+
+#[test]
+fn an_evicted_pod_has_its_after_hook_before_another_goes() {
+    let moves = [change(0, Change::Image("v2")), Move::Run(1, Lag::None), Move::DeletePod(0, 0), Move::Rest];
+    let paced = Paced { on_delete: true, hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_step_that_is_let_go_at_a_stop_keeps_no_hold_and_waits_while_suspended() {
+    let moves = [
+        change(0, Change::Image("v2")),
+        Move::Rest,
+        Move::Edit(Edit::Suspend(true)),
+        Move::Edit(Edit::DeleteCrd),
+        Move::Rest,
+    ];
+    let paced = Paced { stop: Some((1, StopGate::Approval)), most_down: 1, ..Paced::default() };
+    replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_pod_that_a_recreated_reference_has_replaced_by_itself_owes_its_gates() {
+    let moves =
+        [Move::Rest, Move::DeleteWorkload { step: 0, orphan: true }, Move::Edit(Edit::All(Change::Image("v2")))];
+    let paced = Paced { hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { referenced: true, paced: Some(paced), ..Setup::default() }, &moves);
+}
+
+#[test]
+fn a_pod_that_is_orphaned_and_taken_back_does_not_pass_its_gates_again() {
+    let moves = [
+        Move::Run(6, Lag::None),
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::Run(6, Lag::Owner),
+        Move::Run(2, Lag::ChainCache),
+        Move::DeleteWorkload { step: 0, orphan: true },
+        Move::Run(1, Lag::WorkloadCache),
+    ];
+    let paced = Paced { hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { paced: Some(paced), ..Setup::default() }, &moves);
+}
+
+#[test]
+fn a_pod_that_fails_after_a_revert_holds_the_next_release() {
+    let moves = [
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::Hooks(Hooks::Hang),
+        Move::Rest,
+        Move::Edit(Edit::Revert),
+        Move::Run(2, Lag::None),
+        Move::PodFails(1, 0),
+        Move::Edit(Edit::All(Change::Image("v3"))),
+        Move::LongRest,
+    ];
+    let paced = Paced { step: 1, hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
+}
+
+#[test]
+fn no_pod_is_deleted_beside_a_step_whose_counters_are_stale() {
+    let moves = [
+        change(0, Change::Image("v2")),
+        Move::Rest,
+        Move::DeletePod(2, 0),
+        Move::Edit(Edit::Approve),
+        Move::Run(3, Lag::Controller),
+    ];
+    let paced = Paced { on_delete: true, stop: Some((1, StopGate::Approval)), most_down: 1, ..Paced::default() };
+    replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
+}

@@ -1,0 +1,102 @@
+//! Sizes, ordinals and volumes.
+
+use super::{change, rolled_out};
+use crate::{
+    moves::{Edit, Fault, Hooks, Lag, Move, Setup},
+    replay,
+    template::Change,
+};
+
+#[test]
+fn ordinals_that_move_and_move_back_need_their_pods() {
+    let moves = [
+        change(0, Change::Replicas(1)),
+        Move::Rest,
+        change(0, Change::FirstOrdinal(2)),
+        change(1, Change::Image("v2")),
+        Move::Run(1, Lag::None),
+        change(0, Change::FirstOrdinal(0)),
+        Move::Run(3, Lag::None),
+    ];
+    replay(Setup { parallel: true, ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_pod_that_has_yet_to_go_does_not_stand_in_for_a_missing_one() {
+    let moves = [
+        Move::Edit(Edit::All(Change::Replicas(1))),
+        Move::DeletePod(0, 0),
+        Move::Operate(5, Fault::ReplyLost),
+        Move::Run(1, Lag::None),
+    ];
+    replay(rolled_out(), &moves);
+}
+
+#[test]
+fn a_larger_size_does_not_wait_for_an_earlier_step() {
+    let moves = [change(0, Change::Image("unready")), change(1, Change::Replicas(3)), Move::Rest];
+    replay(Setup { scales_at_once: true, ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_pod_that_was_added_by_hand_does_not_stand_in_for_a_missing_one() {
+    let moves = [
+        change(2, Change::Image("v2")),
+        Move::Run(2, Lag::None),
+        Move::Run(3, Lag::Controller),
+        Move::EditByHand(2, Change::Replicas(3)),
+        Move::Run(2, Lag::Operator),
+        Move::Run(2, Lag::ChainCache),
+    ];
+    replay(rolled_out(), &moves);
+}
+
+#[test]
+fn a_stateful_set_that_comes_back_is_not_ready_by_its_old_pods() {
+    let moves = [
+        change(2, Change::FirstOrdinal(1)),
+        Move::Run(3, Lag::None),
+        Move::DeleteWorkload { step: 2, orphan: true },
+        Move::Edit(Edit::Revert),
+        Move::Run(7, Lag::None),
+    ];
+    replay(rolled_out(), &moves);
+}
+
+#[test]
+fn no_soak_passes_a_new_image_on_zero_pods() {
+    let moves = [change(0, Change::Image("v2")), change(0, Change::Replicas(0)), Move::LongRest];
+    replay(Setup { gates_at: [None, None, None, Some(0), None], ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_revert_takes_back_the_request_of_a_claim_that_has_not_grown() {
+    let moves =
+        [Move::Hooks(Hooks::Hang), change(0, Change::Image("v3")), Move::Rest, Move::Edit(Edit::Revert), Move::Rest];
+    replay(Setup { grows_volumes: true, ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_file_system_grows_before_a_write_that_restarts_only_some_pods() {
+    let moves = [change(0, Change::Partition(Some(1))), change(0, Change::Image("v3")), Move::Crawl(6)];
+    replay(Setup { grows_volumes: true, ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_broken_step_is_blamed_though_pods_outside_its_ordinals_make_up_its_count() {
+    let moves = [
+        change(1, Change::Image("crash")),
+        Move::PodFails(0, 0),
+        change(1, Change::FirstOrdinal(1)),
+        Move::Run(1, Lag::Controller),
+        Move::Rest,
+    ];
+    replay(rolled_out(), &moves);
+}
+
+#[test]
+fn steps_whose_ordinals_have_moved_onto_broken_pods_do_not_wait_for_each_other() {
+    let moves =
+        [Move::Edit(Edit::All(Change::FirstOrdinal(1))), Move::Edit(Edit::All(Change::Image("crash"))), Move::Rest];
+    replay(Setup { referenced: true, hold_while_degraded: Some(true), ..rolled_out() }, &moves);
+}

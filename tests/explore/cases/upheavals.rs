@@ -1,0 +1,179 @@
+//! Switches, renamed revisions, restores and lost statuses.
+
+use super::{change, rolled_out};
+use crate::{
+    moves::{Edit, Fault, Lag, Move, Paced, Setup, StopGate, Upheaval},
+    replay,
+    template::Change,
+};
+
+fn upheaval(what: Upheaval) -> Move {
+    Move::Upheaval { what, and_rest: true }
+}
+
+#[test]
+fn a_lost_status_does_not_make_a_step_done_that_was_never_ready() {
+    let moves = [
+        Move::PodFails(0, 0),
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::Run(2, Lag::None),
+        Move::PodFails(1, 0),
+        Move::Run(2, Lag::None),
+        Move::StatusLost,
+        Move::Run(2, Lag::None),
+        Move::SecondsPass(700),
+        Move::Run(1, Lag::None),
+    ];
+    replay(Setup { starts_rolled_out: true, ..Setup::default() }, &moves);
+}
+
+#[test]
+fn a_lost_status_does_not_hide_a_scale_down() {
+    let moves = [
+        change(1, Change::Replicas(1)),
+        Move::Run(7, Lag::Controller),
+        Move::SecondsPass(700),
+        change(2, Change::Image("unready")),
+        Move::StatusLost,
+        Move::DeletePod(1, 0),
+        Move::Run(6, Lag::None),
+    ];
+    replay(rolled_out(), &moves);
+}
+
+#[test]
+fn a_lost_status_does_not_hide_moved_ordinals() {
+    let moves = [
+        Move::Edit(Edit::All(Change::FirstOrdinal(2))),
+        change(1, Change::FirstOrdinal(0)),
+        Move::LongRest,
+        Move::Edit(Edit::Revert),
+        Move::Operate(4, Fault::ReplyLost),
+        Move::StatusLost,
+        Move::Run(1, Lag::None),
+    ];
+    replay(Setup { gates_at: [Some(2), None, None, None, None], ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_stateful_set_that_finds_old_pods_is_not_ready_by_them() {
+    let moves = [
+        Move::Edit(Edit::All(Change::FirstOrdinal(1))),
+        Move::Run(8, Lag::None),
+        Move::StatusLost,
+        Move::Edit(Edit::Revert),
+        Move::DeleteWorkload { step: 0, orphan: true },
+        Move::Run(4, Lag::None),
+    ];
+    replay(rolled_out(), &moves);
+}
+
+#[test]
+fn a_deleted_statefulset_whose_template_went_with_the_status_stalls_the_chain() {
+    let moves = [
+        Move::StatusLost,
+        Move::Operate(0, Fault::ReplyLost),
+        Move::DeleteWorkload { step: 1, orphan: false },
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::LongRest,
+    ];
+    replay(rolled_out(), &moves);
+}
+
+#[test]
+fn a_lost_status_at_a_stop_does_not_excuse_a_new_pod_from_its_hook() {
+    let moves = [Move::Rest, change(1, Change::Image("v2")), Move::Crawl(4), Move::StatusLost];
+    let paced = Paced { step: 1, stop: Some((1, StopGate::After)), hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { referenced: true, paced: Some(paced), ..Setup::default() }, &moves);
+}
+
+#[test]
+fn a_new_pod_owes_its_hook_though_no_template_is_known_to_have_worked() {
+    let moves = [
+        Move::Edit(Edit::All(Change::Image("crash"))),
+        Move::FirstImageBreaks(1),
+        Move::Run(1, Lag::None),
+        Move::StatusLost,
+        change(0, Change::Image("v2")),
+        Move::Crawl(7),
+        Move::Run(2, Lag::None),
+    ];
+    let paced = Paced { step: 1, hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { referenced: true, hold_while_degraded: Some(false), paced: Some(paced), ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_statefulset_that_is_created_around_unknown_pods_keeps_to_its_stop() {
+    let moves = [
+        Move::Run(8, Lag::ChainCache),
+        Move::DeleteWorkload { step: 0, orphan: true },
+        Move::Edit(Edit::All(Change::Image("v3"))),
+        Move::StatusLost,
+        Move::Run(5, Lag::ChainCache),
+        Move::Edit(Edit::All(Change::Image("v1"))),
+        Move::Run(1, Lag::WorkloadCache),
+        Move::Edit(Edit::All(Change::Image("v3"))),
+    ];
+    let paced = Paced { stop: Some((1, StopGate::Approval)), most_down: 1, ..Paced::default() };
+    replay(Setup { paced: Some(paced), ..Setup::default() }, &moves);
+}
+
+#[test]
+fn a_revert_to_a_renamed_template_goes_back_and_spares_the_later_references() {
+    let moves = [
+        upheaval(Upheaval::UpgradeControlPlane),
+        Move::Edit(Edit::All(Change::Image("crash"))),
+        Move::Rest,
+        Move::Edit(Edit::Revert),
+        Move::Rest,
+    ];
+    replay(Setup { referenced: true, ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_switch_at_rest_restarts_nothing_and_a_rollback_undoes_the_first_template() {
+    let moves = [
+        Move::Edit(Edit::All(Change::Image("crash"))),
+        Move::Upheaval { what: Upheaval::Switch, and_rest: false },
+        Move::LongRest,
+        Move::Rest,
+    ];
+    let setup = Setup { referenced: true, rollback: true, ..rolled_out() };
+    replay(setup, &moves);
+    replay(setup, &[Upheaval::Switch, Upheaval::RestoreFromBackup, Upheaval::Switch].map(upheaval));
+}
+
+#[test]
+fn a_switch_at_a_stop_does_not_stall_on_our_own_partition() {
+    let paced = Paced { stop: Some((1, StopGate::Approval)), most_down: 1, ..Paced::default() };
+    replay(
+        Setup { paced: Some(paced), ..rolled_out() },
+        &[change(0, Change::Image("v2")), upheaval(Upheaval::Switch), Move::Rest],
+    );
+}
+
+#[test]
+fn a_restore_does_not_open_the_last_stop() {
+    let paced = Paced { stop: Some((3, StopGate::Approval)), most_down: 1, ..Paced::default() };
+    replay(
+        Setup { paced: Some(paced), ..rolled_out() },
+        &[change(0, Change::Image("v2")), upheaval(Upheaval::RestoreFromBackup), Move::Rest],
+    );
+}
+
+#[test]
+fn a_reference_that_is_recreated_while_the_status_is_lost_gives_its_new_pod_its_hook() {
+    let moves =
+        [Move::Edit(Edit::All(Change::Image("v2"))), Move::DeleteWorkload { step: 0, orphan: true }, Move::StatusLost];
+    let paced = Paced { hooks: true, most_down: 1, ..Paced::default() };
+    replay(Setup { referenced: true, paced: Some(paced), ..rolled_out() }, &moves);
+}
+
+#[test]
+fn no_rollback_begins_for_a_step_that_went_down_as_a_reference() {
+    let broken = [Move::DeleteWorkload { step: 1, orphan: false }, Move::Edit(Edit::All(Change::Image("crash")))];
+    for and_rest in [false, true] {
+        let moves = [&broken[..], &[Move::Upheaval { what: Upheaval::Switch, and_rest }]].concat();
+        replay(Setup { referenced: true, rollback: true, ..rolled_out() }, &moves);
+    }
+}
