@@ -151,7 +151,7 @@ mod tests {
 
     use super::*;
 
-    fn any_value() -> impl UpdateStrategy<Value = Value> {
+    fn any_value() -> impl Strategy<Value = Value> {
         let text = || {
             prop_oneof![
                 "[ \t\n\r:#'\"a-z0-9._+<~\u{85}\u{2028}\u{feff}é😀-]{0,12}",

@@ -1,8 +1,8 @@
 //! One reconcile, and the guard against caches that are behind our own writes (guarantee 2).
 //!
-//! A stale copy of a StatefulSet passes every test of readiness, and after A→B→A its template matches too. So each
-//! reply leaves a receipt, and a cached copy older than its receipt is read again before anything is decided.
-//! Receipts need not survive a restart, which begins with a fresh list.
+//! A stale copy of a StatefulSet passes every test of readiness, and after A→B→A its template matches too. So the
+//! version in each reply is kept, and a cached copy that is older is read again before anything is decided.
+//! Those versions need not survive a restart, which begins with a fresh list.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -78,7 +78,7 @@ pub struct Reconcile {
 }
 
 impl Reconcile {
-    /// Starts from the caches, as far as the receipts of earlier reconciles allow.
+    /// Starts from the caches, as far as the replies to earlier reconciles allow.
     pub fn new(cached: Cached, mut replies: Replies, has_prometheus: bool) -> Self {
         let mut observed = Observed::default();
         observed.has_prometheus = has_prometheus;

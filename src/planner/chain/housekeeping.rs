@@ -1,4 +1,4 @@
-//! What is done when no step is to be written: stuck pods, marks, claims and old Jobs.
+//! What is done when no step is to be written: stuck pods, metadata, claims and old Jobs.
 
 use std::{sync::Arc, time::Duration};
 
@@ -51,7 +51,7 @@ pub(crate) fn failing<'a>(
     Ok(looks.chain(due(cx, steps, status)?).chain(trim).find_map(|action| cx.observed.failing_request(&action, cx.now)))
 }
 
-/// Holds a reference again, or corrects a workload's marks. Ready waits for this, since the owner reference decides what a
+/// Holds a reference again, or corrects a workload's metadata. Ready waits for this, since the owner reference decides what a
 /// deletion takes.
 pub(crate) fn correct_metadata(cx: Context, steps: &[Step]) -> Asking<Option<Decision>> {
     if let Some(decision) = steps.iter().find_map(|step| source::of(step.spec).due_hold(step)) {

@@ -67,12 +67,12 @@ pub(super) fn next(
 /// The partition of a StatefulSet's template, if we may have set another. What 0.2.0 wrote does not say.
 fn own_partition(chain: &RolloutChain, workload: &Workload) -> Option<i32> {
     let annotations = workload.annotations.as_ref()?;
-    let paced = chain
+    let pod_by_pod = chain
         .spec
         .steps
         .iter()
         .find(|step| step.goes_pod_by_pod() && step.stateful_set(chain.name()) == workload.id.name);
-    let specified = || paced.map(|step| Target::of_step(chain.name(), step, None).partition());
+    let specified = || pod_by_pod.map(|step| Target::of_step(chain.name(), step, None).partition());
     annotations.own_partition.or_else(specified).or((workload.partition() == HOLD).then_some(0))
 }
 

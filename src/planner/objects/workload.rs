@@ -128,7 +128,7 @@ impl Workload {
         }
     }
 
-    /// Whether it was there before the chain. Without a stamp we cannot tell, so it is kept safe.
+    /// Whether it was there before the chain. Without our annotations we cannot tell, so it is kept safe.
     pub fn is_adopted(&self) -> bool {
         self.annotations.as_ref().is_none_or(|annotations| annotations.adopted)
     }

@@ -115,7 +115,7 @@ pub fn keep_pull_policies(outcome: &mut Value, live: &Value, wanted: &Value) {
     }
 }
 
-/// The fields that nobody owns, as an entry of their author. `surveyed` is the reply to [`Handover::survey`].
+/// The fields that nobody owns, as an entry of their author. `listed` is the reply to [`Handover::listing_apply`].
 fn unowned(listed: &Value, entries: &[ManagedFields]) -> Option<ManagedFields> {
     let mut all = managed_fields(listed).into_iter().find(ManagedFields::is_our_apply)?.fields_v1;
     for entry in entries {
