@@ -27,6 +27,18 @@ pub enum Gate {
     Volumes,
 }
 
+/// When each gate runs, and in what order.
+impl Gate {
+    /// Before a step's write.
+    pub(crate) const ON_ENTRY: &[Self] = &[Self::Approval, Self::Before];
+    /// Once a step or a pod is ready on a new template. These judge what that does.
+    pub(crate) const ON_EXIT: &[Self] = &[Self::After, Self::Soak, Self::Checks];
+    pub(crate) const AT_STOP: &[Self] = &[Self::After, Self::Soak, Self::Checks, Self::Approval];
+    pub(crate) const BEFORE_POD: &[Self] = &[Self::Before];
+    /// Once a pod is ready on a template that needs no judging, as on the way back.
+    pub(crate) const AFTER_POD: &[Self] = &[Self::After];
+}
+
 /// A Prometheus query that holds when it returns a non-empty vector.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Check {

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 /// A scene whose controllers have stopped while the second step, under OnDelete, waits after its first pod.
-fn frozen_at_a_stop(hold: Value) -> Scene {
+fn frozen_at_a_stop(hold: &Value) -> Scene {
     let zones = |image| {
         let b = on_delete(step("b", image)).with("canary", json!([{"pods": 1, "approval": "Manual"}]));
         chain([step("a", "v1"), b, step("c", "v1")]).with("spec/holdWhileDegraded", hold.clone())
@@ -30,7 +30,7 @@ fn assert_waits_until_thawed(scene: &Scene, words: &str) {
 #[test]
 fn no_pod_is_deleted_while_those_of_another_step_are_gone() {
     for (hold, zone) in [(json!(true), "a"), (Value::Null, "c")] {
-        let scene = frozen_at_a_stop(hold);
+        let scene = frozen_at_a_stop(&hold);
         for pod in [0, 1].map(|ordinal| format!("pod/db-{zone}-{ordinal}")) {
             scene.delete(&pod);
             scene.await_gone(&pod);
@@ -42,7 +42,7 @@ fn no_pod_is_deleted_while_those_of_another_step_are_gone() {
 
 #[test]
 fn nor_while_another_of_its_own_step_is_unready() {
-    let scene = frozen_at_a_stop(Value::Null);
+    let scene = frozen_at_a_stop(&Value::Null);
     scene.steer(|rules| rules.down.extend(["db-b-1".into()]));
     scene.await_pod("db-b-1", "v2", false);
     assert_waits_until_thawed(&scene, "pod db-b-1 is not ready");

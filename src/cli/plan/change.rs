@@ -62,7 +62,7 @@ pub(super) async fn of_reference(
             ..Change::default()
         });
     };
-    let state = match (workload.hold().is_none(), &workload.chain) {
+    let state = match (workload.hold_partition().is_none(), &workload.chain) {
         (true, _) if step.goes_pod_by_pod() => "is OnDelete, and the chain deletes its pods in its turn",
         (true, _) => "is OnDelete, and its pods wait for someone to delete them",
         (false, Some(_)) => "is held",
@@ -104,7 +104,8 @@ fn itinerary(step: &StepSpec, route: &[String], is_judged: bool) -> Vec<String> 
             Scope::Pod { .. } => Some("each pod".into()),
         };
         let runs = |gate: &Gate| step.gates(scope).has(*gate) && (is_judged || step.gates(scope).hook(*gate).is_some());
-        let order = [Gate::Before, Gate::After, Gate::Soak, Gate::Checks, Gate::Approval];
+        let order =
+            if scope.stop().is_some() { Gate::AT_STOP.into() } else { [Gate::BEFORE_POD, Gate::ON_EXIT].concat() };
         let names: Vec<_> = order.into_iter().filter(runs).map(|gate| gate.to_string()).collect();
         title.filter(|_| !names.is_empty()).map(|title| format!("{title}: {}", names.join(", ")))
     };

@@ -13,9 +13,9 @@ use crate::{
 pub(crate) fn archive(cx: Context, steps: &[Step], status: &RolloutChainStatus) -> Option<Action> {
     let present = status.history.last().filter(|present| !is_archived(cx, present) && cx.settling_until.is_none())?;
     // Templates that the API server has not accepted cannot be gone back to, and may not even fit.
-    let is_accepted = steps.iter().all(|step| {
-        step.checked().is_some() || step.was_given_target() || source::of(step.spec).manifest(step).is_none()
-    });
+    let is_accepted = steps
+        .iter()
+        .all(|step| step.checked().is_some() || step.was_given_target() || !source::of(step.spec).owns_workload());
     is_accepted.then(|| Action::CreateControllerRevision(Box::new(ControllerRevision::new(cx.chain, present))))
 }
 

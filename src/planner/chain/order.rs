@@ -2,10 +2,7 @@
 
 use std::{ops::Range, slice::Iter};
 
-use super::{
-    creation::create_together,
-    flight::{has_place, unless_failing},
-};
+use super::{creation::create_together, failing::unless_failing};
 use crate::{
     planner::{
         protocol::{Asking, Decision, Schedule, Stall, Wait, Why},
@@ -42,11 +39,22 @@ fn members<'s, 'a>(steps: &'s [Step<'a>], group: &Range<usize>) -> Iter<'s, Step
     steps.get(group.clone()).unwrap_or_default().iter()
 }
 
-fn has_work(step: &Step) -> bool {
-    step.position().needs_write() || step.pods.is_some()
+/// Whether a step takes one of its group's `maxParallel` places. It keeps that through its gates, and if it breaks later.
+fn has_place(cx: Context, step: &Step) -> bool {
+    match step.position() {
+        Position::Superseded | Position::Rolling | Position::Paused | Position::AtGate => true,
+        Position::Degraded => {
+            !step.was_done_with_target() || step.annotations().is_some_and(|ours| ours.revision == cx.revision)
+        }
+        Position::Waiting | Position::Done | Position::Skipped | Position::LeftAlone => false,
+    }
 }
 
-/// What to do, given the first step that is not finished, and the turns of its group's members that are at a gate.
+fn has_work(step: &Step) -> bool {
+    step.position().needs_write() || step.is_in_pod_rollout()
+}
+
+/// What to do, given the first step that is not finished, and the decisions of its group's members that are at a gate.
 fn go_on(cx: Context, steps: &mut [Step], first: usize, mut decisions: Vec<Decision>) -> Asking<Vec<Decision>> {
     let group = cx.chain.spec.group_of(first);
     let has_just_finished = |step: &Step| {
@@ -96,7 +104,7 @@ fn start_members(cx: Context, steps: &mut [Step], first: usize, mut decisions: V
     Ok(decisions)
 }
 
-/// A step's own turn, or that of another which it has to wait for.
+/// A step's own decision, or that of another which it has to wait for.
 fn decide_for(cx: Context, steps: &mut [Step], index: usize, first: usize) -> Asking<Option<Decision>> {
     let Some(step) = steps.get(index) else { return Ok(None) };
     let fix =
@@ -104,7 +112,7 @@ fn decide_for(cx: Context, steps: &mut [Step], index: usize, first: usize) -> As
     let index = fix.unwrap_or(step).index;
     let Some((step, budget)) = Budget::split(steps, index) else { return Ok(None) };
     let order = if index == first { Order::InTurn } else { Order::OutOfTurn };
-    Ok(Some(match (budget.wait(step)?, step.pods.is_some()) {
+    Ok(Some(match (budget.wait(step)?, step.is_in_pod_rollout()) {
         (None, false) => update::start(step, order)?,
         (Some(waiting), false) => waiting,
         (None, true) => pod_rollout::advance(step, budget)?.unwrap_or_else(|| step.await_pods()),
@@ -151,7 +159,7 @@ fn fix_in_flight<'s, 'a>(steps: &'s [Step<'a>]) -> Option<&'s Step<'a>> {
 
 fn is_fix(step: &Step) -> bool {
     step.position() == Position::Superseded && !standing::has_only_come_back(step)
-        || step.pods.is_some() && step.annotations().is_some_and(|ours| !ours.in_turn)
+        || step.is_in_pod_rollout() && step.annotations().is_some_and(|ours| !ours.in_turn)
 }
 
 /// A held step waits for the one that is down, whose own new template waits for the held one. So the one that is down

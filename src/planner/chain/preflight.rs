@@ -110,7 +110,9 @@ fn dry_run_hooks(cx: Context, step: &Step, accepted: &mut Vec<Digest>) -> Asking
     let ahead = OwedGates(step).ahead();
     let abort = ahead.contains(&Gate::Before).then_some(Gate::Abort);
     let own = ahead.into_iter().filter(|gate| *gate != Gate::Abort).chain(abort).map(|gate| (Scope::Step, gate));
-    let of_pods = OwedGates(step).scopes_ahead().flat_map(|scope| [(scope, Gate::Before), (scope, Gate::After)]);
+    let of_pods = OwedGates(step)
+        .scopes_ahead()
+        .flat_map(|scope| step.spec.gates(scope).hooks().map(move |(gate, _)| (scope, gate)));
     for hook in own.chain(of_pods).filter_map(|(scope, gate)| hooks::of(step, scope, gate)) {
         let (field, digest) = (hook.scope.field(hook.gate), hook.spec.digest());
         match cx.observed.hook_verdict(digest) {

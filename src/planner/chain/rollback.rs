@@ -60,7 +60,7 @@ pub(super) fn consider(
     })
 }
 
-/// The rollback that this turn calls for, if any, with its step's index.
+/// The rollback that this decision calls for, if any, with its step's index.
 fn begin(
     cx: Context,
     steps: &[Step],

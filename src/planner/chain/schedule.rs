@@ -1,7 +1,7 @@
 //! What keeps the chain from being Ready, and what to do about it.
 
 use super::{
-    flight::unless_failing, history, housekeeping, order, preflight, recreate::recreate, rollback, settle, teardown,
+    failing::unless_failing, history, housekeeping, order, preflight, recreate::recreate, rollback, settle, teardown,
     unwind::unwind,
 };
 use crate::{
@@ -44,7 +44,7 @@ fn hold(cx: Context, steps: &[Step]) -> Option<Decision> {
     (!is_new || steps.iter().all(|step| preflight::inspect(cx, step, steps).is_ok())).then_some(decision)
 }
 
-/// A question that keeps failing becomes the chain's turn, so that the rest of the status stays current.
+/// A question that keeps failing becomes the chain's decision, so that the rest of the status stays current.
 fn unanswered(cx: Context, question: Question) -> Asking<Schedule> {
     let ask = Action::Ask(question.clone());
     cx.observed

@@ -45,7 +45,7 @@ pub(super) fn catch_up(
     Ok(())
 }
 
-/// The chain's turn while it waits.
+/// The chain's decision while it waits.
 pub(super) fn waiting(cx: Context) -> Option<Decision> {
     let until = cx.settling_until?;
     let is_unobserved = |reference: &&WorkloadRef| {

@@ -1,4 +1,4 @@
-//! Letting StatefulSets go: those of dropped steps, and all of a deleted chain's (guarantee 9).
+//! Deleting or releasing StatefulSets: those of dropped steps, and all of a deleted chain's (guarantee 9).
 
 use std::{sync::Arc, time::Duration};
 

@@ -148,23 +148,24 @@ impl Workload {
 
     /// As it would be under another partition.
     pub(crate) fn under(&self, partition: i32) -> Self {
-        let strategy = self.hold().map_or(UpdateStrategy::OnDelete, |_| UpdateStrategy::Partitioned(partition));
+        let strategy =
+            self.hold_partition().map_or(UpdateStrategy::OnDelete, |_| UpdateStrategy::Partitioned(partition));
         Self { strategy, ..self.clone() }
     }
 
     /// The partition that would keep all its pods as they are. Under OnDelete they stay by themselves.
-    pub(crate) fn hold(&self) -> Option<i32> {
+    pub(crate) fn hold_partition(&self) -> Option<i32> {
         (self.strategy != UpdateStrategy::OnDelete).then_some(HOLD)
     }
 
     /// Whether it needs a hold to keep its pods, and has none.
     pub(crate) fn is_open(&self) -> bool {
-        self.hold().is_some_and(|hold| self.partition() != hold)
+        self.hold_partition().is_some_and(|hold| self.partition() != hold)
     }
 
     /// Whether its controller replaces an outdated pod with this ordinal by itself.
     pub(crate) fn replaces(&self, ordinal: i32) -> bool {
-        self.hold().is_some() && self.updates(ordinal)
+        self.hold_partition().is_some() && self.updates(ordinal)
     }
 
     pub(crate) fn has_all_available(&self) -> bool {
@@ -175,7 +176,7 @@ impl Workload {
     pub(crate) fn may_have_outdated_pods(&self) -> bool {
         let status = &self.status;
         status.updated_replicas < status.replicas
-            || self.hold().is_some() && status.current_revision != status.update_revision
+            || self.hold_partition().is_some() && status.current_revision != status.update_revision
     }
 
     /// Whether we have never written its template, or have let go of that.

@@ -50,7 +50,7 @@ pub enum Action {
     Restore(Regrowth),
     /// Correct a workload's labels, annotations or owner reference.
     SetMetadata(Identity, ChainMetadata),
-    /// Let a workload go, running.
+    /// Take everything of ours off a workload, which keeps running.
     Release(Identity),
     /// Delete a workload, in the foreground so that it outlasts its pods.
     Delete(Identity),
@@ -77,6 +77,8 @@ pub enum Cause {
     Update,
     /// It is down, and blocks a fix.
     Stuck,
+    /// It is broken, and below our partition would come back the same.
+    Trapped,
     /// It is below a partition, on a template that the chain has gone back from.
     Abandoned,
 }

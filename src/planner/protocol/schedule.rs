@@ -42,7 +42,7 @@ impl Decision {
     }
 }
 
-/// A turn for each step that is at work. The first speaks for the chain. With none, the chain is Ready.
+/// A decision for each step that is at work. The first speaks for the chain. With none, the chain is Ready.
 #[derive(Default)]
 pub(crate) struct Schedule(Vec<Decision>);
 
@@ -84,7 +84,7 @@ impl Schedule {
         self.0.into_iter().map(change).collect()
     }
 
-    /// The first turn with something to do. A plan has one action, and the others come in the plans after it.
+    /// The first decision with something to do. A plan has one action, and the others come in the plans after it.
     pub fn acting(&self) -> Option<&Decision> {
         self.0.iter().find(|decision| decision.action.is_some())
     }

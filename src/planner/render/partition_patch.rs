@@ -45,7 +45,7 @@ pub enum Purpose {
 
 impl PartitionPatch {
     pub(crate) fn new(workload: &Workload, chain: &str, step: &str, purpose: Purpose, partition: i32) -> Self {
-        let partition = workload.hold().map(|_| partition);
+        let partition = workload.hold_partition().map(|_| partition);
         Self { workload: workload.id.clone(), chain: chain.into(), step: step.into(), partition, purpose }
     }
 

@@ -143,7 +143,7 @@ pub(crate) fn recheck(status: &RolloutChainStatus, now: Timestamp) -> Option<Dur
     })
 }
 
-/// A step's phase and message: from its turn if it has one, and otherwise from its position.
+/// A step's phase and message: from its decision if it has one, and otherwise from its position.
 fn phase_of(cx: Context, step: &Step, decision: Option<&Decision>, current: Option<&Step>) -> (StepPhase, String) {
     if let Some(decision @ Decision { why, .. }) = decision {
         let phase = match why {

@@ -72,7 +72,7 @@ impl<'s, 'a> Budget<'s, 'a> {
         // One that only lacks its added pods has all the others to lose. Two such steps must not wait for each other.
         let holds = |other: &Step| !is_down || standing::is_only_growing(step) && !standing::is_only_growing(other);
         let mut blockers: Vec<_> =
-            self.others(step).filter(|other| standing::is_degraded(other) && holds(other)).collect();
+            self.others(step).filter(|other| standing::holds_others(other) && holds(other)).collect();
         // By default a step may still be adopted, or get more pods.
         if !blockers.is_empty() && step.cx.chain.spec.hold_while_degraded.is_none() && !takes_pods_down(step)? {
             blockers.clear();
@@ -81,14 +81,22 @@ impl<'s, 'a> Budget<'s, 'a> {
         Ok(blockers)
     }
 
-    /// Whether a pod may go for an update.
-    pub(super) fn allows(self, step: &Step, pods: &Pods, pod: &Pod) -> Result<(), PodRefusal> {
-        let at_gates = pod_gates::back_at_gates(step, pods).filter(|other| other.ordinal != pod.ordinal).count();
+    /// Whether a pod may go, for whatever cause. One that is down already always may.
+    pub(super) fn allows(self, step: &Step, pod: &Pod) -> Result<(), PodRefusal> {
         if pod.ready && !self.is_its_turn {
             Err(PodRefusal::NotItsTurn)
-        } else if pod.ready && self.others(step).any(standing::is_degraded) {
+        } else if pod.ready && self.others(step).any(standing::holds_others) {
             Err(PodRefusal::AnotherStepIsDown)
-        } else if pod.ready && pod_gates::stage(step, pod) == Some(Stage::PutOff) {
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether it may also be the next of its step's pods to be updated.
+    pub(super) fn allows_update(self, step: &Step, pods: &Pods, pod: &Pod) -> Result<(), PodRefusal> {
+        self.allows(step, pod)?;
+        let at_gates = pod_gates::back_at_gates(step, pods).filter(|other| other.ordinal != pod.ordinal).count();
+        if pod.ready && pod_gates::stage(step, pod) == Some(Stage::PutOff) {
             Err(PodRefusal::OwesAfterHook)
         } else if pod.ready && !pods.is_kept(pod) {
             // An unready one has to be deleted: under OrderedReady the controller does not replace it.
@@ -104,7 +112,7 @@ impl<'s, 'a> Budget<'s, 'a> {
 
     /// Asks for the pods of the other steps, before we delete a ready one ourselves. That needs no controller, so their
     /// counters may be stale. The plan is then made again, and finds any step that is down.
-    pub(super) fn confirm(self, step: &Step) -> Asking<()> {
+    pub(super) fn ask_for_pods(self, step: &Step) -> Asking<()> {
         let mut workloads = self.others(step).filter(|other| !other.is_skipped()).filter_map(|other| other.workload);
         workloads.try_for_each(|workload| step.cx.observed.pods(workload).map(drop))
     }
@@ -118,6 +126,6 @@ impl<'s, 'a> Budget<'s, 'a> {
 
 fn takes_pods_down(step: &Step) -> Asking<bool> {
     let Some(workload) = step.workload else { return Ok(false) };
-    let has_pod_to_go = step.pods.is_some() || step.diagnosis.abandoned_pod.is_some();
+    let has_pod_to_go = step.is_in_pod_rollout() || step.diagnosis.abandoned_pod.is_some();
     Ok(has_pod_to_go || source::of(step.spec).takes_pods_down(step, workload)?)
 }

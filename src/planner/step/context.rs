@@ -10,7 +10,7 @@ use crate::resource::{Digest, Regrowth, RolloutChain, RolloutChainStatus};
 pub(crate) enum Direction {
     /// To the spec, first to last, through the gates.
     Forward,
-    /// To the spec, which went back to the last completed revision: last to first, without gates.
+    /// To the spec, which went back to the last completed revision: last to first, without the steps' own gates or stops.
     Revert,
     /// The same, but away from the spec, which failed.
     Rollback,

@@ -1,4 +1,7 @@
-//! One pod going down. Whatever the cause, this is the only place that lets one go.
+//! One pod going down. Whatever the cause, each pod that we pick goes by [`Disruption::let_go`], which asks the budget.
+//!
+//! The other way is for a whole batch: a write that leaves the pods to the StatefulSet controller. That is the turn of a step
+//! which does not go pod by pod, and `Budget::wait` decides when it begins.
 
 use super::{budget::Budget, facts::Step, gate, pod_gates, source};
 use crate::{
@@ -25,10 +28,13 @@ impl<'p> Disruption<'p> {
             Some(begun) if first.ready || !begun.ready => begun,
             _ => first,
         };
-        budget.allows(step, pods, pod).ok().map(|()| Self { pod, cause: Cause::Update })
+        budget.allows_update(step, pods, pod).ok().map(|()| Self { pod, cause: Cause::Update })
     }
 
-    /// It is down already, so it takes nothing from the budget.
+    pub(super) fn of_trapped_pod(pods: &'p Pods) -> Option<Self> {
+        Some(Self { pod: strategy::of(&pods.workload).trapped(pods)?, cause: Cause::Trapped })
+    }
+
     pub fn of_stuck_pod(step: &Step<'p>) -> Option<Self> {
         Some(Self { pod: step.diagnosis.stuck_pod?, cause: Cause::Stuck })
     }
@@ -49,7 +55,7 @@ impl<'p> Disruption<'p> {
             None => (decisions.begin_disruption(pod.ordinal, Stage::Reached), Stage::Reached),
         };
         // A pod that is down has nothing to hand over, unless the hook itself has made it so.
-        let gates: &[_] = if pod.ready || stage == Stage::Preparing { &[Gate::Before] } else { &[] };
+        let gates = if pod.ready || stage == Stage::Preparing { Gate::BEFORE_POD } else { &[] };
         let owed = pod_gates::owed(step, scope, gates);
         if let Some(progress) = step.state.decisions.progress_mut(scope).filter(|_| !owed.is_empty()) {
             progress.stage = Stage::Preparing;
@@ -61,22 +67,19 @@ impl<'p> Disruption<'p> {
     /// Lowers the partition to the pod, or deletes it where that would not replace it. None if it has to stay for now.
     pub fn let_go(self, step: &Step, budget: Budget) -> Asking<Option<Action>> {
         let Self { pod, cause } = self;
-        let Some(workload) = step.workload else { return Ok(None) };
-        if cause == Cause::Update {
-            if !pod.ready && pod_gates::is_at_hook(step, pod) {
-                return Ok(None);
-            }
-            if !workload.updates(pod.ordinal) {
+        let Some(workload) = step.workload.filter(|_| budget.allows(step, pod).is_ok()) else { return Ok(None) };
+        let is_kept_for_people =
+            step.cx.chain.spec.stuck_pods == StuckPods::Keep && pod.has_never_worked(&step.state.cache.good_revisions);
+        match cause {
+            Cause::Update if !pod.ready && pod_gates::is_at_hook(step, pod) => return Ok(None),
+            Cause::Update | Cause::Trapped if !workload.updates(pod.ordinal) => {
                 return Ok(source::of(step.spec).set_partition(step, pod.ordinal - workload.first_ordinal, Some(pod)));
             }
-            if pod.has_never_worked(&step.state.cache.good_revisions)
-                && step.cx.chain.spec.stuck_pods == StuckPods::Keep
-            {
-                return Ok(None);
-            }
+            Cause::Update if is_kept_for_people => return Ok(None),
+            _ => {}
         }
         if pod.ready {
-            budget.confirm(step)?;
+            budget.ask_for_pods(step)?;
         }
         // Beside an older copy of the StatefulSet, a pod of a newer template would look outdated.
         step.cx.observed.confirm_workload(&workload.id.name)?;

@@ -37,7 +37,7 @@ pub(crate) struct Step<'a> {
     /// By its counters, or by its pods if they were listed and fewer are ready.
     pub ready_pods: i32,
     /// Its pods, while it goes through them one by one.
-    pub pods: Option<Pods<'a>>,
+    pub(super) pods: Option<Pods<'a>>,
     pub diagnosis: Diagnosis<'a>,
     /// The write that lowers the request of a claim which is no longer to grow.
     pub excess_request: Option<Action>,
@@ -166,6 +166,11 @@ impl<'a> Step<'a> {
     /// Whether we let its pods go one by one. A skipped step is left to Kubernetes.
     pub(super) fn goes_pod_by_pod(&self) -> bool {
         self.spec.goes_pod_by_pod() && !self.is_skipped() && self.role != Role::LeftAlone
+    }
+
+    /// Whether it is on its way through its pods now.
+    pub fn is_in_pod_rollout(&self) -> bool {
+        self.pods.is_some()
     }
 
     /// Whether its `before` had started for a template that it is no longer going to.

@@ -7,7 +7,7 @@ use super::{
     context::Context,
     diagnose::diagnose,
     facts::{Obstacle, Step},
-    gate::{hooks, owed::EXIT},
+    gate::hooks,
     pod_rollout::{self, new_pods},
     record::Record,
     source::{self, Source},
@@ -22,7 +22,7 @@ use crate::{
         protocol::Asking,
         render::check_name,
     },
-    resource::{Ordinals, PodRollout, Scope, Trust},
+    resource::{Gate, Ordinals, PodRollout, Scope, Trust},
 };
 
 /// `is_new` says that nothing is stored of the step, though its workload may have a past.
@@ -101,7 +101,7 @@ fn note_found<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Wo
 fn resume(step: &mut Step, workload: &Workload, annotations: &Annotations) {
     let decisions = &mut step.state.decisions;
     if !annotations.gated && annotations.template == step.target.digest {
-        decisions.gates.passed.extend(step.spec.gates(Scope::Step).among(&EXIT));
+        decisions.gates.passed.extend(step.spec.gates(Scope::Step).among(Gate::ON_EXIT));
     }
     // Its last stop may come after its last pod, and then only the annotations tell of it.
     let was_only_created = workload.generation == 1 && annotations.writes <= 1 && !annotations.adopted;

@@ -15,7 +15,7 @@ pub(crate) fn is_busy(step: &Step) -> bool {
 }
 
 /// Whether `holdWhileDegraded` has the other steps wait for this one.
-pub(super) fn is_degraded(step: &Step) -> bool {
+pub(super) fn holds_others(step: &Step) -> bool {
     match step.cx.chain.spec.hold_while_degraded {
         _ if step.is_skipped() => false,
         // A step that a release broke waits for its fix, which comes only after the steps before it.

@@ -30,7 +30,12 @@ fn retries(step: &Step) -> i32 {
 pub(crate) fn ahead(step: &Step) -> Vec<Hook> {
     let mut gates: Vec<_> = OwedGates(step).ahead().into_iter().map(|gate| (Scope::Step, gate)).collect();
     for progress in step.state.decisions.at_gates() {
-        let owed = [Gate::Before, Gate::After].into_iter().filter(|gate| !progress.passed.contains(gate));
+        let owed = step
+            .spec
+            .gates(progress.scope)
+            .hooks()
+            .map(|(gate, _)| gate)
+            .filter(|gate| !progress.passed.contains(gate));
         gates.extend(owed.map(|gate| (progress.scope, gate)));
     }
     gates.into_iter().filter_map(|(scope, gate)| of(step, scope, gate)).collect()

@@ -1,7 +1,8 @@
 //! Gates: what a step, a stop or a pod passes besides readiness.
 //!
 //! A kind of gate is a case of [`Gate`], a file here that gives its [`Verdict`], and an arm in [`judge`]. Deadlines,
-//! retries, skips and crash safety are the same for all.
+//! retries and skips are the same for all, and a gate that has passed or failed is stored before the next action.
+//! A crash can repeat a gate's own action. A Job has a name that makes that harmless.
 
 mod checks;
 pub(crate) mod hooks;

@@ -5,24 +5,19 @@ use crate::{
     resource::{Gate, GatesOn, Scope},
 };
 
-/// Before the write, in the order they run.
-const ENTRY: [Gate; 2] = [Gate::Approval, Gate::Before];
-/// Once ready. These look at what a new template does.
-pub(crate) const EXIT: [Gate; 3] = [Gate::After, Gate::Soak, Gate::Checks];
-
 #[derive(Clone, Copy)]
 pub(crate) struct OwedGates<'s, 'a>(pub &'s Step<'a>);
 
 impl OwedGates<'_, '_> {
     pub fn on_entry(self) -> Vec<Gate> {
         // Putting back a hand edit is no new template.
-        let mut owed = if self.0.was_given_target() { Vec::new() } else { self.unpassed(&ENTRY) };
+        let mut owed = if self.0.was_given_target() { Vec::new() } else { self.unpassed(Gate::ON_ENTRY) };
         owed.extend(self.owes_growth().then_some(Gate::Volumes));
         owed
     }
 
     pub fn on_exit(self) -> Vec<Gate> {
-        let mut owed = self.unpassed(&EXIT);
+        let mut owed = self.unpassed(Gate::ON_EXIT);
         owed.extend(self.0.owes_abort().then_some(Gate::Abort));
         owed
     }

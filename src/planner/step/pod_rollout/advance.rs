@@ -39,8 +39,8 @@ pub(crate) fn advance(step: &mut Step, budget: Budget) -> Asking<Option<Decision
         return Ok(moving(step, source.set_partition(step, pods.floor, None)));
     }
     let Some(next) = Disruption::for_update(step, pods, budget) else {
-        let dip = |pod: &Pod| source.set_partition(step, pod.ordinal - pods.workload.first_ordinal, Some(pod));
-        return Ok(moving(step, strategy.trapped(pods).and_then(dip)));
+        let trapped = Disruption::of_trapped_pod(pods).map(|trapped| trapped.let_go(step, budget));
+        return Ok(moving(step, trapped.transpose()?.flatten()));
     };
     match next.prepare(step, pods)? {
         None => Ok(moving(step, next.let_go(step, budget)?)),
@@ -73,10 +73,10 @@ fn pass_replaced_pods(step: &mut Step, pods: &Pods) -> Asking<Option<Decision>> 
         .collect();
     for (ordinal, scope, stage) in at_gates {
         let Some(pod) = pods.pod(ordinal).filter(|pod| pod.is_healthy() && pods.has_matured()) else { continue };
-        let gates: &[_] = if !pods.is_outdated(pod) {
-            if step.is_on_trial() { &[Gate::After, Gate::Soak, Gate::Checks] } else { &[Gate::After] }
+        let gates = if !pods.is_outdated(pod) {
+            if step.is_on_trial() { Gate::ON_EXIT } else { Gate::AFTER_POD }
         } else if stage == Stage::PutOff && pods.is_kept(pod) {
-            &[Gate::After]
+            Gate::AFTER_POD
         } else {
             continue;
         };
@@ -92,7 +92,7 @@ fn pass_stops(step: &mut Step, pods: &Pods) -> Asking<Option<Decision>> {
     while let Some(stop) = step.stops().reached(pods).filter(|_| pods.is_at_rest()) {
         step.state.decisions.reach(stop);
         let is_approved = stop.stop().is_some_and(|number| step.state.decisions.gates.approved_stops.contains(&number));
-        let mut owed = pod_gates::owed(step, stop, &[Gate::After, Gate::Soak, Gate::Checks, Gate::Approval]);
+        let mut owed = pod_gates::owed(step, stop, Gate::AT_STOP);
         owed.retain(|gate| *gate != Gate::Approval || !is_approved);
         if owed == [Gate::Approval] {
             // It may wait here for days, and the pods that are evicted meanwhile must not add up to a deadline.

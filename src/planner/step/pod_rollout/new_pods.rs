@@ -5,12 +5,9 @@ use std::collections::BTreeSet;
 use crate::{
     planner::{
         objects::{Pod, Pods, Workload},
-        step::{
-            facts::Step,
-            gate::owed::{EXIT, OwedGates},
-        },
+        step::{facts::Step, gate::owed::OwedGates},
     },
-    resource::{Ordinals, Scope, Stage, StepDecisions},
+    resource::{Gate, Ordinals, Scope, Stage, StepDecisions},
 };
 
 /// Whether the step's pod template is another than the one that it was last done with.
@@ -68,8 +65,8 @@ pub(crate) fn are_lacking(step: &Step, workload: &Workload) -> bool {
     if workload.replicas > 0 || !workload.is_observed() || workload.deleting {
         return false;
     }
-    let judges = |scope| step.spec.gates(scope).among(&EXIT).next().is_some();
-    let has_gates = OwedGates(step).on_exit().iter().any(|gate| EXIT.contains(gate))
+    let judges = |scope| step.spec.gates(scope).among(Gate::ON_EXIT).next().is_some();
+    let has_gates = OwedGates(step).on_exit().iter().any(|gate| Gate::ON_EXIT.contains(gate))
         || step.stops().0.into_iter().any(judges)
         || owe_gates(step, workload) && judges(Scope::ANY_POD);
     has_gates && has_untried_template(step, workload) && !step.is_skipped() && step.carries_target

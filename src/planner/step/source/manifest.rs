@@ -6,14 +6,9 @@ use crate::{
         objects::{Annotations, ChainMetadata, HOLD, Workload, goes_with},
         protocol::{Action, Decision, Wait},
         render::{LiveState, Manifest, Target},
-        step::{
-            context::Direction,
-            facts::Step,
-            gate::owed::{EXIT, OwedGates},
-            position::Order,
-        },
+        step::{context::Direction, facts::Step, gate::owed::OwedGates, position::Order},
     },
-    resource::{Partition, Scope},
+    resource::{Gate, Partition, Scope},
 };
 
 /// Its target, with the partition that it has in the end.
@@ -39,7 +34,7 @@ pub(super) fn with_partition(step: &Step, partition: i32) -> Option<Box<Manifest
 
 /// Creates a step's deleted StatefulSet again, with the template that it had.
 pub(crate) fn recreate(step: &Step, former: Target) -> Decision {
-    let has_exit_gates = step.spec.gates(Scope::Step).among(&EXIT).next().is_some();
+    let has_exit_gates = step.spec.gates(Scope::Step).among(Gate::ON_EXIT).next().is_some();
     let gated = has_exit_gates && step.state.cache.done_with != Some(former.digest);
     apply(step, of(step, former, gated, Order::OutOfTurn, LiveState::Deleted))
 }

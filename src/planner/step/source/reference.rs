@@ -102,7 +102,7 @@ impl Source for Reference {
             && step.state.decisions.pod_rollout.is_none()
         {
             let has_our_hold = !workload.is_open() && workload.has_reference_label;
-            known.is_held = workload.hold().is_some() && (known.is_held || has_our_hold);
+            known.is_held = workload.hold_partition().is_some() && (known.is_held || has_our_hold);
         }
     }
 
@@ -173,6 +173,6 @@ impl Source for Reference {
 
     fn is_held_back(&self, step: &Step) -> bool {
         let is_behind = step.workload.is_some_and(|workload| workload.may_have_outdated_pods());
-        is_behind && (!step.carries_target || step.pods.is_some())
+        is_behind && (!step.carries_target || step.is_in_pod_rollout())
     }
 }
