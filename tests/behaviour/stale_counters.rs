@@ -47,3 +47,31 @@ fn nor_while_another_of_its_own_step_is_unready() {
     scene.await_pod("db-b-1", "v2", false);
     assert_waits_until_thawed(&scene, "pod db-b-1 is not ready");
 }
+
+#[test]
+fn no_before_hook_drains_a_pod_while_one_of_another_step_is_terminating() {
+    let zones = |image| chain([on_delete(step("a", image)).with("pods/before", hook("v1")), step("b", "v1")]);
+    let scene = Scene::with(&zones("v1"));
+    // A terminating pod counts as ready.
+    scene.steer(|rules| rules.lingering.extend(["db-b-0".into()]));
+    scene.delete("pod/db-b-0");
+    scene.apply(&zones("v2"));
+    scene.await_reason("HeldWhileDegraded", &["b: pod db-b-0 is terminating"]);
+    assert!(scene.list("job").is_empty());
+    scene.heal();
+    scene.await_ready();
+}
+
+#[test]
+fn a_soak_at_a_stop_does_not_start_again_and_again_for_a_pod_that_is_unready() {
+    let soaking = |image| chain([step("a", image).with("canary", json!([{"pods": 1, "soak": "1h"}]))]);
+    let scene = Scene::alone();
+    scene.roll_out(&soaking("v1"));
+    scene.apply(&soaking("v2"));
+    scene.await_reason("Soaking", &[]);
+    scene.cluster.freeze_controllers();
+    scene.steer(|rules| rules.down.extend(["db-a-1".into()]));
+    scene.await_pod("db-a-1", "v2", false);
+    scene.annotate("poke", "1");
+    scene.await_reason("WaitingForPods", &["pod db-a-1 is not ready"]);
+}

@@ -96,3 +96,30 @@ fn a_step_that_is_skipped_because_it_held_the_others_still_gets_its_fix() {
     scene.await_pod("db-b-0", "v3", true);
     scene.await_pod("db-b-1", "v3", true);
 }
+
+#[test]
+fn what_someone_added_to_a_done_template_is_not_taken_to_have_worked() {
+    let scene = Scene::with(&abc(&["v1"]));
+    scene.hold("db-a-1");
+    scene.kubectl("set env statefulset/db-a BAD=1", "").succeeds();
+    eventually("the edit has reached a pod", || scene.get("statefulset/db-a")["status"]["updatedReplicas"] == 1);
+    scene.steer(|rules| (rules.held, rules.down) = ([].into(), ["db-a-1".into()].into()));
+    scene.await_reason("WaitingForPods", &["pod db-a-1 is not ready"]);
+    scene.kubectl("set env statefulset/db-a BAD-", "").succeeds();
+    scene.await_event("StuckPodDeleted", "db-a-1");
+}
+
+#[test]
+fn a_pod_that_is_terminating_at_adoption_does_not_make_the_running_template_untried() {
+    let scene = Scene::new();
+    write(&scene, &["a"], "v1");
+    scene.await_pod("db-a-1", "v1", true);
+    scene.steer(|rules| rules.lingering.extend(["db-a-1".into()]));
+    scene.delete("pod/db-a-1");
+    eventually("the counters say so", || scene.get("statefulset/db-a")["status"]["updatedReplicas"] == 1);
+    scene.apply(&abc(&["v2"]).with("spec/adopt", true));
+    scene.await_image("db-a", "v2");
+    scene.steer(|rules| (rules.lingering, rules.down) = ([].into(), ["db-a-0".into()].into()));
+    scene.await_reason("WaitingForPods", &["pod db-a-0 is not ready on an earlier template"]);
+    assert!(scene.events("StuckPodDeleted").is_empty());
+}

@@ -70,3 +70,17 @@ fn a_partition_of_the_templates_own_still_keeps_a_reference_from_being_held() {
     scene.await_reason("CannotHold", &["it has a partition of 1"]);
     assert_eq!(partition(&scene, "db-a"), 1);
 }
+
+#[test]
+fn a_rollback_names_a_former_reference_whose_pod_template_kubernetes_has_not_kept() {
+    let forgetful = |name, image| step(name, image).with_spec("revisionHistoryLimit", 0);
+    let scene = Scene::new();
+    for name in ["a", "b"] {
+        scene.apply(&stateful_set(&forgetful(name, "v1")));
+    }
+    scene.roll_out(&ab());
+    let broken = chain([forgetful("a", "v2"), forgetful("b", "crash").with("progressDeadline", "3s")]);
+    scene.apply(&broken.with("spec/onFailure", "Rollback"));
+    scene.await_reason("RolledBack", &["a has no template in revision 1"]);
+    assert_eq!(scene.pod_images("db-b"), ["v1"; 2]);
+}

@@ -113,11 +113,13 @@ fn has_other_cause(cx: Context, step: &Step, cause: &Stall, completed: &Snapshot
 }
 
 fn ending(Rollback { to, cause, step: failed }: Rollback, steps: &[Step], completed: Option<&Snapshot>) -> Stall {
+    // Kubernetes has not kept the pod template that it had then.
+    let was_reference = |step: &Step| completed.is_some_and(|then| then.references.contains_key(&step.target.name));
     let is_left_broken = |step: &&Step| {
         step.role == Role::LeftAlone
             && step.state.cache.written.is_some()
             && step.workload.is_none_or(|workload| !workload.has_reference_label)
-            && (step.readiness.is_err() || step.spec.name == failed)
+            && (step.readiness.is_err() || step.spec.name == failed || was_reference(step))
     };
     if let Some(left) = steps.iter().find(is_left_broken).filter(|_| completed.is_some()) {
         let (step, unready) = (left.spec.name.clone(), left.readiness.clone().err().map(Box::new));

@@ -44,10 +44,14 @@ impl<'p> Disruption<'p> {
     }
 
     /// Takes the pod through its `before` hook. Gives the step's decision until that has passed.
-    pub(super) fn prepare(self, step: &mut Step, pods: &Pods) -> Asking<Option<Decision>> {
+    pub(super) fn prepare(self, step: &mut Step, pods: &Pods, budget: Budget) -> Asking<Option<Decision>> {
         let pod = self.pod;
         if !step.spec.has_pod_gates() || !pods.is_kept(pod) {
             return Ok(None);
+        }
+        // The hook may take the pod down by itself.
+        if pod.ready && pod_gates::stage(step, pod).is_none() {
+            budget.ask_for_pods(step)?;
         }
         let decisions = &mut step.state.decisions;
         let (scope, stage) = match decisions.progress_of_pod(pod.ordinal) {

@@ -29,7 +29,7 @@ use crate::{
 pub(crate) fn observe(step: &mut Step, is_new: bool) -> Asking<()> {
     let source = source::of(step.spec);
     match step.cx.observed.workloads.get(&step.target.name) {
-        Some(workload) => note_found(step, source, workload, is_new),
+        Some(workload) => note_found(step, source, workload, is_new)?,
         None => note_missing(step, source, is_new)?,
     }
     source.observe(step)?;
@@ -58,7 +58,7 @@ fn note_missing(step: &mut Step, source: &dyn Source, is_new: bool) -> Asking<()
     Ok(())
 }
 
-fn note_found<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Workload>, is_new: bool) {
+fn note_found<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Workload>, is_new: bool) -> Asking<()> {
     let Context { chain, now, .. } = step.cx;
     let was_written = step.state.cache.has_written_to(&workload.id.uid);
     let is_borrowed = !source.owns_workload();
@@ -68,12 +68,12 @@ fn note_found<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Wo
         ownership => {
             step.state.forget_workload();
             step.obstacle = Some(Obstacle::NotOurs(ownership));
-            return;
+            return Ok(());
         }
     };
     if is_new || annotations.is_none() && step.state.cache.uid.as_ref() != Some(&workload.id.uid) {
         // A reference is often as new as its chain, and its first template may never have worked.
-        let has_run = !is_borrowed || workload.status.ready_replicas > 0;
+        let has_run = (!is_borrowed || workload.status.ready_replicas > 0) && !is_current_untried(step, workload)?;
         Record::new(&mut step.state, workload).inherit(step.cx.revision, has_run);
         annotations.inspect(|annotations| resume(step, workload, annotations));
     }
@@ -95,6 +95,23 @@ fn note_found<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Wo
         Some(_) => {}
         None => record.note_unwritten(),
     }
+    Ok(())
+}
+
+/// Created anew around old pods, a StatefulSet calls its new template current before any pod has run that.
+fn is_current_untried(step: &Step, workload: &Arc<Workload>) -> Asking<bool> {
+    let (Context { observed, now, .. }, status) = (step.cx, &workload.status);
+    if status.current_revision != status.update_revision {
+        return Ok(false);
+    }
+    // A terminating pod counts as on neither revision.
+    let pods = if status.updated_replicas < status.replicas {
+        observed.if_available(observed.pods(workload), now)?
+    } else {
+        None
+    };
+    Ok(!step.state.cache.good_revisions.is_empty()
+        || pods.into_iter().flatten().any(|pod| pod.revision != status.current_revision))
 }
 
 /// After a lost status, its annotations can vouch for its gates. Only its pods can show that it is done.
@@ -137,8 +154,7 @@ fn judge<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Workloa
         return Ok(());
     }
     // A template that has worked may have come back under another revision name.
-    let is_back = step.carries_target && step.was_done_with_target() || standing::has_only_come_back(step);
-    if is_back && workload.is_observed() && step.state.cache.done_with.is_some() {
+    if standing::has_only_come_back(step) && workload.is_observed() && step.state.cache.done_with.is_some() {
         Record::new(&mut step.state, workload).note_good_revision();
     }
     Record::new(&mut step.state, workload).note_unready(step.cx.revision);

@@ -23,10 +23,7 @@ impl<'s> Record<'s> {
         cache.checked = None;
         cache.done_with = None;
         cache.counters = Trust::Lost;
-        // Created anew around old pods, it calls its new template current before any pod has run that.
-        let has_past = !cache.good_revisions.is_empty() || status.updated_replicas < status.replicas;
-        let is_untried = has_past && status.current_revision == status.update_revision;
-        if has_run && !is_untried {
+        if has_run {
             cache.good_revisions.add(&status.current_revision);
         }
         if readiness::by_counters(self.workload).is_ok() {

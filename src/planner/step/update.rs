@@ -72,10 +72,7 @@ pub(super) fn finish_unless_gated(step: &mut Step) {
         step.carries_target && OwedGates(step).on_exit().is_empty()
     } else {
         // A workload that others write has its next template already, which has proven nothing.
-        !workload.has_reference_label
-            && source::of(step.spec).owns_workload()
-            && !written.gated
-            && step.state.decisions.pod_rollout.is_none()
+        !workload.has_reference_label && !written.gated && step.state.decisions.pod_rollout.is_none()
     };
     if is_done {
         Record::new(&mut step.state, workload).note_done(written.template);

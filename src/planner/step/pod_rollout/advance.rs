@@ -42,7 +42,7 @@ pub(crate) fn advance(step: &mut Step, budget: Budget) -> Asking<Option<Decision
         let trapped = Disruption::of_trapped_pod(pods).map(|trapped| trapped.let_go(step, budget));
         return Ok(moving(step, trapped.transpose()?.flatten()));
     };
-    match next.prepare(step, pods)? {
+    match next.prepare(step, pods, budget)? {
         None => Ok(moving(step, next.let_go(step, budget)?)),
         closed => Ok(closed),
     }

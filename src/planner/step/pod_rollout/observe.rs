@@ -70,6 +70,7 @@ fn find_pods<'a>(step: &Step<'a>, workload: &'a Arc<Workload>) -> Asking<Option<
     if let Some(rollout) = &step.state.decisions.pod_rollout
         && !step.spec.has_pod_gates()
         && !step.deadline().is_slow()
+        && observed.pods(workload).is_err()
     {
         let counters_tell = rollout.is_contiguous && step.state.cache.counters == Trust::From(workload.first_ordinal);
         if counters_tell && let Some(pods) = strategy.counted(workload) {
