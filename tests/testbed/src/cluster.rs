@@ -77,6 +77,8 @@ impl Cluster {
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
                 "--endpoint-reconciler-type=none",
+                // It costs a tenth of the API server's time. The proxy gives the tests their 429s.
+                "--enable-priority-and-fairness=false",
                 "--tls-cert-file=server.crt",
                 "--tls-private-key-file=server.key",
                 "--token-auth-file=tokens.csv",
