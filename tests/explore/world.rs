@@ -168,7 +168,7 @@ impl World {
                 self.cluster.change_set(&name(index), |set| {
                     set.set_spec(change.applied_to(set.spec));
                     // The size is compared by value, and no part of the digest.
-                    if !matches!(change, Change::Replicas(_)) && !self.owner.is_at_work {
+                    if !matches!(change, Change::Replicas(_)) && set.workload.fields.digest.is_some() {
                         set.workload.fields.digest = Some(Digest::of(["theirs"]));
                     }
                 });

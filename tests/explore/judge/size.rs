@@ -58,12 +58,14 @@ impl Judge {
                 }
                 let is_stored = chain.status.as_ref().is_some_and(|status| status.regrowing.as_ref() == Some(regrowth));
                 require!(Rule::Volumes, is_stored, "{} is deleted before the status says so", workload.name);
-                // It is in flight again once it is back.
-                self.writes.entry(workload.name.clone()).and_modify(|write| {
-                    if write.flight == Flight::SeenLanded && !self.done_with.contains_key(&workload.name) {
-                        write.flight = Flight::Landed;
-                    }
-                });
+            }
+            // A step that has never been done is in flight again once it is back.
+            Action::Restore(regrowth) if !self.done_with.contains_key(&regrowth.stateful_set) => {
+                let write = self.writes.get_mut(&regrowth.stateful_set);
+                write
+                    .filter(|write| write.flight == Flight::SeenLanded)
+                    .into_iter()
+                    .for_each(|write| write.flight = Flight::Landed);
             }
             _ => {}
         }
