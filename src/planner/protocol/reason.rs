@@ -140,15 +140,7 @@ impl Wait {
 
     /// Whether a gate may keep a step waiting like this only until its deadline.
     pub fn has_deadline(&self) -> bool {
-        matches!(
-            self,
-            Self::Hook { .. }
-                | Self::Prometheus { .. }
-                | Self::EarlierHook(_)
-                | Self::Claim { .. }
-                | Self::FileSystem { .. }
-                | Self::Regrowing(_)
-        )
+        !matches!(self, Self::Approval(_) | Self::Soak { .. })
     }
 
     /// The hook's own Job or the claim, if that is what is waited for.
