@@ -170,7 +170,9 @@ impl Event {
             Action::DeletePod { step, pod, cause: Cause::Update, .. } => {
                 vec![Self::ReplacingPod { step: step.clone(), pod: pod.name.clone() }]
             }
-            Action::DeletePod { pod, .. } => vec![Self::StuckPodDeleted(pod.name.clone())],
+            Action::DeletePod { pod, cause: Cause::Stuck | Cause::Trapped | Cause::Abandoned, .. } => {
+                vec![Self::StuckPodDeleted(pod.name.clone())]
+            }
             Action::DeleteJob(job) if job.is_active() => vec![Self::HookStopped(job.id.name.clone())],
             Action::Release(workload) => vec![Self::Released(workload.name.clone())],
             Action::Delete(workload) => vec![Self::Deleted(workload.name.clone())],

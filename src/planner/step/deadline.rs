@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::context::Context;
 use crate::resource::{StepSpec, StepState, Stopwatch, elapsed};
 
-/// A step that moves faster than this costs no pod listing.
+/// A step that moves faster than this has no pods listed to find a cause.
 pub(super) const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Deadline {

@@ -1,7 +1,7 @@
 //! One pod going down. Whatever the cause, each pod that we pick goes by [`Disruption::let_go`], which asks the budget.
 //!
-//! The other way is for a whole batch: a write that leaves the pods to the StatefulSet controller. That is the turn of a step
-//! which does not go pod by pod, and `Budget::wait` decides when it begins.
+//! The other way is for a whole batch, by a write that leaves the pods to the StatefulSet controller. For a step that
+//! does not go pod by pod that is its turn, which begins after `Budget::wait`.
 
 use super::{budget::Budget, facts::Step, gate, pod_gates, source};
 use crate::{

@@ -3,7 +3,7 @@
 //! | Module | Knows |
 //! |---|---|
 //! | `source` | Who writes its template: how the target is found, staged and held |
-//! | `gate` | Whether an approval, hook, soak or check is open, at any scope |
+//! | `gate` | Whether an approval, hook, soak, check or growth of volumes is open, at any scope |
 //! | `update` | Its turn: entry gates, the write, exit gates |
 //! | `pod_rollout` | Its way through its pods and stops, one by one |
 //! | `disruption` | One pod going down, whatever the cause |

@@ -1,7 +1,7 @@
 //! Gates: what a step, a stop or a pod passes besides readiness.
 //!
-//! A kind of gate is a case of [`Gate`], a file here that gives its [`Verdict`], and an arm in [`judge`]. Deadlines,
-//! retries and skips are the same for all, and a gate that has passed or failed is stored before the next action.
+//! A kind of gate is a case of [`Gate`] and an arm in [`judge`], which gives its [`Verdict`]. Retries and skips are the
+//! same for all, and a gate that has passed or failed is stored before the next action.
 //! A crash can repeat a gate's own action. A Job has a name that makes that harmless.
 
 mod checks;

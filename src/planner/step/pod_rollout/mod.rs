@@ -1,6 +1,6 @@
 //! A step's way through its pods, one by one, for `pods` and `canary`.
 //!
-//! Which pods are updated is read from the pods, so it survives anything. The stored state has only what the gates need.
+//! Which pods are updated is read from the pods or their counters, so it survives a lost status.
 
 mod advance;
 pub(super) mod new_pods;

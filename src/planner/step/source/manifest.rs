@@ -11,7 +11,7 @@ use crate::{
     resource::{Gate, Partition, Scope},
 };
 
-/// Its target, with the partition that it has in the end.
+/// Its target, with its own partition unless the way back has lowered that.
 pub(super) fn of_target(step: &Step, order: Order) -> Box<Manifest> {
     let gated = !OwedGates(step).on_exit().is_empty();
     let mut manifest = of(step, step.target.clone(), gated, order, live_state(step));
@@ -21,7 +21,7 @@ pub(super) fn of_target(step: &Step, order: Order) -> Box<Manifest> {
     manifest
 }
 
-/// It is no new write of the template, so the annotations stay.
+/// It is no new write of the template, so the annotations go on describing the last.
 pub(super) fn with_partition(step: &Step, partition: i32) -> Option<Box<Manifest>> {
     let mut manifest = of(step, step.target.clone(), true, Order::OutOfTurn, LiveState::Clear);
     let Annotations { generation, chain_uid, own_partition, .. } = manifest.metadata.annotations;
