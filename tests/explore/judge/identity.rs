@@ -44,6 +44,12 @@ impl Judge {
             );
         }
         if new.outcome() == Some(Outcome::Completed) && (old.outcome().is_none() || new.revision != old.revision) {
+            // A template that has reached every pod is the one that was completed, and no later one.
+            let rolled_out = |step| {
+                let set = cluster.sets.get(&name(step)).filter(|set| set.has_rolled_out() && set.spec.replicas > 0)?;
+                Some((name(step), set.spec.image))
+            };
+            let images: Option<_> = chain.spec.steps.iter().map(rolled_out).collect();
             self.completed_images = images.map(|images| (new.revision, images));
         }
         Ok(())

@@ -122,7 +122,7 @@ pub struct Judge {
     ever_edited: BTreeSet<String>,
     /// The revision names with which a step was reported done, by the UID of their StatefulSet.
     reported_revisions: BTreeSet<(String, String)>,
-    /// The last revision that was completed in plain sight, with the image of each StatefulSet.
+    /// The last revision that was completed with all its pods, with the image of each StatefulSet.
     completed_images: Option<(i64, BTreeMap<String, Image>)>,
     /// The StatefulSets that have lacked a pod throughout the operator's present reconcile.
     down_throughout: BTreeSet<String>,
