@@ -124,7 +124,7 @@ fn a_revert_to_a_renamed_template_goes_back_and_spares_the_later_references() {
         upheaval(Upheaval::UpgradeControlPlane),
         Move::Edit(Edit::All(Change::Image("crash"))),
         Move::Rest,
-        Move::Edit(Edit::Revert),
+        Move::Edit(Edit::All(Change::Image("v1"))),
         Move::Rest,
     ];
     replay(Setup { referenced: true, ..rolled_out() }, &moves);
