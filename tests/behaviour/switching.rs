@@ -37,6 +37,9 @@ fn a_rollback_gives_a_former_reference_the_pod_template_that_it_had() {
     pods.remove("db-a-1");
     assert!(pods.iter().all(|(name, uid)| scene.uids("pod")[name] == *uid), "a pod that was not broken has restarted");
 
+    // The rollback is no verdict on the chain that goes back to references.
+    scene.apply(&ab());
+    follow(&scene);
     let since = scene.history().len();
     scene.roll_out(&abc(&["v2", "v2"]));
     scene.assert_pods_in_order(&AB, "v2", since);

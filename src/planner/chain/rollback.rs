@@ -47,6 +47,8 @@ pub(super) fn consider(
             }
             schedule.explained(Some(step), why)
         }
+        // The steps have become references since, and their revision is about to begin.
+        _ if cx.settling_until.is_some() => schedule,
         // A step that has come back late may still have its `onAbort` to run, and speaks for itself.
         (Some(rollback), Some(_))
             if schedule

@@ -53,7 +53,7 @@ pub(crate) fn fill(
             (Phase::Stalled, stall.reason().into(), format!("cannot roll back to revision {}: {message}", rollback.to))
         }
         (Some(Why::Stall(stall)), _) => (Phase::Stalled, stall.reason().into(), message),
-        (Some(Why::Wait(_)), Some(rollback)) if !cx.chain.spec.suspend => {
+        (Some(Why::Wait(_)), Some(rollback)) if !cx.chain.spec.suspend && cx.settling_until.is_none() => {
             (Phase::Progressing, "RollingBack", format!("{message} (rolling back to revision {})", rollback.to))
         }
         (Some(Why::Wait(wait)), _) => (Phase::Progressing, wait.reason(), message),
