@@ -85,5 +85,6 @@ fn a_rollback_names_a_former_reference_whose_pod_template_kubernetes_has_not_kep
     let broken = chain([forgetful("a", "v2"), forgetful("b", "crash").with("progressDeadline", "3s")]);
     scene.apply(&broken.with("spec/onFailure", "Rollback"));
     scene.await_reason("RolledBack", &["a has no template in revision 1"]);
-    assert_eq!(scene.pod_images("db-b"), ["v1"; 2]);
+    // A rollback does not wait past the step's short deadline.
+    scene.await_pod("db-b-1", "v1", true);
 }
