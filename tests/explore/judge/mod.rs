@@ -4,6 +4,8 @@
 
 mod apply;
 mod budget;
+mod deletion;
+mod hooks;
 mod identity;
 mod leaving;
 mod pace;
@@ -21,8 +23,7 @@ use std::{
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Cause, Gate, Hook, Identity, Job, JobState, Purpose, Question, RolloutChain, Scope, StepSpec, Version,
-    Workload, keys,
+    Action, Cause, Gate, JobState, Purpose, Question, RolloutChain, StepSpec, Version, Workload,
 };
 
 use self::{pace::Pace, references::References};
@@ -31,7 +32,7 @@ use crate::{
     moves::{Answer, Setup},
     rule::{Rule, Verdict, require},
     stateful_set::Set,
-    template::{Image, Template, works},
+    template::{Image, Template},
     user::SOAK,
 };
 
@@ -342,89 +343,6 @@ impl Judge {
                 require!(rule, passed, "{} has not passed its {gate} gate", step.name);
             }
         }
-        Ok(())
-    }
-
-    fn hook(&mut self, hook: &Hook, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
-        let is_beside = |job: &Job| job.step != hook.step && are_peers(chain, &job.step, &hook.step);
-        let running = cluster.jobs.values().find(|job| {
-            (job.state == JobState::Running || cluster.stopping.contains(&job.id.name))
-                && job.id.name != hook.name
-                && !is_beside(job)
-        });
-        require!(Rule::HooksApart, running.is_none() || cluster.jobs.contains_key(&hook.name), "two hooks overlap");
-        let step = chain.spec.steps.iter().find(|step| step.name == hook.step).unwrap();
-        if hook.scope != Scope::Step {
-            return self.pace.as_mut().unwrap().hook(hook, chain, cluster);
-        }
-        if hook.gate == Gate::Before {
-            self.unfinished.insert(name(step));
-        }
-        if hook.gate == Gate::Abort && !cluster.jobs.contains_key(&hook.name) {
-            self.abort(step, chain, cluster)?;
-            self.abort_hooks.insert(hook.name.clone(), name(step));
-        }
-        if hook.gate == Gate::After {
-            require!(Rule::Gates, self.has_landed(step), "the after hook runs before {} is ready", step.name);
-            self.after_hooks.insert(hook.name.clone(), release(step));
-        }
-        Ok(())
-    }
-
-    fn abort(&mut self, step: &StepSpec, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
-        let has_failed =
-            cluster.jobs.values().any(|job| job.id.name.contains("-abort-") && job.state != JobState::Succeeded);
-        let was_retried = has_failed || chain.annotation(keys::RETRY).is_some();
-        require!(
-            Rule::Abort,
-            self.unfinished.remove(&name(step)) || was_retried,
-            "nothing of {} is left to undo",
-            step.name
-        );
-        let old = self.completed.template_of(step);
-        if let (Some(old), Some(write), Some(_)) =
-            (old, self.writes.get(&name(step)), &chain.status.as_ref().unwrap().rollback)
-        {
-            require!(
-                Rule::Abort,
-                write.template == old && write.flight >= Flight::Landed,
-                "{} is not back yet",
-                step.name
-            );
-        }
-        Ok(())
-    }
-
-    fn pod_deletion(&self, set: &Set, pod: &Identity, chain: &RolloutChain) -> Verdict {
-        let pod = set.pods.values().find(|live| live.id == *pod).unwrap();
-        let is_going_back = chain.status.as_ref().is_some_and(|status| status.reverting || status.rollback.is_some());
-        if is_going_back && !set.wanted().updates(pod.ordinal) && set.spec.ordinals().contains(&pod.ordinal) {
-            let is_last_to_go = set.pods.values().all(|other| !other.terminating)
-                || self.cached.get(&set.workload.id.name) != Some(&set.workload.id.version);
-            let helps = pod.revision != set.workload.status.current_revision || !works(&pod.image);
-            require!(
-                Rule::PodDeletion,
-                helps && is_last_to_go,
-                "pod {} on {} is deleted on the way back",
-                pod.id.name,
-                pod.image
-            );
-            return Ok(());
-        }
-        // A StatefulSet that was deleted has taken along what showed that two revision names are one template.
-        let is_recognizable = set.revisions.contains(&pod.image)
-            || self.reported_revisions.contains(&(set.workload.id.uid.clone(), pod.revision.clone()));
-        let was_done = is_recognizable
-            && self.done_with.get(&set.workload.id.name).is_some_and(|images| images.contains(&pod.image));
-        // A hand edit can bring the pod's template back between the look and the deletion.
-        let is_superseded = pod.revision != set.counters().update_revision || set.workload.fields != untouched_fields();
-        require!(
-            Rule::PodDeletion,
-            !pod.ready && is_superseded && (!was_done || self.has_crashed.contains(&pod.id.uid)),
-            "pod {} on {} is deleted",
-            pod.id.name,
-            pod.image
-        );
         Ok(())
     }
 }
