@@ -106,7 +106,7 @@ spec:
                 description: Delete the StatefulSet of a dropped step, once the other steps are done. If false it is released and keeps running.
                 type: boolean
               release:
-                description: Any text, shown in the history. Have Helm set it to the release's revision, so that `--wait` waits for the chain.
+                description: 'Any text, shown in the history. If the chain is part of a Helm release, set it to that release''s revision: a rollout then waits for the chain''s own update.'
                 maxLength: 253
                 nullable: true
                 type: string
@@ -131,7 +131,7 @@ spec:
                 nullable: true
                 type: string
               settle:
-                description: 'With a workloadRef: a revision opens only once no referenced template has changed for this long, since an owner writes its objects one by one. 10s by default.'
+                description: What others write to the StatefulSets opens a revision only once no pod template has changed for this long, since they write one by one. By default 10s, or 1s once every template has changed.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -737,7 +737,11 @@ spec:
                 nullable: true
                 properties:
                   digest:
-                    description: A hash of the chain's generation and the referenced pod templates, as they were last seen.
+                    description: A hash of the chain's generation and the pod templates, as they were last seen.
+                    type: string
+                  release:
+                    description: The chain's release when the last wait ended.
+                    nullable: true
                     type: string
                   until:
                     description: When they will have been unchanged for long enough. Absent once they have.

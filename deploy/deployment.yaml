@@ -34,16 +34,20 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - --listen=0.0.0.0:8080
+            - --webhook-service=rolloutchain-webhook
+            - --webhook-listen=0.0.0.0:10250
             - --concurrency=16
             - --log-format=json
             - --leader-elect
           ports:
             - {name: metrics, containerPort: 8080}
+            - {name: webhook, containerPort: 10250}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            # The API server can reach the webhook only once a pod is ready.
+            httpGet: {path: "/readyz?exclude=webhook", port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
           resources:

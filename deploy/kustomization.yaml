@@ -9,4 +9,4 @@ resources:
   - deployment.yaml
   - disruption-budget.yaml
   - service.yaml
-  - admission-policy.yaml
+  - webhook.yaml

@@ -33,6 +33,10 @@ rules:
   - apiGroups: [apps]
     resources: [statefulsets]
     verbs: [get, list, watch, create, patch, delete]
+  # The condition that Helm and Flux wait for.
+  - apiGroups: [apps]
+    resources: [statefulsets/status]
+    verbs: [patch]
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [get, list, create, delete]

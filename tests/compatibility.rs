@@ -1,4 +1,5 @@
-//! What a release has stored must open whole in every later one, and give the planner nothing to write.
+//! What a release has stored must open whole in every later one, and give the planner nothing to write but a
+//! migration.
 //!
 //! Each fixture is a list of a chain and its objects, as the API server held them. Those in `releases` are at rest.
 //! `tests/upgrade.rs` records them. Add some for each release, and never record an old one again.
@@ -7,7 +8,8 @@ use std::{fs, sync::Arc};
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Cached, CheckResult, Fact, Inspection, Plan, Pod, Question, Reconcile, Replies, RolloutChain, Snapshot,
+    Action, Cached, CheckResult, Fact, Installation, Plan, Pod, Purpose, Question, Reconcile, Replies, RolloutChain,
+    Snapshot, claim_sizes,
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -45,14 +47,16 @@ impl Fixture {
     fn reconcile(&self, chain: RolloutChain) -> Reconcile {
         let cached =
             Cached { chain: Arc::new(chain), workloads: self.of_kind("StatefulSet"), jobs: self.of_kind("Job") };
-        Reconcile::new(cached, Replies::default(), true)
+        Reconcile::new(cached, Replies::default(), Installation { has_prometheus: true, no_webhook: None })
     }
 
     /// Plans up to the first write or wait, with the fixture for a cluster.
     fn plan(&self, now: Timestamp) -> Plan {
         let stored: Value = self.of_kind("RolloutChain").remove(0);
         let chain = RolloutChain::deserialize(&stored).unwrap();
-        assert_eq!((json!(chain.spec), json!(chain.status)), (stored["spec"].clone(), stored["status"].clone()));
+        // Whether a reference is held is now on its StatefulSet.
+        let status: Value = stored["status"].to_string().replace(r#""isHeld":true,"#, "").parse().unwrap();
+        assert_eq!((json!(chain.spec), json!(chain.status)), (stored["spec"].clone(), status));
 
         let mut reconcile = self.reconcile(chain);
         loop {
@@ -83,8 +87,8 @@ impl Fixture {
                 let workload = self.stateful_set(&name).map(|set| Deserialize::deserialize(set).unwrap());
                 Fact::Workload(name, workload)
             }
-            Question::Inspect(name) => {
-                Fact::Inspection(name.clone(), Inspection::of(&self.stateful_set(&name).unwrap()))
+            Question::ClaimSizes(name) => {
+                Fact::ClaimSizes(name.clone(), claim_sizes(&self.stateful_set(&name).unwrap()))
             }
             Question::Pods(workload) => Fact::Pods(workload.id.name.clone(), self.pods_of(&workload.id.name)),
             Question::Claims => Fact::Claims(self.of_kind("PersistentVolumeClaim")),
@@ -105,13 +109,27 @@ impl Fixture {
     }
 }
 
+/// 0.2.0 held a reference that has no pod waiting, and left the partition lowered at a stop. Neither write restarts a pod, as
+/// `tests/upgrade.rs` shows.
+fn is_migration(fixture: &str, plan: &Plan) -> bool {
+    match (fixture, plan) {
+        ("0.2.0-references.json" | "0.2.0-held.json", Plan::Act(Action::Patch(patch))) => {
+            patch.purpose == Purpose::GiveBack && patch.workload.name == "db-a"
+        }
+        ("0.2.0-canary.json", Plan::Act(Action::SetPartition(manifest, None))) => {
+            manifest.partition() == Some(i32::MAX)
+        }
+        _ => false,
+    }
+}
+
 #[test]
 fn a_chain_at_rest_stays_at_rest() {
     let fixtures = Fixture::all("releases");
     assert!(fixtures.len() >= 3);
     for (name, fixture) in fixtures {
         let plan = fixture.plan(Timestamp::now());
-        assert!(matches!(plan, Plan::Wait(None)), "{name}: {plan:?}");
+        assert!(matches!(plan, Plan::Wait(None)) || is_migration(&name, &plan), "{name}: {plan:?}");
     }
 }
 
@@ -122,7 +140,7 @@ fn a_chain_in_flight_goes_on_waiting_for_the_same_pods_and_jobs() {
     assert!(fixtures.len() >= 21);
     for (name, fixture) in fixtures {
         let plan = fixture.plan(Timestamp::deserialize(&fixture.0["recordedAt"]).unwrap());
-        assert!(matches!(plan, Plan::Wait(_) | Plan::Defer(_)), "{name}: {plan:?}");
+        assert!(matches!(plan, Plan::Wait(_) | Plan::Defer(_)) || is_migration(&name, &plan), "{name}: {plan:?}");
     }
 }
 

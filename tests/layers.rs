@@ -9,7 +9,8 @@ use std::{
 };
 
 const CRATE: [&str; 6] = ["resource", "yaml", "planner", "client", "controller", "cli"];
-const PLANNER: [&str; 9] = ["objects", "render", "protocol", "step", "chain", "status", "preview", "plan", "reconcile"];
+const PLANNER: [&str; 10] =
+    ["objects", "render", "admission", "protocol", "step", "chain", "status", "preview", "plan", "reconcile"];
 
 type Module = Vec<String>;
 

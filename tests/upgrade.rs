@@ -77,6 +77,7 @@ fn take_over(scene: &mut Scene, release: Release, state: &str, reason: &str) {
     record(scene, release, state);
     let objects = |scene: &Scene| ["pod", "job"].map(|kind| scene.uids(kind));
     let (before, revision) = (objects(scene), scene.status()["revision"].take());
+    scene.allow_webhook();
     scene.restart_operator();
     stays("no pod or Job changes", || objects(scene) == before);
     scene.await_reason(reason, &[]);
@@ -191,26 +192,47 @@ fn from_rest() {
 }
 
 #[test]
-fn from_references_at_rest_and_held() {
-    let write = |scene: &Scene, image| ["b", "a"].map(|name| scene.apply(&stateful_set(&step(name, image))));
-    for is_held in [false, true] {
+fn from_references_at_rest_waiting_and_at_a_stop() {
+    let set = |name, image| stateful_set(&step(name, image).with_spec("updateStrategy/type", "RollingUpdate"));
+    let write = |scene: &Scene, image| ["b", "a"].map(|name| scene.apply(&set(name, image)));
+    let strategies = |scene: &Scene| {
+        ["a", "b"].map(|name| scene.get(&format!("statefulset/db-{name}"))["spec"]["updateStrategy"].take())
+    };
+    let stop = json!([{"pods": 1, "approval": "Manual"}]);
+    for (state, gate, value) in [
+        ("references", "approval", json!("Manual")),
+        ("held", "approval", json!("Manual")),
+        ("reference-stop", "canary", stop),
+    ] {
         let (mut scene, _) = running(V0_2);
         write(&scene, "v1");
+        let own = strategies(&scene);
         scene.roll_out(&referring(&["a", "b"]));
-        scene.roll_out(&referring(&["a", "b"]).with("spec/steps/1/approval", "Manual"));
+        scene.roll_out(&referring(&["a", "b"]).with(&format!("spec/steps/1/{gate}"), value));
         let since = scene.history().len();
-        if !is_held {
-            take_over(&mut scene, V0_2, "references", "RolledOut");
+        if state == "references" {
+            // The hold stays for as long as nothing takes its place.
+            let held = strategies(&scene);
+            scene.restart_operator();
+            scene.await_reason("CannotHold", &["webhook"]);
+            assert_eq!(strategies(&scene), held);
+            scene.allow_webhook();
+            scene.restart_operator();
+            eventually("no hold is left", || strategies(&scene) == own);
         }
         write(&scene, "v2");
         scene.await_reason("WaitingForApproval", &[]);
-        if is_held {
-            take_over(&mut scene, V0_2, "held", "WaitingForApproval");
+        if state != "references" {
+            take_over(&mut scene, V0_2, state, "WaitingForApproval");
         }
         scene.plugin("approve db", "").succeeds();
         scene.await_ready();
         scene.assert_pods_in_order(&["db-a", "db-b"], "v2", since);
         assert_ran(&scene, [1, 1], 0);
+        assert_eq!(strategies(&scene), own, "{state}");
+        let fields =
+            json!(scene.list("statefulset").iter().map(|set| &set["metadata"]["managedFields"]).collect::<Vec<_>>());
+        assert!(!fields.to_string().contains("updateStrategy\":{\"f:rollingUpdate"), "{fields}");
     }
 }
 
@@ -303,6 +325,7 @@ fn from_half_way_through_growing_volumes() {
 fn a_revert_after_an_upgrade_of_the_control_plane_goes_back_and_leaves_the_later_steps_alone() {
     static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::start_with(Some("1.33.4"), "").unwrap());
     let mut scene = Scene::on(&CLUSTER);
+    scene.allow_webhook();
     let write = |scene: &Scene, image| {
         for step in [step("a", image), step("b", image), on_delete(step("c", image))] {
             scene.apply(&stateful_set(&step));

@@ -1,10 +1,11 @@
-//! Speed and size on the local cluster: `cargo bench [hand-off] [by-reference] [pod-to-pod] [memory] [growth] [failover] [containment]`.
+//! Speed and size on the local cluster: `cargo bench [hand-off] [by-reference] [admission] [pod-to-pod] [memory] [growth] [failover] [containment]`.
 //!
-//! A number after `pod-to-pod` or `growth` is the size to measure.
+//! A number after `admission`, `pod-to-pod` or `growth` is the size to measure.
 //!
 //! docs/figures.md has the method and the results. With `CHART_MANIFESTS` set, some figures are also taken with the
 //! largest StatefulSet in that directory as the template.
 
+mod admission;
 mod containment;
 mod failover;
 mod hand_off;
@@ -71,6 +72,9 @@ fn main() {
     }
     if wanted("by-reference") {
         hand_off::by_reference(&shapes[0]);
+    }
+    if wanted("admission") {
+        sizes(&[1000]).for_each(|chains| admission::measure(&shapes[0], chains));
     }
     if wanted("pod-to-pod") {
         sizes(&[10, 100]).for_each(|pods| pod_to_pod::measure(&shapes[0], pods));

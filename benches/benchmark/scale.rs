@@ -14,7 +14,6 @@ use testbed::{
 
 use crate::{Shape, spread::Spread};
 
-const NO_FLAGS: [&str; 0] = [];
 const SCRAPE_EVERY: Duration = Duration::from_secs(15);
 
 /// A line of `/proc/PID/status`, in MiB.
@@ -53,7 +52,8 @@ pub fn await_rest(operator: &Operator) {
 
 pub fn idle() {
     let cluster = Cluster::start().unwrap();
-    let operator = Operator::start(&Operator::account(&cluster, "default", true), &NO_FLAGS);
+    let account = Operator::account(&cluster, "default", true);
+    let operator = Operator::start(&account, &[Operator::allow_webhook(&cluster, "default", true)]);
     sleep(Duration::from_secs(5));
     operator.metrics();
     println!("memory, idle: {:.1} MiB", memory(&operator, "VmRSS:"));
@@ -66,7 +66,8 @@ pub fn measure(shape: &Shape, chains: u32, replicas: u32) {
     let account = Operator::account(&cluster, "default", true);
     let writes = || cluster.requests("default").iter().filter(|request| request.is_write()).count();
 
-    let operator = Operator::start(&account, &NO_FLAGS);
+    let flags = [Operator::allow_webhook(&cluster, "default", true)];
+    let operator = Operator::start(&account, &flags);
     let (took, others) = roll_out(&cluster, &operator, shape, chains, replicas);
     await_rest(&operator);
     println!(
@@ -82,7 +83,7 @@ pub fn measure(shape: &Shape, chains: u32, replicas: u32) {
     let rested = writes();
     println!("  {} writes at rest", rested - before);
     drop(operator);
-    restart(&cluster, &account, chains);
+    restart(&cluster, &account, &flags, chains);
     println!("  {} writes after the restart", writes() - rested);
 }
 
@@ -109,10 +110,10 @@ fn roll_out(cluster: &Cluster, operator: &Operator, shape: &Shape, chains: u32, 
     (begun.elapsed(), others())
 }
 
-fn restart(cluster: &Cluster, account: &Path, chains: u32) {
+fn restart(cluster: &Cluster, account: &Path, flags: &[String], chains: u32) {
     let earlier = cluster.requests("default").len();
     let (others, begun) = (profile(cluster), Instant::now());
-    let operator = Operator::spawn(account, &NO_FLAGS);
+    let operator = Operator::spawn(account, flags);
     while operator.http("/readyz").is_none_or(|(code, _)| code != 200) {
         assert!(begun.elapsed() < Duration::from_mins(5), "it never turns ready");
         sleep(begun.elapsed() / 50);

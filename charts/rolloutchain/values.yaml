@@ -23,7 +23,7 @@ extraEnv: []
 # The Prometheus that answers the chains' checks.
 prometheus:
   url: ""
-  # A Secret in the release's namespace with a bearer token. The kubelet mounts it; the operator cannot read Secrets.
+  # A Secret in the release's namespace with a bearer token. The kubelet mounts it; the operator cannot read it.
   tokenSecret: {name: "", key: token}
   # The same, with a user name and password, in place of the token.
   basicAuthSecret: {name: "", usernameKey: username, passwordKey: password}
@@ -36,10 +36,14 @@ crd:
   # The CRD is upgraded with the release and outlives it. Turn off in all releases but one.
   install: true
 
-# Refuses a write that changes the template of a held StatefulSet and lifts its hold.
-admissionPolicy:
-  # It is cluster-wide, so null means on unless watchNamespace is set.
-  enabled: null
+# Holds a StatefulSet in the write that would restart its pods. Steps with a workloadRef need it.
+webhook:
+  # With watchNamespace, an admin also has to register it.
+  enabled: true
+  # The control plane of a private GKE cluster reaches only this port of a pod, and 443.
+  port: 10250
+# For a control plane that cannot reach pods at all. It needs another webhook.port, and the `privileged` Pod Security level.
+hostNetwork: false
 
 rbac:
   # The operator's roles and bindings.
@@ -86,7 +90,7 @@ affinity: {}
 topologySpreadConstraints: []
 
 metrics:
-  # "::" where pods have IPv6 addresses.
+  # "::" where pods have IPv6 addresses. The webhook listens there too.
   host: 0.0.0.0
   # For /metrics and the probes, on the pod and the Service.
   port: 8080
@@ -103,7 +107,7 @@ metrics:
     stalledFor: 2m
     # How long a step may run, approvals and soaks aside.
     slowStepSeconds: 3600
-    # How long a referenced StatefulSet's pods may be kept from its template, whatever the cause.
+    # How long a StatefulSet's pods may be kept from its template, whatever the cause.
     heldBackSeconds: 86400
     # Where you serve docs/on-call.md.
     runbookUrl: docs/on-call.md
@@ -112,11 +116,13 @@ metrics:
     enabled: false
     labels: {grafana_dashboard: "1"}
 
-# Allows only the metrics port in.
+# Allows only the metrics port and the webhook's in.
 networkPolicy:
   enabled: false
   # Peers that may scrape. Empty allows all.
   from: []
+  # Peers that may call the webhook, which must include the API server. Empty allows all.
+  webhookFrom: []
   # Egress rules, which must let it reach the API server, DNS and Prometheus. Empty leaves egress open.
   egress: []
 

@@ -130,6 +130,17 @@ pub(super) enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Register the admission webhook of an operator that watches one namespace. Needs an admin
+    #[command(
+        after_help = "Example:\n  kubectl rolloutchain -n rolloutchain register-webhook rolloutchain-webhook --watched data"
+    )]
+    RegisterWebhook {
+        /// The webhook's Service, in the operator's namespace
+        service: String,
+        /// The operator's watchNamespace [default: its own]
+        #[arg(long, value_name = "NAMESPACE")]
+        watched: Option<String>,
+    },
     /// Print a completion script for the command kubectl-rolloutchain
     #[command(after_help = "Example:\n  source <(kubectl rolloutchain completion bash)
 

@@ -13,6 +13,7 @@ mod size;
 mod status;
 mod steer;
 mod undo;
+mod webhook;
 mod wrap;
 
 use std::{
@@ -99,6 +100,9 @@ async fn dispatch(Arguments { connection, command }: Arguments) -> Result<(), Er
         Command::Skip { name, step } => steer::skip(&session.await?, &name, step.as_deref()).await,
         Command::History { name } => history::show(&session.await?, &name).await,
         Command::Undo { name, to_revision, dry_run } => undo::run(&session.await?, &name, to_revision, dry_run).await,
+        Command::RegisterWebhook { service, watched } => {
+            webhook::register(&session.await?, &service, watched.as_deref()).await
+        }
         Command::Completion { shell: Some(shell), .. } => complete::script(shell),
         Command::Completion { shell: None, words } => complete::candidates(&words).await,
     }

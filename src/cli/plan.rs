@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     client::{Cluster, Kind, Patch},
-    planner::{Cached, Preview, Reconcile, Replies, warnings},
+    planner::{Cached, Installation, NoWebhook, Preview, Reconcile, Registered, Replies, warnings},
     resource::{RolloutChain, keys, plain},
     yaml,
 };
@@ -73,8 +73,12 @@ fn set_by_hand(live: &Value) -> Map<String, Value> {
 
 async fn preview(cluster: &Cluster, chain: &Arc<RolloutChain>) -> Result<Preview, Error> {
     let workloads = cluster.labelled_for(Kind::StatefulSet, chain.name()).await?;
-    let mut reconcile =
-        Reconcile::new(Cached { chain: chain.clone(), workloads, jobs: Vec::new() }, Replies::default(), true);
+    let probed =
+        if chain.spec.references().next().is_some() { cluster.probe_webhook(Registered::Whole).await } else { Ok(()) };
+    // Our user may have no right to the probe.
+    let no_webhook = probed.err().filter(|why| !matches!(why, NoWebhook::Untested(_)));
+    let cached = Cached { chain: chain.clone(), workloads, jobs: Vec::new() };
+    let mut reconcile = Reconcile::new(cached, Replies::default(), Installation { has_prometheus: true, no_webhook });
     loop {
         match reconcile.preview(Timestamp::now()) {
             Ok(preview) => return Ok(preview),

@@ -6,8 +6,6 @@ use console::Term;
 use futures::{StreamExt, future::join_all};
 use jiff::Timestamp;
 use kube::runtime::watcher::{Config, Event};
-use serde::Deserialize;
-use serde_json::Value;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::{
@@ -18,7 +16,7 @@ use super::{
 };
 use crate::{
     client::{self, Kind, LeanChain, Watched},
-    planner::{Inspection, Ownership, Workload, settled_status},
+    planner::{Ownership, Workload, settled_status},
     resource::{self, ConditionType, RolloutChain, StallReason, StepStatus},
 };
 
@@ -51,7 +49,7 @@ async fn follow_to_the_end(session: &Session, name: &str) -> Result<(), Error> {
     let deleted = || Err(Error::Refused(format!("chain {name} was deleted")));
     loop {
         let verdict = verdict(&chain);
-        if verdict.is_none() || describes_references(session, &chain).await? {
+        if verdict.is_none() || describes_workloads(session, &chain).await? {
             screen.show(session, &chain).await?;
             if let Some(verdict) = verdict {
                 return verdict;
@@ -87,28 +85,32 @@ pub(super) fn verdict(chain: &RolloutChain) -> Option<Result<(), Error>> {
     }
 }
 
-/// A chain's generation does not move when an owner writes its StatefulSets, so its verdict may be about their old templates.
-async fn describes_references(session: &Session, chain: &RolloutChain) -> Result<bool, Error> {
+/// A chain's generation does not move when others write its StatefulSets, so its verdict may be about their old templates.
+async fn describes_workloads(session: &Session, chain: &RolloutChain) -> Result<bool, Error> {
     let Some(status) = &chain.status else { return Ok(false) };
     let stall = status.true_condition(ConditionType::Stalled).map(|stalled| stalled.reason.as_str());
     for (step, reference) in chain.spec.steps.iter().filter_map(|step| Some((step, step.workload_ref.as_ref()?))) {
-        let Some(live) = session.cluster.get::<Value>(Kind::StatefulSet, &reference.name).await? else { continue };
-        let (workload, seen) = (
-            Workload::deserialize(&live).unwrap_or_default(),
-            chain.reference(&reference.name).map_or("", |known| &known.revision),
-        );
+        let Some(workload) = session.cluster.get::<Workload>(Kind::StatefulSet, &reference.name).await? else {
+            continue;
+        };
+        let seen = chain.reference(&reference.name).map_or("", |known| &known.revision);
         // The operator does not watch one without its label, and may take a minute to see that it can now be held.
         let is_mended = status.current_step.as_ref() == Some(&step.name)
-            && stall.is_some_and(|reason| reason != <&str>::from(StallReason::InvalidTemplate))
-            && workload.ownership_by(chain) == Ownership::Nobody
-            && Inspection::of(&live).hindrance.is_none();
+            && stall == Some(StallReason::NotOwned.into())
+            && workload.ownership_by(chain) == Ownership::Nobody;
         // One that belongs to another is never looked at.
         let is_seen = workload.status.update_revision == seen || seen.is_empty() && stall.is_some();
         if is_mended || !workload.is_observed() || !is_seen {
             return Ok(false);
         }
     }
-    Ok(true)
+    // A hold that keeps pods from a template is news to a chain that says Ready.
+    let is_waiting = |workload: &Workload| {
+        let is_behind = !workload.is_observed() || workload.may_have_outdated_pods() && !workload.has_reference_label;
+        workload.hold.is_some() && is_behind
+    };
+    let is_complete = status.true_condition(ConditionType::Ready).is_some();
+    Ok(!is_complete || !session.cluster.labelled_for(Kind::StatefulSet, chain.name()).await?.iter().any(is_waiting))
 }
 
 /// The pods of the current step, and of any other whose counters do not tell which of them are updated.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Cluster, Error, Kind, LeanChain};
 use crate::{
     planner::{
-        CheckResult, Fact, Identity, Inspection, Pod, Question, Snapshot, Workload, pod_templates, replaced_pods,
+        CheckResult, Fact, Identity, Pod, Question, Snapshot, Workload, claim_sizes, pod_templates, replaced_pods,
     },
     resource::{RolloutChain, keys},
 };
@@ -22,9 +22,9 @@ impl Cluster {
                 return Ok(reply.and_then(|reply| reply.into_fact(chain)));
             }
             Question::Workload(name) => Fact::Workload(name.clone(), self.get(Kind::StatefulSet, name).await?),
-            Question::Inspect(name) => {
+            Question::ClaimSizes(name) => {
                 let live: Option<Value> = self.get(Kind::StatefulSet, name).await?;
-                Fact::Inspection(name.clone(), live.as_ref().map(Inspection::of).unwrap_or_default())
+                Fact::ClaimSizes(name.clone(), live.as_ref().map(claim_sizes).unwrap_or_default())
             }
             Question::Pods(workload) => Fact::Pods(workload.id.name.clone(), self.pods_of(workload).await?),
             Question::PodTemplates(workload) => {

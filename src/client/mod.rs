@@ -1,6 +1,7 @@
 //! Calls to the API server, each with a deadline. The operator and the plugin share them.
 
 mod ask;
+mod authority;
 mod backoff;
 pub(crate) mod connect;
 mod error;
@@ -12,15 +13,17 @@ mod request;
 mod tenure;
 mod trial;
 mod watch;
+mod webhook;
 
 use std::{fmt, sync::Arc, time::Duration};
 
 use http::{Request, StatusCode};
-use k8s_openapi::api::{apps, batch, coordination, core};
+use k8s_openapi::api::{admissionregistration, apps, batch, coordination, core};
 use kube::{Client, api::ApiResource};
 use tokio::sync::OnceCell;
 
 pub(crate) use self::{
+    authority::Authority,
     backoff::backoff,
     error::{Error, root_cause},
     lean::{Key, Lean},
@@ -29,6 +32,7 @@ pub(crate) use self::{
     request::Patch,
     tenure::{LEASE_MARGIN, Tenure},
     watch::Watched,
+    webhook::Identified,
 };
 use crate::resource::{RolloutChain, keys};
 
@@ -43,7 +47,9 @@ pub(crate) enum Kind {
     Lease,
     Namespace,
     Pod,
+    Secret,
     StatefulSet,
+    Webhook,
 }
 
 impl Kind {
@@ -58,6 +64,8 @@ impl Kind {
             Self::Namespace => ApiResource::erase::<core::v1::Namespace>(&()),
             Self::Pod => ApiResource::erase::<core::v1::Pod>(&()),
             Self::StatefulSet => ApiResource::erase::<apps::v1::StatefulSet>(&()),
+            Self::Secret => ApiResource::erase::<core::v1::Secret>(&()),
+            Self::Webhook => ApiResource::erase::<admissionregistration::v1::MutatingWebhookConfiguration>(&()),
         }
     }
 }

@@ -33,6 +33,8 @@ pub(crate) enum Patch<'a> {
     Json(&'a Value),
     /// A JSON patch of the status subresource.
     Status(&'a Value),
+    /// A strategic merge patch of it.
+    StrategicStatus(&'a Value),
 }
 
 #[derive(Deserialize)]
@@ -82,12 +84,14 @@ impl Cluster {
         let (format, body) = match patch {
             Patch::Apply(body) => (APPLY, body),
             Patch::Merge(body) => ("application/merge-patch+json", body),
-            Patch::Strategic(body) => ("application/strategic-merge-patch+json", body),
+            Patch::Strategic(body) | Patch::StrategicStatus(body) => ("application/strategic-merge-patch+json", body),
             Patch::Json(body) | Patch::Status(body) => ("application/json-patch+json", body),
         };
         let params = PatchParams { dry_run: self.dry_run, force: format == APPLY, ..PatchParams::apply(self.manager) };
         let request = match patch {
-            Patch::Status(_) => self.of(kind).patch_subresource("status", name, &params, &kube::api::Patch::Apply(())),
+            Patch::Status(_) | Patch::StrategicStatus(_) => {
+                self.of(kind).patch_subresource("status", name, &params, &kube::api::Patch::Apply(()))
+            }
             _ => self.of(kind).patch(name, &params, &kube::api::Patch::Apply(())),
         };
         self.send(format!("patch {kind} {name}"), with_body(request, format, body)).await

@@ -28,6 +28,13 @@ pub(crate) enum Watched<T> {
     Failed(Error),
 }
 
+impl<T> Watched<T> {
+    /// Whether an object may differ from when it was last read.
+    pub(crate) fn is_news(&self) -> bool {
+        matches!(self, Self::Event(Event::InitDone | Event::Apply(_) | Event::Delete(_)))
+    }
+}
+
 impl Cluster {
     pub(crate) fn watch<T>(self, kind: Kind, selection: watcher::Config) -> impl Stream<Item = Watched<T>>
     where

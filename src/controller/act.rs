@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::prometheus::Prometheus;
 use crate::{
     client::{Cluster, Error, Kind, LeanChain, Patch},
-    planner::{Action, Edits, Fact, Hook, Identity, PartitionPatch, Purpose, Question, release_patch},
+    planner::{Action, Edits, Fact, Hook, Identity, PartitionPatch, Purpose, Question, condition, release_patch},
     resource::RolloutChain,
 };
 
@@ -48,6 +48,10 @@ impl Actor<'_> {
             }
             Action::Apply(manifest) | Action::SetPartition(manifest, _) => Box::pin(self.apply(manifest)).await?,
             Action::Patch(patch) => self.patch_partition(patch).await?,
+            Action::SetCondition(workload, message) => {
+                self.patch_workload(workload, Patch::StrategicStatus(&condition::patch(workload, message.as_deref())))
+                    .await?
+            }
             Action::Scale { workload, replicas, .. } => self.scale(workload, *replicas).await?,
             Action::GrowClaim(claim, size) => Fact::Claim(cluster.grow(claim, size).await?),
             Action::Orphan(workload, regrowth, _) => Box::pin(self.orphan(workload, regrowth)).await?,
@@ -120,18 +124,12 @@ impl Actor<'_> {
     }
 
     async fn patch_partition(&self, patch: &PartitionPatch) -> Result<Fact, Error> {
-        let (workload, mut body) = (&patch.workload, patch.body());
-        if patch.purpose == Purpose::TakeOver {
-            body = patch.along_with(release_patch(&self.whole(workload).await?, self.chain.uid()));
-        }
-        // To say who has lifted the hold.
-        let before = if patch.purpose == Purpose::PutBack { Some(self.whole(workload).await?) } else { None };
-        let after: Value = self.patch_existing(workload, Patch::Merge(&body)).await?;
-        let workload = apply::workload(&after)?;
-        Ok(match before.map(|before| Edits::of_hold(&before, &after)) {
-            Some(edits) => Fact::PutBack(workload, edits),
-            None => Fact::Applied(workload),
-        })
+        let workload = &patch.workload;
+        let first = match patch.purpose {
+            Purpose::TakeOver => release_patch(&self.whole(workload).await?, self.chain.uid()),
+            _ => json!({}),
+        };
+        Ok(Fact::Applied(self.patch_existing(workload, Patch::Merge(&patch.on_top_of(first))).await?))
     }
 
     /// The whole of the copy that a decision was made on.

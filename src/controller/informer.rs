@@ -103,6 +103,20 @@ pub(super) fn chains(watches: &Watches, mut writer: Writer<RolloutChain>) -> imp
     })
 }
 
+/// Every chain, whenever something changes that concerns them all.
+pub(super) fn all_chains_on<T>(
+    mut changes: watch::Receiver<T>,
+    store: Store<RolloutChain>,
+) -> impl Stream<Item = ChainRef> {
+    async_stream::stream! {
+        while changes.changed().await.is_ok() {
+            for chain in everything(&store) {
+                yield chain;
+            }
+        }
+    }
+}
+
 fn reference((namespace, name): &Key) -> ChainRef {
     ChainRef::new(name).within(namespace)
 }

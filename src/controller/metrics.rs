@@ -17,6 +17,7 @@ use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Regist
 use crate::{planner::Event, resource::RolloutChain};
 
 const RECONCILE_BUCKETS: [f64; 9] = [0.001, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 5.0, 15.0];
+const ADMISSION_BUCKETS: [f64; 8] = [0.0005, 0.001, 0.002, 0.005, 0.02, 0.1, 0.5, 1.0];
 const ROLLOUT_BUCKETS: [f64; 11] = [1.0, 5.0, 15.0, 60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0, 14400.0, 86400.0];
 
 pub(super) struct Metrics {
@@ -27,6 +28,9 @@ pub(super) struct Metrics {
     rollout_duration: Histogram,
     step_duration: Histogram,
     requests: IntCounterVec,
+    admissions: IntCounterVec,
+    admission_duration: Histogram,
+    webhook_in_force: IntGauge,
     leader: IntGauge,
     /// The leader's cache.
     chains: Mutex<Option<Store<RolloutChain>>>,
@@ -85,6 +89,24 @@ impl Metrics {
                 &["verb", "code"],
                 &[],
             )?,
+            admissions: counter(
+                "rolloutchain_admissions_total",
+                "Requests to the admission webhook, by result.",
+                &["result"],
+                &["allowed", "held", "refused", "probe", "error"],
+            )?,
+            admission_duration: histogram(
+                "rolloutchain_admission_duration_seconds",
+                "How long the admission webhook took to answer.",
+                &ADMISSION_BUCKETS,
+            )?,
+            webhook_in_force: register(
+                &registry,
+                IntGauge::new(
+                    "rolloutchain_webhook_in_force",
+                    "1 on the leader while the API server calls the admission webhook.",
+                )?,
+            )?,
             leader: register(
                 &registry,
                 IntGauge::new("rolloutchain_leader", "1 while this process reconciles, 0 while it stands by.")?,
@@ -103,9 +125,19 @@ impl Metrics {
         self.ready.load(Ordering::Relaxed)
     }
 
+    pub fn set_webhook_in_force(&self, is_in_force: bool) {
+        self.webhook_in_force.set(is_in_force.into());
+    }
+
+    /// Only the leader can tell.
+    pub fn lacks_webhook(&self) -> bool {
+        self.leader.get() > self.webhook_in_force.get()
+    }
+
     /// Begins a term as leader with this cache, or ends it.
     pub fn lead(&self, chains: Option<Store<RolloutChain>>) {
         self.leader.set(chains.is_some().into());
+        self.set_webhook_in_force(false);
         *self.chains.lock() = chains;
     }
 
@@ -116,6 +148,11 @@ impl Metrics {
     pub fn count_reconcile(&self, result: &str, took: Duration) {
         self.reconciles.with_label_values(&[result]).inc();
         self.reconcile_duration.observe(took.as_secs_f64());
+    }
+
+    pub fn count_admission(&self, result: &str, took: Duration) {
+        self.admissions.with_label_values(&[result]).inc();
+        self.admission_duration.observe(took.as_secs_f64());
     }
 
     pub fn count_event(&self, event: &Event) {

@@ -1,6 +1,7 @@
 //! The operator: it watches, asks the planner what to do, and does it.
 //!
 //! `informer` fills the caches, `reconcile` runs the loop for one chain, and `act` is the one place that writes for it.
+//! `webhook` answers the API server about others' writes.
 
 mod act;
 mod clock;
@@ -17,6 +18,7 @@ mod reconcile;
 mod slots;
 mod term;
 mod throttle;
+mod webhook;
 
 use std::{net::SocketAddr, process::ExitCode, sync::Arc};
 
@@ -30,7 +32,9 @@ use tokio::{
 };
 use tracing::{error, info, warn};
 
-use self::{connect::Connection, lease::Election, metrics::Metrics, prometheus::Prometheus, term::Term};
+use self::{
+    connect::Connection, lease::Election, metrics::Metrics, prometheus::Prometheus, term::Term, webhook::Webhook,
+};
 use crate::client::Tenure;
 
 /// Why the operator cannot start, or go on.
@@ -54,6 +58,8 @@ pub enum StartError {
     Listen { address: SocketAddr, why: std::io::Error },
     #[error("cannot use Prometheus: check --prometheus-url and the other --prometheus flags ({0})")]
     Prometheus(String),
+    #[error("cannot serve the admission webhook: {0}")]
+    Webhook(String),
     #[error("cannot register the metrics: {0}")]
     Metrics(#[from] ::prometheus::Error),
     #[error("cannot handle signals: {0}")]
@@ -75,18 +81,27 @@ pub async fn run(options: Options) -> Result<(), StartError> {
     let address = options.listen;
     let listener = TcpListener::bind(address).await.map_err(|why| StartError::Listen { address, why })?;
     info!(address = %listener.local_addr().unwrap_or(address), version = env!("CARGO_PKG_VERSION"), "listening");
-    tokio::spawn(http::serve(listener, metrics.clone()));
+    let serves_webhook = options.webhook.url.is_some() || options.webhook.service.is_some();
+    tokio::spawn(http::serve(listener, metrics.clone(), serves_webhook));
 
-    let connection = tokio::select! {
-        connection = Connection::open(&options, metrics.clone()) => connection?,
+    let start = async {
+        let connection = Connection::open(&options, metrics.clone()).await?;
+        Ok::<_, StartError>((Webhook::start(&options, &connection, metrics.clone()).await?, connection))
+    };
+    let (webhook, connection) = tokio::select! {
+        started = start => started?,
         () = stop.clone() => return Ok(()),
     };
-    let cluster = connection.cluster.clone();
-    let term = Term { cluster, options: &options, metrics: &metrics, prometheus, clock: Arc::default() };
+    let (cluster, webhook) = (connection.cluster.clone(), webhook.as_ref());
+    let term = Term { cluster, options: &options, metrics: &metrics, prometheus, webhook, clock: Arc::default() };
     tokio::select! {
-        result = lead(&term, &connection.home, stop) => result,
-        error = connection.expiry() => Err(error),
+        result = lead(&term, &connection.home, stop) => result?,
+        error = connection.expiry() => return Err(error),
     }
+    if let Some(webhook) = webhook {
+        webhook.drain().await;
+    }
+    Ok(())
 }
 
 /// Runs a term whenever this process holds the Lease, or one long term if there is no election.

@@ -26,7 +26,31 @@ pub struct Options {
     #[arg(long, env = "ROLLOUTCHAIN_LOG_FORMAT", value_enum, default_value_t = LogFormat::Text)]
     pub log_format: LogFormat,
     #[command(flatten)]
+    pub webhook: WebhookOptions,
+    #[command(flatten)]
     pub prometheus: PrometheusOptions,
+}
+
+#[derive(Clone, Debug, Default, Args)]
+#[command(next_help_heading = "Admission")]
+pub struct WebhookOptions {
+    /// Serve the admission webhook behind this Service, in the operator's own namespace
+    #[arg(long = "webhook-service", id = "webhook_service", env = "ROLLOUTCHAIN_WEBHOOK_SERVICE", value_name = "NAME")]
+    #[arg(group = "endpoint")]
+    pub service: Option<String>,
+    /// Serve it at this URL, such as `https://127.0.0.1:8443`
+    #[arg(long = "webhook-url", id = "webhook_url", env = "ROLLOUTCHAIN_WEBHOOK_URL", value_name = "URL")]
+    #[arg(group = "endpoint", value_parser = https_url)]
+    pub url: Option<reqwest::Url>,
+    /// Where to listen, behind a Service or a load balancer [default: 0.0.0.0:10250, or the URL's address]
+    #[arg(long = "webhook-listen", id = "webhook_listen", env = "ROLLOUTCHAIN_WEBHOOK_LISTEN", value_name = "ADDR")]
+    #[arg(requires = "endpoint")]
+    pub listen: Option<SocketAddr>,
+}
+
+fn https_url(text: &str) -> Result<reqwest::Url, &'static str> {
+    let is_plain = |url: &reqwest::Url| url.scheme() == "https" && url.query().is_none() && url.username().is_empty();
+    text.parse().ok().filter(is_plain).ok_or("the API server takes only https://HOST:PORT, with no user or query")
 }
 
 #[derive(Clone, Debug, Default, Args)]

@@ -11,6 +11,7 @@ use futures::FutureExt;
 use kube::runtime::reflector::Store;
 use parking_lot::Mutex;
 use thiserror::Error;
+use tokio::sync::watch;
 use tracing::debug;
 
 use super::{
@@ -25,7 +26,7 @@ use super::{
 };
 use crate::{
     client::{self, Cluster, Tenure, backoff},
-    planner::{Action, Cached, Event, Fact, Job, Plan, Question, Reconcile, Replies, Workload},
+    planner::{Action, Cached, Event, Fact, Installation, Job, Plan, Question, Reconcile, Replies, Workload},
     resource::{ConditionType, RolloutChain},
 };
 
@@ -44,6 +45,8 @@ const FAILURES_WORTH_TELLING: u32 = 3;
 pub(super) struct Reconciler {
     pub cluster: Cluster,
     pub clock: Arc<Clock>,
+    /// None until it is known whether the webhook is in force.
+    pub installation: watch::Receiver<Option<Installation>>,
     pub chains: Store<RolloutChain>,
     pub workloads: ByChain<Workload>,
     pub jobs: ByChain<Job>,
@@ -106,6 +109,7 @@ impl Reconciler {
     pub async fn synced(&self) {
         self.workloads.synced().await;
         self.jobs.synced().await;
+        self.installation.clone().wait_for(Option::is_some).await.ok();
     }
 
     pub fn forget_if_gone(&self, chain: &ChainRef) {
@@ -133,7 +137,8 @@ impl Reconciler {
         let mut carryover =
             carryover.unwrap_or_else(|| Box::new(Carryover { uid: chain.uid().into(), ..Carryover::default() }));
         let cached = Cached { workloads: self.workloads.of(&chain), jobs: self.jobs.of(&chain), chain: chain.clone() };
-        let mut reconcile = Reconcile::new(cached, std::mem::take(&mut carryover.replies), self.prometheus.is_some());
+        let installation = self.installation.borrow().clone().unwrap_or_default();
+        let mut reconcile = Reconcile::new(cached, std::mem::take(&mut carryover.replies), installation);
 
         let result = AssertUnwindSafe(self.drive(&mut reconcile, slot, &mut carryover))
             .catch_unwind()

@@ -1,9 +1,10 @@
 //! One term as the leader: the informers, feeding kube's applier with chains to reconcile.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future, stream};
 use kube::runtime::{Config, applier, controller::Action, reflector};
+use tokio::sync::watch;
 use tracing::info;
 
 use super::{
@@ -15,8 +16,12 @@ use super::{
     prometheus::{MOST_CHAINS_WAITING, Prometheus},
     reconcile::Reconciler,
     slots::{MOST_SLOW_IN_A_NAMESPACE, Slots},
+    webhook::{Registrar, Webhook},
 };
-use crate::client::{Cluster, Kind, Tenure};
+use crate::{
+    client::{Cluster, Kind, Tenure},
+    planner::{Installation, NoWebhook},
+};
 
 /// How long a stop waits for the requests under way.
 const DRAIN: Duration = Duration::from_secs(2);
@@ -27,6 +32,7 @@ pub(super) struct Term<'a> {
     pub options: &'a Options,
     pub metrics: &'a Arc<Metrics>,
     pub prometheus: Option<Arc<Prometheus>>,
+    pub webhook: Option<&'a Webhook>,
 }
 
 impl Term<'_> {
@@ -37,7 +43,9 @@ impl Term<'_> {
     pub async fn run(&self, tenure: Tenure, stop: impl Future<Output = ()>) -> bool {
         let (chains, writer) = reflector::store();
         let (events, publishing) = events::queue(self.cluster.clone());
+        let (installation, with_chains) = (watch::Sender::new(None), watch::Sender::new(BTreeSet::new()));
         let reconciler = Reconciler {
+            installation: installation.subscribe(),
             cluster: self.cluster.during(tenure.clone()),
             clock: self.clock.clone(),
             chains: chains.clone(),
@@ -53,8 +61,14 @@ impl Term<'_> {
         self.metrics.lead(Some(chains.clone()));
 
         let watches = Watches::new(self.cluster.clone());
+        let note_chain = |chain: &ChainRef| {
+            reconciler.forget_if_gone(chain);
+            with_chains
+                .send_if_modified(|known| chain.namespace.clone().is_some_and(|namespace| known.insert(namespace)));
+        };
         let changed = stream::select_all([
-            informer::chains(&watches, writer).inspect(|chain| reconciler.forget_if_gone(chain)).boxed(),
+            informer::chains(&watches, writer).inspect(note_chain).boxed(),
+            informer::all_chains_on(installation.subscribe(), chains.clone()).boxed(),
             reconciler.workloads.watch(&watches, Kind::StatefulSet).boxed(),
             reconciler.jobs.watch(&watches, Kind::Job).boxed(),
         ]);
@@ -75,6 +89,11 @@ impl Term<'_> {
             reconciler.synced().await;
             info!(chains = chains.len(), "reconciling");
         };
+        let registering = async {
+            // Or the registration would leave out the namespaces whose chains are yet to be listed.
+            chains.wait_until_ready().await.ok();
+            self.register(&reconciler.cluster, with_chains.subscribe(), &installation).await;
+        };
         let reporting = watches.follow(|is_watching| self.metrics.set_ready(is_watching));
         let stopping = async {
             stop.await;
@@ -83,8 +102,24 @@ impl Term<'_> {
         };
         tokio::select! {
             drained = stopping => drained,
-            _ = future::join4(reconciling, publishing, announcing, reporting) => false,
+            _ = future::join5(reconciling, publishing, announcing, registering, reporting) => false,
         }
+    }
+
+    /// Keeps the webhook registered, and `installation` true.
+    async fn register(
+        &self,
+        cluster: &Cluster,
+        with_chains: watch::Receiver<BTreeSet<String>>,
+        installation: &watch::Sender<Option<Installation>>,
+    ) {
+        let report = |no_webhook: Option<NoWebhook>| {
+            self.metrics.set_webhook_in_force(no_webhook.is_none());
+            installation.send_replace(Some(Installation { has_prometheus: self.prometheus.is_some(), no_webhook }));
+        };
+        let Some(webhook) = self.webhook else { return report(Some(NoWebhook::NotServed)) };
+        let watched = self.options.namespace.as_deref();
+        Registrar { webhook, cluster: cluster.clone(), watched, with_chains }.run(report).await;
     }
 }
 

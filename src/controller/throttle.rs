@@ -35,6 +35,7 @@ impl Throttle {
                 Purpose::LetGo(Some(pod)) => ["partition", pod],
                 _ => ["statefulset", &patch.workload.name],
             },
+            Action::SetCondition(workload, message) => [&workload.name, message.as_deref().unwrap_or_default()],
             Action::GrowClaim(claim, _) => ["claim", &claim.id.name],
             Action::Restore(regrowth) => ["restore", &regrowth.stateful_set],
             Action::Scale { workload, .. }

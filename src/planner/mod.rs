@@ -9,8 +9,10 @@
 //! [`plan`] gives one action at a time. Reading is an action too: where a decision needs something that is not in
 //! [`Observed`], `?` returns the [`Question`], and the plan is made again with the answer. Start reading at `plan.rs`.
 //!
-//! The folders are layers, and each uses only those before it: `objects`, `render`, `protocol`, `step`, `chain`, `status`.
+//! The folders are layers, and each uses only those before it: `objects`, `render`, `admission`, `protocol`, `step`, `chain`,
+//! `status`.
 
+mod admission;
 mod chain;
 mod objects;
 mod plan;
@@ -21,15 +23,16 @@ mod render;
 mod status;
 mod step;
 
-pub(crate) use self::render::former_owners;
+pub(crate) use self::render::{condition, former_owners};
 pub use self::{
+    admission::{Admitted, Endpoint, NoWebhook, Registered, Registration, Review},
     chain::settled_status,
     objects::{
-        Edits, FieldRemoval, Identity, Inspection, Job, Ownership, Pod, UpdateStrategy, VolumeClaim, Workload, bytes,
+        Edits, FieldRemoval, Identity, Job, Ownership, Pod, UpdateStrategy, VolumeClaim, Workload, bytes, claim_sizes,
         foreign, orphaned_template, pod_templates, release_patch, without_manager,
     },
     preview::Preview,
-    protocol::{Action, CannotGrow, Cause, CheckResult, Fact, Plan, Question},
+    protocol::{Action, CannotGrow, Cause, CheckResult, Fact, Installation, Plan, Question},
     reconcile::{Cached, Reconcile, Replies},
     render::{
         Hook, LiveState, Manifest, Mistake, PartitionPatch, Purpose, Refusal, Snapshot, Target, after_handover,
@@ -40,11 +43,13 @@ pub use self::{
 };
 #[cfg(feature = "internals")]
 pub use self::{
+    admission::{Held, StatusWrite, Write},
     objects::{
-        Annotations, ChainMetadata, Controller, Counters, Handover, JobState, OwnedFields, Trouble, Version, readiness,
+        Annotations, ChainMetadata, Controller, Counters, Handover, Hold, JobState, OwnedFields, Trouble, Version,
+        readiness,
     },
     plan::plan,
     preview::StepPreview,
     protocol::Observed,
-    render::ControllerRevision,
+    render::{ControllerRevision, OnHold},
 };

@@ -9,7 +9,7 @@ use super::{
     },
     objects::Version,
     protocol::{Action, Asking, Observed, Plan, Question},
-    status::{report, timing},
+    status::{report, timing, waiters},
     step::{clocks, source},
 };
 use crate::resource::{RolloutChain, keys};
@@ -106,7 +106,7 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
         .min();
     let is_stored = chain.status.as_ref() == Some(&status);
     Ok(if is_stored {
-        Plan::Wait(wake)
+        waiters::next(cx, &steps, schedule.current(), &status).map_or(Plan::Wait(wake), Plan::Act)
     } else {
         timing::soon(cx, status, schedule.current().map(|decision| &decision.why), wake)
     })

@@ -12,7 +12,7 @@ use super::{
     objects::{Job, Version, Workload},
     plan::plan,
     preview::{Preview, preview},
-    protocol::{Action, EditConflict, Fact, FailingRequest, Observed, Plan, Question, Request},
+    protocol::{Action, EditConflict, Fact, FailingRequest, Installation, Observed, Plan, Question, Request},
     render::Snapshot,
 };
 use crate::resource::RolloutChain;
@@ -79,9 +79,9 @@ pub struct Reconcile {
 
 impl Reconcile {
     /// Starts from the caches, as far as the replies to earlier reconciles allow.
-    pub fn new(cached: Cached, mut replies: Replies, has_prometheus: bool) -> Self {
+    pub fn new(cached: Cached, mut replies: Replies, installation: Installation) -> Self {
         let mut observed = Observed::default();
-        observed.has_prometheus = has_prometheus;
+        observed.installation = installation;
         observed.unreported_since = replies.unreported_since;
         observed.snapshots = std::mem::take(&mut replies.unreported_snapshots);
         observed.workloads =

@@ -4,6 +4,9 @@
 pub const PREFIX: &str = "rolloutchain.dev/";
 /// The operator's name in `managedFields`.
 pub const FIELD_MANAGER: &str = "rolloutchain";
+/// Its names for creating a StatefulSet again, with fields that are not all its own.
+pub const RECREATE_MANAGER: &str = "rolloutchain-recreate";
+pub const REGROW_MANAGER: &str = "rolloutchain-regrow";
 /// Holds a chain until its StatefulSets are deleted or released.
 pub const FINALIZER: &str = "rolloutchain.dev/teardown";
 
@@ -11,8 +14,14 @@ pub const FINALIZER: &str = "rolloutchain.dev/teardown";
 pub const CHAIN: &str = "rolloutchain.dev/chain";
 /// Label: the step that a StatefulSet or Job belongs to.
 pub const STEP: &str = "rolloutchain.dev/step";
-/// Label: someone else writes this StatefulSet, and its partition is ours. The admission policy selects by it.
+/// Label: someone else writes this StatefulSet.
 pub const REFERENCED: &str = "rolloutchain.dev/referenced";
+/// Its value.
+pub const BY_OWNER: &str = "owner";
+/// Its value in 0.2.0, which held a StatefulSet even at rest.
+pub const ALWAYS_HELD: &str = "true";
+/// Label: a dry run that tests whether the API server calls our webhook.
+pub const PROBE: &str = "rolloutchain.dev/probe";
 
 /// On a chain, `<step>@<revision>`: opens a manual approval. `<step>/<n>@<revision>` opens that of a stop.
 pub const APPROVE: &str = "rolloutchain.dev/approve";
@@ -39,7 +48,17 @@ pub const GATED: &str = "rolloutchain.dev/gated";
 pub const IN_TURN: &str = "rolloutchain.dev/in-turn";
 /// On a workload whose partition we move: its template's own.
 pub const OWN_PARTITION: &str = "rolloutchain.dev/own-partition";
+/// On a workload whose pods wait for their turn: a `Hold`, as JSON. Empty is none.
+pub const HOLD: &str = "rolloutchain.dev/hold";
+/// On a workload, `true`: a stop of its canary is ahead, even if all its pods are new.
+pub const BEFORE_STOP: &str = "rolloutchain.dev/before-stop";
+/// On a workload, `true`: the webhook lets every write to it through.
+pub const BYPASS: &str = "rolloutchain.dev/bypass";
 /// On a Job: the pod whose hook it is.
 pub const POD: &str = "rolloutchain.dev/pod";
 /// On a pod template: the chain's `restartAt`.
 pub const RESTARTED_AT: &str = "rolloutchain.dev/restartedAt";
+
+/// The type and the reason of our condition on a referenced StatefulSet.
+pub const RECONCILING: &str = "Reconciling";
+pub const WAITING_FOR_CHAIN: &str = "WaitingForChain";

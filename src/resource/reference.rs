@@ -26,11 +26,14 @@ pub struct WorkloadRef {
 /// The wait for an owner to finish writing its StatefulSets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Settle {
-    /// A hash of the chain's generation and the referenced pod templates, as they were last seen.
+    /// A hash of the chain's generation and the pod templates, as they were last seen.
     pub digest: Digest,
     /// When they will have been unchanged for long enough. Absent once they have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
+    /// The chain's release when the last wait ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
 }
 
 /// What we remember of a referenced StatefulSet.
@@ -42,9 +45,6 @@ pub struct ReferenceState {
     /// All the revision names of that template, if Kubernetes has given it several. The chain knows it by the first.
     #[serde(skip_serializing_if = "is_default")]
     pub names: Vec<String>,
-    /// It was last seen under the largest partition, and we have not lowered that since.
-    #[serde(skip_serializing_if = "is_default")]
-    pub is_held: bool,
     /// The chain's `restartAt` when the step was added, which is not meant for it.
     #[serde(skip_serializing_if = "is_default")]
     pub earlier_restart: Option<String>,

@@ -88,10 +88,10 @@ pub struct RolloutChainSpec {
     /// Let a larger request in volumeClaimTemplates grow the claims, and create the StatefulSet anew around its running pods. Needs the chart's value rbac.growVolumes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub grow_volumes: bool,
-    /// With a workloadRef: a revision opens only once no referenced template has changed for this long, since an owner writes its objects one by one. 10s by default.
+    /// What others write to the StatefulSets opens a revision only once no pod template has changed for this long, since they write one by one. By default 10s, or 1s once every template has changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settle: Option<Duration>,
-    /// Any text, shown in the history. Have Helm set it to the release's revision, so that `--wait` waits for the chain.
+    /// Any text, shown in the history. If the chain is part of a Helm release, set it to that release's revision: a rollout then waits for the chain's own update.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub release: Option<String>,
@@ -109,12 +109,6 @@ impl RolloutChainSpec {
     /// How many steps of a group may be in flight at once.
     pub fn places(&self) -> usize {
         self.max_parallel.map_or(MOST_STEPS, |most| most as usize)
-    }
-
-    /// How long referenced templates have to stay unchanged, if any step has a `workloadRef`.
-    pub fn settle(&self) -> Option<std::time::Duration> {
-        let settle = self.settle.map_or(std::time::Duration::from_secs(10), |settle| settle.0);
-        self.references().next().map(|_| settle)
     }
 
     pub(crate) fn references(&self) -> impl Iterator<Item = &WorkloadRef> {

@@ -22,6 +22,7 @@ const EVERYTHING: &str = "metrics.dashboard.enabled=true,networkPolicy.enabled=t
 fn typos_and_unsafe_values_are_refused() {
     template("replicas=3").fails_with(1, &["replicas"]);
     template("metrics.serviceMonitor.enable=true").fails_with(1, &["enable"]);
+    template("hostNetwork=true").fails_with(1, &["set another webhook.port"]);
     template("logFormat=xml").fails_with(1, &["logFormat"]);
     template("leaderElect=false").fails_with(1, &["more than one replica needs leaderElect"]);
 }
@@ -50,11 +51,14 @@ fn it_can_listen_on_ipv6() {
 }
 
 #[test]
-fn the_rules_have_no_secrets_or_wildcards_and_one_namespace_needs_nothing_cluster_wide() {
+fn the_rules_have_no_wildcard_or_secret_of_others_and_one_namespace_needs_nothing_cluster_wide() {
     let objects =
         testbed::documents(&template("watchNamespace=data,crd.install=false,metrics.serviceMonitor.enabled=true").ok());
     assert!(objects.iter().all(|object| object["metadata"]["namespace"].is_string()));
-    let rules = objects.iter().map(|object| object["rules"].clone()).collect::<Value>().to_string();
+    let rules = objects.iter().flat_map(|object| object["rules"].as_array()).flatten();
+    let rules =
+        json!(rules.filter(|rule| rule["resourceNames"] != json!(["rolloutchain-data-webhook"])).collect::<Vec<_>>())
+            .to_string();
     assert!(
         rules.contains("statefulsets")
             && ["secrets", "*", "persistentvolumeclaims"].iter().all(|word| !rules.contains(word))
@@ -116,7 +120,9 @@ fn with_helm_3_and_4_the_crd_upgrades_with_the_chart_and_everything_survives_an_
         let arguments = api.get("deployment/rolloutchain")["spec"]["template"]["spec"]["containers"][0]["args"].clone();
         let arguments = arguments.as_array().unwrap().iter().filter_map(Value::as_str);
         let flags: Vec<_> = arguments
-            .filter(|flag| !["--listen", "--log", "--prometheus"].iter().any(|ours| flag.starts_with(ours)))
+            .filter(|flag| {
+                !["--listen", "--log", "--prometheus", "--webhook"].iter().any(|ours| flag.starts_with(ours))
+            })
             .collect();
         eventually("the upgraded CRD is served", || {
             api.try_apply(&abc(&["v1"]).with("spec/holdWhileDegraded", true)).is_ok()

@@ -93,7 +93,7 @@ fn a_group_runs_its_hooks_together_and_is_one_step_for_the_hold_the_way_back_and
 
 #[test]
 fn referenced_members_with_canaries_each_wait_at_their_stop() {
-    let scene = Scene::new();
+    let scene = Scene::admitting();
     let member =
         |step: &Value| step.clone().with("group", "shards").with("canary", json!([{"pods": 1, "approval": "Manual"}]));
     let steps: Value = referring(&["a", "b"])["spec"]["steps"].as_array().unwrap().iter().map(member).collect();

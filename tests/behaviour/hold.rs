@@ -1,135 +1,210 @@
-//! The writes that lift a hold, with the chart's admission policy and without.
-
-use testbed::{Output, programs::Program, repository};
+//! Whatever others write, no pod restarts or comes back on a template that has not had its turn.
 
 use crate::{
-    integrations::helm,
-    owners::{SETS, beside_the_release, manifests},
     prelude::*,
-    references::{HELD, follow, partition},
+    references::{HELD, ab, follow, holding, partition, write},
 };
 
-const NULL: &str = r#"--set-literal=updateStrategy={"type":"RollingUpdate","rollingUpdate":null}"#;
-const ZERO: &str = r#"--set-literal=updateStrategy={"rollingUpdate":{"partition":0}}"#;
-const EMPTY: &str = r#"--set-literal=updateStrategy={"rollingUpdate":{}}"#;
-const NONE: &str = "--set=updateStrategy=";
-const FORCED: &str = "apply --server-side --force-conflicts --field-manager=flux";
-
-/// Each tool, with the manifests by which it lifts a hold.
-const LIFTS: [(&str, &[&str]); 4] =
-    [("helm3", &[NULL, ZERO]), ("apply", &[NULL, ZERO]), (FORCED, &[ZERO]), ("replace", &[NONE, EMPTY, NULL, ZERO])];
-
-fn write(scene: &Scene, tool: &str, image: &str, strategy: &str) -> Output {
-    let values = format!("--set=image={image} {strategy}");
-    match tool {
-        "helm3" => helm(scene, Program::Helm3, &format!("upgrade --install db CHART {values}")),
-        _ => scene.kubectl(&format!("{tool} -f -"), &manifests(scene, &values)),
-    }
+/// `db-a` waits for its approval.
+pub fn gated() -> Value {
+    ab().with("spec/steps/0/approval", "Manual").with("spec/steps/0/gatesOn", "PodChange")
 }
 
-fn held_under(tool: &str) -> Scene {
-    let scene = Scene::new();
-    write(&scene, &tool.replace("replace", "create"), "v1", NONE).succeeds();
-    scene.roll_out(&beside_the_release());
+fn approve(scene: &Scene) {
+    scene.plugin("approve db", "").succeeds();
+    follow(scene);
+}
+
+/// Deletes a pod, and waits until it is back on this image.
+#[track_caller]
+pub fn evict(scene: &Scene, pod: &str, image: &str) {
+    let evicted = scene.uids("pod")[pod].clone();
+    scene.delete(&format!("pod/{pod}"));
+    eventually("it is back", || scene.uids("pod").get(pod).is_some_and(|uid| *uid != evicted));
+    scene.await_pod(pod, image, true);
+}
+
+fn scale(scene: &Scene, set: &str, size: usize) {
+    scene.patch(&format!("statefulset/{set}/scale"), &json!({"spec": {"replicas": size}}));
+    eventually("it has that size", || {
+        let set = scene.get(&format!("statefulset/{set}"));
+        set["status"]["observedGeneration"] == set["metadata"]["generation"]
+            && ["replicas", "readyReplicas"]
+                .iter()
+                .all(|count| set["status"][count].as_u64().unwrap_or(0) == size as u64)
+    });
+}
+
+fn orphan(scene: &Scene, set: &str) {
+    let uid = scene.uids("statefulset")[set].clone();
+    scene.delete_with(&format!("statefulset/{set}"), "Orphan");
+    eventually("it is gone", || scene.get(&format!("statefulset/{set}"))["metadata"]["uid"] != uid);
+}
+
+#[test]
+fn a_second_template_reaches_no_pod_of_the_step_that_is_rolling() {
+    let (scene, _) = holding(&gated());
+    write(&scene, &["a"], "v2");
+    scene.await_reason("WaitingForApproval", &["a@2"]);
+    scene.hold("db-a-1");
+    scene.plugin("approve db", "").succeeds();
+    scene.await_pod("db-a-1", "v2", false);
+    write(&scene, &["a"], "v3");
+    scene.heal();
+    scene.await_reason("WaitingForApproval", &["a@3"]);
+    scene.await_pod("db-a-1", "v2", true);
+    assert!(scene.history().iter().all(|change| !change.is_pod_of("db-a") || change.image != "v3"));
+    approve(&scene);
+    assert_eq!(scene.pod_images("db-a"), ["v3"; 2]);
+}
+
+#[test]
+fn stateful_sets_that_are_created_anew_around_their_pods_wait_for_their_turn() {
+    let (scene, _) = holding(&gated());
+    let pods = scene.uids("pod");
+    for set in AB {
+        orphan(&scene, set);
+    }
+    write(&scene, &["a", "b"], "v2");
+    scene.await_reason("WaitingForApproval", &["a@2"]);
+    assert_eq!(scene.uids("pod"), pods);
+    evict(&scene, "db-b-1", "v1");
+    let since = scene.history().len();
+    approve(&scene);
+    scene.assert_pods_in_order(&AB, "v2", since);
+}
+
+#[test]
+fn a_scale_to_zero_and_back_brings_the_old_pods() {
+    let (scene, _) = holding(&gated());
+    write(&scene, &["a"], "v2");
+    scene.await_reason("WaitingForApproval", &[]);
+    scale(&scene, "db-a", 0);
+    scale(&scene, "db-a", 2);
+    assert_eq!(scene.pod_images("db-a"), ["v1"; 2]);
+    approve(&scene);
+    assert_eq!(scene.pod_images("db-a"), ["v2"; 2]);
+}
+
+/// Four pods, of which one is new, at a stop. The size is left to others.
+fn at_a_stop(is_reference: bool) -> Scene {
+    let (scene, stop) = (Scene::admitting(), json!([{"pods": 1, "approval": "Manual"}]));
+    let sizeless = |image| step("a", image).with_spec("replicas", Value::Null);
+    let write = |image| {
+        if is_reference {
+            scene.apply(&stateful_set(&sizeless(image)));
+            scene.apply(&referring(&["a"]).with("spec/steps/0/canary", stop.clone()));
+        } else {
+            scene.apply(&chain([sizeless(image).with("canary", stop.clone())]));
+        }
+    };
+    write("v1");
+    scene.await_ready();
+    scale(&scene, "db-a", 4);
+    write("v2");
+    scene.await_reason("WaitingForApproval", &[]);
     scene
 }
 
-/// For this scene's namespace alone.
-pub fn install_policy(scene: &Scene) {
-    let (chart, namespace) = (repository("charts/rolloutchain"), &scene.namespace);
-    let values = format!("--set=watchNamespace={namespace},admissionPolicy.enabled=true");
-    let policy = helm(
-        scene,
-        Program::Helm,
-        &format!("template ours {} {values} -s templates/admission-policy.yaml", chart.display()),
-    );
-    scene.kubectl("apply -f -", &policy.ok()).succeeds();
-    let probe = |image, partition| {
-        let probe = step("probe", image)
-            .with_spec("replicas", 0)
-            .with_spec("updateStrategy/rollingUpdate/partition", partition);
-        stateful_set(&probe).with("metadata/labels", json!({"rolloutchain.dev/referenced": "true"}))
+#[test]
+fn a_stop_of_one_pod_has_one_new_pod_after_any_resize() {
+    for is_reference in [true, false] {
+        let scene = at_a_stop(is_reference);
+        for (smaller, images) in [(2, "v1 v2 v1 v1"), (1, "v2 v1 v1 v1")] {
+            scale(&scene, "db-a", smaller);
+            scene.await_pod(&format!("db-a-{}", smaller - 1), "v2", true);
+            eventually("it is at the stop again", || partition(&scene, "db-a") == HELD);
+            scale(&scene, "db-a", 4);
+            assert_eq!(scene.pod_images("db-a").join(" "), images, "reference: {is_reference}");
+        }
+        scene.await_reason("WaitingForApproval", &[]);
+        approve(&scene);
+        assert_eq!(scene.pod_images("db-a"), ["v2"; 4]);
+    }
+}
+
+#[test]
+fn an_old_pod_comes_back_old_at_a_stop_after_its_stateful_set_was_created_anew() {
+    for is_reference in [true, false] {
+        let scene = at_a_stop(is_reference);
+        orphan(&scene, "db-a");
+        if is_reference {
+            scene.apply(&stateful_set(&step("a", "v2").with_spec("replicas", 4)));
+        }
+        eventually("it has its pods", || scene.get("statefulset/db-a")["status"]["readyReplicas"] == 4);
+        evict(&scene, "db-a-0", "v1");
+        scene.await_reason("WaitingForApproval", &[]);
+        assert_eq!(scene.pod_images("db-a"), ["v1", "v1", "v1", "v2"], "reference: {is_reference}");
+    }
+}
+
+#[test]
+fn the_owners_partition_is_the_lowest_that_the_chain_goes_and_lowering_it_takes_a_turn() {
+    let write = |scene: &Scene, image, own| {
+        for name in ["b", "a"] {
+            scene.apply(&stateful_set(&step(name, image).with_spec("updateStrategy/rollingUpdate/partition", own)));
+        }
+        follow(scene);
+        assert_eq!(AB.map(|set| partition(scene, set)), [own; 2]);
+        AB.map(|set| scene.pod_images(set).join(" "))
     };
-    scene.apply(&probe("v1", 1));
-    eventually("the policy is in force", || {
-        scene.kubectl("replace --dry-run=server -f -", &probe("v2", 0).to_string()).stderr.contains("RolloutChain")
-    });
-    scene.delete("statefulset/db-probe");
-    scene.await_gone("statefulset/db-probe");
+    let (scene, _) = holding(&ab().with("spec/steps/0/pods", json!({})));
+    assert_eq!(write(&scene, "v2", 1), ["v1 v2"; 2]);
+    let since = scene.history().len();
+    assert_eq!(write(&scene, "v2", 0), ["v2 v2"; 2]);
+    let replaced: Vec<_> =
+        scene.history().split_off(since).into_iter().filter(|pod| pod.terminating).map(|pod| pod.name).collect();
+    assert_eq!((&*replaced[0], scene.most_down(&AB, since)), ("db-a-0", 1));
 }
 
 #[test]
-fn the_policy_refuses_each_write_that_lifts_a_hold_and_no_other() {
-    for (tool, strategies) in LIFTS {
-        let scene = held_under(tool);
-        install_policy(&scene);
-        for strategy in strategies {
-            write(&scene, tool, "v2", strategy).fails_with(1, &["Remove updateStrategy.rollingUpdate.partition"]);
-        }
-        assert_eq!(
-            SETS.map(|set| (scene.image(set), partition(&scene, set))),
-            SETS.map(|_| ("v1".into(), json!(HELD)))
-        );
-        if tool == "apply" {
-            write(&scene, tool, "v2", EMPTY).succeeds();
-            follow(&scene);
-            let own = |image, partition| {
-                stateful_set(&step("own", image).with_spec("updateStrategy/rollingUpdate/partition", partition))
-            };
-            scene.apply(&own("v1", 2));
-            scene.apply(&own("v2", 0));
-        }
+fn an_owner_can_switch_to_on_delete_during_a_hold_and_after_one() {
+    let scene = Scene::admitting();
+    let write =
+        |name, image, kind| scene.apply(&stateful_set(&step(name, image).with_spec("updateStrategy/type", kind)));
+    for name in ["a", "b"] {
+        write(name, "v1", "RollingUpdate");
     }
-}
-
-#[test]
-fn a_forced_apply_does_not_answer_the_policy_by_deleting_the_stateful_set() {
-    let scene = held_under("apply");
-    install_policy(&scene);
-    let before = ["statefulset", "pod"].map(|kind| scene.uids(kind));
-    write(&scene, "apply --force", "v2", ZERO).fails_with(1, &["Forbidden", "would roll a new template out of turn"]);
-    assert_eq!(["statefulset", "pod"].map(|kind| scene.uids(kind)), before);
-}
-
-#[test]
-fn without_the_policy_a_lifted_hold_is_put_back_with_a_warning() {
-    for (tool, strategies) in LIFTS {
-        let scene = held_under(tool);
-        // The first pod to go stays on its way out, as one with a grace period does.
-        scene.steer(|rules| rules.lingering.extend(["db-".into()]));
-        write(&scene, tool, "v2", strategies[0]).succeeds();
-        scene.await_event("HoldLifted", "db-primary");
-        assert_eq!(partition(&scene, "db-primary"), HELD, "{tool}");
-        let since = scene.history().len();
-        scene.heal();
-        follow(&scene);
-        let history = scene.history().split_off(since);
-        let first =
-            |set| history.iter().position(|pod| pod.is_pod_of(set) && pod.image == "v2" && pod.name.ends_with('0'));
-        assert!(first("db-replicas").unwrap() < first("db-primary").unwrap(), "{tool}");
+    scene.roll_out(&gated().with("spec/steps/0/pods", json!({})).with("spec/steps/1/pods", json!({})));
+    for name in ["a", "b"] {
+        write(name, "v2", "RollingUpdate");
     }
+    scene.await_reason("WaitingForApproval", &[]);
+    write("a", "v2", "OnDelete");
+    approve(&scene);
+    write("b", "v2", "OnDelete");
+
+    // And back, with a new template. Its `currentRevision` is still that of v1.
+    write("a", "v3", "RollingUpdate");
+    scene.await_reason("WaitingForApproval", &[]);
+    evict(&scene, "db-a-0", "v2");
+    approve(&scene);
+    assert_eq!(AB.map(|set| scene.pod_images(set).join(" ")), ["v3 v3", "v2 v2"]);
 }
 
 #[test]
-fn an_owner_that_keeps_lifting_the_hold_stalls_the_chain_and_is_not_fought() {
-    let scene = held_under(FORCED);
-    eventually("the chain gives up", || {
-        write(&scene, FORCED, "v1", ZERO).succeeds();
-        scene.status()["conditions"][0]["reason"] == "CannotHold"
-    });
-    scene.await_reason("CannotHold", &["lifted 3 times in a row", "flux"]);
+fn a_hold_is_lifted_by_hand_only_with_bypass_which_the_chain_reports() {
+    let (scene, _) = holding(&gated());
+    write(&scene, &["a"], "v2");
+    scene.await_reason("WaitingForApproval", &[]);
+    let lift = json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}});
+    scene.patch("statefulset/db-a", &lift.clone().with("metadata/annotations", json!({"rolloutchain.dev/hold": null})));
+    assert_eq!(partition(&scene, "db-a"), HELD);
+
+    scene.kubectl("annotate statefulset db-a rolloutchain.dev/bypass=true", "").succeeds();
+    scene.await_event("Bypassed", "db-a");
+    scene.patch("statefulset/db-a", &lift);
+    scene.await_pod("db-a-0", "v2", true);
+    assert!(scene.events("Bypassed")[0].starts_with("Warning"));
 }
 
 #[test]
-fn a_hold_outlives_the_operators_uninstall_and_the_runbook_lifts_it() {
-    let mut scene = held_under("apply");
-    let values = format!("--set=watchNamespace={},crd.install=false,admissionPolicy.enabled=true", scene.namespace);
-    helm(&scene, Program::Helm, &format!("install ours charts/rolloutchain {values}")).succeeds();
-    helm(&scene, Program::Helm, "uninstall ours").succeeds();
+fn a_stateful_set_whose_chain_was_removed_by_hand_is_not_held() {
+    let (mut scene, _) = holding(&ab());
     scene.operator = None;
-    write(&scene, "apply", "v2", NONE).succeeds();
-    let patch = r#"{"spec":{"updateStrategy":{"rollingUpdate":{"partition":0}}}}"#;
-    scene.kubectl(&format!("patch statefulset db-replicas -p {patch}"), "").succeeds();
-    scene.kubectl("rollout status statefulset db-replicas --timeout=45s", "").succeeds();
-    assert_eq!([scene.pod_images("db-replicas"), scene.pod_images("db-primary")].concat(), ["v2", "v2", "v1", "v1"]);
+    scene.patch("chain/db", &json!({"metadata": {"finalizers": null}}));
+    scene.delete("chain/db");
+    scene.restart_operator();
+    write(&scene, &["a"], "v2");
+    scene.await_pod("db-a-0", "v2", true);
 }

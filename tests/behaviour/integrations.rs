@@ -108,17 +108,18 @@ fn to_lua(lua: &Lua, value: &Value) -> mlua::Value {
 }
 
 /// As in Argo CD: Lua 5.1 without the standard libraries, and the object in `obj`.
-fn health(scene: &Scene) -> (String, String) {
+pub fn health(scene: &Scene, object: &str, kind: &str) -> (String, String) {
     let patch = testbed::load("integrations/argocd/health.yaml").remove(0);
     let lua = Lua::new_with(StdLib::NONE, LuaOptions::default()).unwrap();
-    lua.globals().set("obj", to_lua(&lua, &scene.get("chain/db"))).unwrap();
-    let script = patch["data"]["resource.customizations.health.rolloutchain.dev_RolloutChain"].as_str().unwrap();
+    lua.globals().set("obj", to_lua(&lua, &scene.get(object))).unwrap();
+    let script = patch["data"][format!("resource.customizations.health.{kind}")].as_str().unwrap();
     let health: mlua::Table = lua.load(script).eval().unwrap();
     (health.get("status").unwrap(), health.get("message").unwrap())
 }
 
 #[test]
 fn the_argo_cd_health_check_reads_real_statuses() {
+    let health = |scene: &Scene| health(scene, "chain/db", "rolloutchain.dev_RolloutChain");
     let mut scene = Scene::unattended();
     scene.apply(&abc(&["v1"]));
     assert_eq!(health(&scene).0, "Progressing");

@@ -75,6 +75,8 @@ fn references(round: Round) -> Value {
 
 /// Applies a round's chains, plays the storage driver and the approver, and kills the operator until all have ended.
 fn play(scene: &mut Scene, proxy: &Proxy, round: Round, roll: &mut impl FnMut(u64) -> u64) -> u64 {
+    // With no webhook to answer, the owner's write would be refused.
+    scene.restart_operator();
     write(scene, &["x", "y"], &round.image());
     for chain in [shards(round, &class(scene, true)), quorum(round), references(round)] {
         scene.apply(&chain);
@@ -137,6 +139,7 @@ fn judge_hooks(scene: &Scene, round: Round, runs_before: usize) {
 #[test]
 fn kills_change_nothing_for_chains_that_use_every_field() {
     let (mut scene, proxy) = Scene::proxied();
+    scene.allow_webhook();
     let prometheus = Prometheus::start(&scene, testbed::free_port(), false);
     scene.flags.push(format!("--prometheus-url={}", prometheus.url));
     allow_growth(&scene);

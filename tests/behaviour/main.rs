@@ -45,6 +45,7 @@ mod quiet;
 mod recipes;
 mod recovery;
 mod references;
+mod reloaders;
 mod rollback;
 mod scaling;
 mod stale_counters;
@@ -56,7 +57,9 @@ mod tutorial;
 mod uninstalling;
 mod verdicts;
 mod volumes;
+mod waiters;
 mod waiting;
+mod webhook;
 mod wrap;
 
 /// What nearly every test uses.

@@ -32,7 +32,7 @@ fn a_pod_that_comes_back_new_out_of_turn_has_its_after_hook_before_another_goes(
 
 #[test]
 fn pods_that_all_came_back_new_before_their_turn_still_have_their_gates() {
-    let scene = Scene::new();
+    let scene = Scene::admitting();
     let write = |image| scene.apply(&stateful_set(&on_delete(step("a", image))));
     write("v1");
     scene.await_pod("db-a-1", "v1", true);

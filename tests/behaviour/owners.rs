@@ -24,40 +24,75 @@ pub fn manifests(scene: &Scene, values: &str) -> String {
     helm(scene, Program::Helm, &format!("template db CHART {values}")).ok()
 }
 
-fn takes_hold_and_upgrades_in_order(apply: impl Fn(&Scene, &str)) {
-    let scene = Scene::new();
-    apply(&scene, "v1");
+const NULL: &str = r#"--set-literal=updateStrategy={"type":"RollingUpdate","rollingUpdate":null}"#;
+const ZERO: &str = r#"--set-literal=updateStrategy={"type":"RollingUpdate","rollingUpdate":{"partition":0}}"#;
+const BARE: &str = r#"--set-literal=updateStrategy={"type":"RollingUpdate"}"#;
+const NONE: &str = "--set=updateStrategy=";
+
+/// The tool installs the chart, and upgrades it under the chain. The pods go in order, and the spec ends as it began.
+fn orders(tool: &str, strategy: &str) {
+    let scene = Scene::admitting();
+    let write = |tool: &str, image: &str| {
+        let values = format!("--set=image={image} {strategy}");
+        let output = match tool.strip_prefix("helm") {
+            Some("3") => helm(&scene, Program::Helm3, &format!("upgrade --install db CHART {values}")),
+            Some(flag) => helm(&scene, Program::Helm, &format!("upgrade --install db CHART {values}{flag}")),
+            None => scene.kubectl(&format!("{tool} -f -"), &manifests(&scene, &values)),
+        };
+        assert_eq!(output.code, Some(0), "{tool}: {output:?}");
+        output.stderr
+    };
+    write(&tool.replace("replace", "create"), "v1");
     for set in SETS {
         scene.await_pod(&format!("{set}-1"), "v1", true);
     }
-    let pods = scene.uids("pod");
-    scene.roll_out(&beside_the_release());
-    apply(&scene, "v1");
+    let (pods, own) = (scene.uids("pod"), scene.get("statefulset/db-primary")["spec"]["updateStrategy"].take());
+    scene.roll_out(&beside_the_release().with("spec/steps/0/canary", json!([{"pods": 1, "approval": "Manual"}])));
     assert_eq!(scene.uids("pod"), pods);
+
     let since = scene.history().len();
-    apply(&scene, "v2");
+    let warnings = write(tool, "v2");
+    assert!(warnings.contains("RolloutChain db holds the pods of StatefulSet db-primary"), "{tool}: {warnings}");
+    scene.await_reason("WaitingForApproval", &[]);
+    // The same again, over partitions that are not its own.
+    write(tool, "v2");
+    assert_eq!(SETS.map(|set| partition(&scene, set)), [HELD; 2], "{tool}");
+    scene.plugin("approve db", "").succeeds();
     follow(&scene);
     scene.assert_pods_in_order(&SETS, "v2", since);
-    assert!(scene.pod_images("db-primary") == ["v2"; 2] && scene.events("HoldLifted").is_empty());
+    assert_eq!(scene.pod_images("db-primary"), ["v2"; 2]);
+    for set in SETS.map(|set| scene.get(&format!("statefulset/{set}"))) {
+        assert_eq!(set["spec"]["updateStrategy"], own, "{tool}");
+        let is_ours = |entry: &&Value| entry["manager"] == "rolloutchain" && entry["fieldsV1"]["f:spec"].is_object();
+        assert_eq!(set["metadata"]["managedFields"].as_array().unwrap().iter().find(is_ours), None);
+    }
 }
 
 #[test]
-fn helm_3_helm_4_and_kubectl_keep_their_release() {
-    for program in [Program::Helm3, Program::Helm] {
-        takes_hold_and_upgrades_in_order(|scene, image| {
-            helm(scene, program, &format!("upgrade --install db CHART --set=image={image}")).succeeds();
-        });
-    }
-    takes_hold_and_upgrades_in_order(|scene, image| {
-        scene.kubectl("apply -f -", &manifests(scene, &format!("--set=image={image}"))).succeeds();
-    });
+fn helm_3_is_ordered_whatever_partition_its_chart_has() {
+    orders("helm3", ZERO);
+    orders("helm3", NULL);
+}
+
+#[test]
+fn so_is_helm_4_on_the_server_and_on_the_client() {
+    orders("helm --server-side=true", ZERO);
+    orders("helm --server-side=true", BARE);
+    orders("helm --server-side=false", ZERO);
+}
+
+#[test]
+fn so_are_kubectl_apply_and_replace() {
+    orders("apply --force", ZERO);
+    orders("apply", NULL);
+    orders("replace", NONE);
 }
 
 #[test]
 fn a_forced_apply_every_second_is_no_fight() {
-    let scene = Scene::new();
+    let scene = Scene::admitting();
     let (version, is_over) = (AtomicU32::new(1), AtomicBool::new(false));
-    let releases = ["v1", "v2"].map(|image| manifests(&scene, &format!("--set=image={image}")));
+    let releases = ["v1", "v2"].map(|image| manifests(&scene, &format!("--set=image={image} {ZERO}")));
     std::thread::scope(|threads| {
         threads.spawn(|| {
             // It ends by itself if the test fails.
@@ -67,12 +102,13 @@ fn a_forced_apply_every_second_is_no_fight() {
                 std::thread::sleep(Duration::from_secs(1));
             }
         });
-        scene.roll_out(&beside_the_release());
+        scene.roll_out(&beside_the_release().with("spec/steps/0/pods/soak", "1s"));
         let since = scene.history().len();
         version.store(2, Relaxed);
         scene.await_pod("db-primary-0", "v2", true);
         scene.await_ready();
         scene.assert_pods_in_order(&SETS, "v2", since);
+        assert_eq!(scene.most_down(&SETS, since), 1);
         let generations = || SETS.map(|set| scene.get(&format!("statefulset/{set}"))["metadata"]["generation"].take());
         let (before, settled) = (scene.settle(), generations());
         stays("neither side writes", || generations() == settled);
@@ -83,7 +119,7 @@ fn a_forced_apply_every_second_is_no_fight() {
 
 #[test]
 fn with_the_chain_in_the_release_helm_4_waits_fails_rolls_back_in_order_and_uninstalls() {
-    let scene = Scene::new();
+    let scene = Scene::admitting();
     let helm = |arguments: &str| helm(&scene, Program::Helm, arguments);
     let upgrade = |image: &str, deadline: &str, more: &str| {
         helm(&format!("upgrade --install db CHART --set=image={image},chain.progressDeadline={deadline} {more}"))

@@ -65,7 +65,7 @@ fn each_charts_statefulsets_are_created_and_updated_in_order() {
 #[ignore = "needs CHART_MANIFESTS"]
 fn each_charts_statefulsets_are_updated_in_order_by_reference() {
     for file in manifests() {
-        let scene = Scene::new();
+        let scene = Scene::admitting();
         let sets = prepare(&scene, &scene.read(&fs::read_to_string(file).unwrap()));
         let write = |image: &str| {
             for set in sets.iter().rev().cloned() {

@@ -39,7 +39,7 @@ fn sync(scene: &Scene, application: &Value, image: &str) {
 fn the_argo_cd_application_keeps_the_order() {
     let manual = migration();
     let recipe = manual.split("```").find(|block| block.contains("kind: Application\n")).unwrap();
-    let (scene, application) = (Scene::new(), documents(recipe.trim_start_matches("yaml")).remove(0));
+    let (scene, application) = (Scene::admitting(), documents(recipe.trim_start_matches("yaml")).remove(0));
     sync(&scene, &application, "v1");
     sync(&scene, &application, "v1");
     scene.roll_out(&beside_the_release());

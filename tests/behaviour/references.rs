@@ -22,7 +22,7 @@ pub fn follow(scene: &Scene) {
 
 /// A scene in which this chain holds `db-a` and `db-b` on `v1`, and the length of its history.
 pub fn holding(chain: &Value) -> (Scene, usize) {
-    let scene = Scene::new();
+    let scene = Scene::admitting();
     write(&scene, &["a", "b"], "v1");
     scene.roll_out(chain);
     let since = scene.history().len();
@@ -35,7 +35,7 @@ pub fn ab() -> Value {
 
 #[test]
 fn taking_hold_restarts_nothing_and_an_upgrade_written_last_to_first_rolls_in_order() {
-    let scene = Scene::new();
+    let scene = Scene::admitting();
     write(&scene, &["a", "b", "c"], "v1");
     for set in ABC {
         scene.await_pod(&format!("{set}-1"), "v1", true);
@@ -43,7 +43,7 @@ fn taking_hold_restarts_nothing_and_an_upgrade_written_last_to_first_rolls_in_or
     let (pods, chain) = (scene.uids("pod"), referring(&["a", "b", "c"]).with("spec/deletionPolicy", "Delete"));
     assert!(scene.plugin("plan -f -", &chain.to_string()).ok().contains("StatefulSet db-b can be held"));
     scene.roll_out(&chain.with("spec/release", "7"));
-    assert_eq!((scene.uids("pod"), ABC.map(|set| partition(&scene, set))), (pods, [HELD; 3].map(Value::from)));
+    assert_eq!((scene.uids("pod"), ABC.map(|set| partition(&scene, set))), (pods, [0; 3].map(Value::from)));
     assert!(scene.list("statefulset").iter().all(|set| set["metadata"]["ownerReferences"].is_null()));
 
     let since = scene.history().len();
@@ -51,7 +51,7 @@ fn taking_hold_restarts_nothing_and_an_upgrade_written_last_to_first_rolls_in_or
     follow(&scene);
     assert_eq!(scene.pod_images("db-c"), ["v2"; 2], "status --watch has returned early");
     scene.assert_pods_in_order(&ABC, "v2", since);
-    assert_eq!(ABC.map(|set| partition(&scene, set)), [HELD; 3]);
+    assert_eq!(ABC.map(|set| partition(&scene, set)), [0; 3]);
     let history = scene.plugin("history db", "").ok();
     assert!(
         history.lines().count() == 3 && history.contains("c@db-c-") && history.contains("(release 7)"),
@@ -67,10 +67,11 @@ fn taking_hold_restarts_nothing_and_an_upgrade_written_last_to_first_rolls_in_or
 }
 
 #[test]
-fn with_the_operator_down_an_upgrade_and_an_eviction_change_no_version() {
+fn with_the_operator_down_a_hold_stays_and_an_eviction_changes_no_version() {
     let (mut scene, _) = holding(&ab());
-    scene.operator = None;
+    scene.plugin("suspend db", "").succeeds();
     write(&scene, &["a", "b"], "v2");
+    scene.operator = None;
     let evicted = scene.uids("pod")["db-b-1"].clone();
     scene.delete("pod/db-b-1");
     eventually("it is back", || scene.uids("pod").get("db-b-1").is_some_and(|uid| *uid != evicted));
@@ -78,6 +79,7 @@ fn with_the_operator_down_an_upgrade_and_an_eviction_change_no_version() {
     stays("all pods are old", || AB.iter().all(|set| scene.pod_images(set) == ["v1"; 2]));
     let since = scene.history().len();
     scene.restart_operator();
+    scene.plugin("resume db", "").succeeds();
     follow(&scene);
     scene.assert_pods_in_order(&AB, "v2", since);
 }
@@ -122,7 +124,7 @@ fn gates_and_canaries_work_by_reference_and_what_is_held_back_shows() {
     scene.await_reason("WaitingForApproval", &["a/1@3"]);
     scene.plugin("skip db", "").succeeds();
     scene.await_pod("db-a-0", "v3", true);
-    eventually("it is held again", || partition(&scene, "db-a") == HELD);
+    assert_eq!(partition(&scene, "db-a"), 0);
 }
 
 #[test]
@@ -131,8 +133,7 @@ fn a_new_template_for_the_step_in_flight_is_held_and_a_fix_gets_through() {
     write(&scene, &["a", "b"], "crash");
     scene.await_pod("db-a-1", "crash", false);
     write(&scene, &["a", "b"], "v3");
-    scene.await_reason("Settling", &[]);
-    eventually("it is held again", || partition(&scene, "db-a") == HELD);
+    assert_eq!(partition(&scene, "db-a"), HELD);
     follow(&scene);
     assert_eq!([scene.pod_images("db-a"), scene.pod_images("db-b")].concat(), ["v3"; 4]);
     assert!(scene.history().iter().all(|pod| !pod.is_pod_of("db-b") || pod.image != "crash"));
@@ -140,12 +141,11 @@ fn a_new_template_for_the_step_in_flight_is_held_and_a_fix_gets_through() {
 
 #[test]
 fn one_that_is_absent_is_waited_for_and_one_that_never_worked_is_fixed() {
-    let scene = Scene::new();
+    let scene = Scene::admitting();
     scene.apply(&ab().with("spec/progressDeadline", "2s"));
     scene.await_reason("ProgressDeadlineExceeded", &["a: the StatefulSet does not exist"]);
     write(&scene, &["a", "b"], "crash");
     scene.await_reason("ProgressDeadlineExceeded", &["pod db-a-0 is in CrashLoopBackOff"]);
-    assert_eq!(partition(&scene, "db-b"), HELD);
     scene.apply(&ab());
     write(&scene, &["a", "b"], "v1");
     follow(&scene);
@@ -162,8 +162,7 @@ fn scaling_deleting_and_a_switch_to_on_delete_are_the_owners_business() {
     scene.await_gone("pod/db-a-0");
     write(&scene, &["a"], "v1");
     scene.await_ready();
-    assert_eq!((partition(&scene, "db-a"), &scene.status()["revision"]), (json!(HELD), &json!(1)));
-    assert!(scene.events("HoldLifted").is_empty());
+    assert_eq!((partition(&scene, "db-a"), &scene.status()["revision"]), (json!(0), &json!(1)));
 
     scene.patch("statefulset/db-b", &json!({"spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}}}));
     let since = scene.history().len();
@@ -195,24 +194,12 @@ fn deleting_the_chain_lets_waiting_templates_go_in_order_and_leaves_no_trace() {
 
 #[test]
 fn what_cannot_be_held_stalls_with_nothing_changed() {
-    let scene = Scene::new();
+    let scene = Scene::admitting();
     write(&scene, &["a"], "v1");
     scene.roll_out(&renamed(chain([step("b", "v1")]), "other"));
-    let partitioned = |name: &str, rolling: Value| {
-        let strategy = json!({"type": "RollingUpdate", "rollingUpdate": rolling});
-        stateful_set(&step(name, "v1").with_spec("updateStrategy", strategy)).to_string()
-    };
-    scene
-        .kubectl("apply --server-side --field-manager=flux -f -", &partitioned("c", json!({"partition": 0})))
-        .succeeds();
-    scene.kubectl("apply -f -", &partitioned("d", Value::Null)).succeeds();
-    scene.kubectl("create -f -", &partitioned("e", json!({"partition": 1}))).succeeds();
     write(&scene, &["f"], "v1");
     for (chain, reason, words) in [
         (ab().with("spec/steps/1/workloadRef/name", "other-b"), "NotOwned", "belongs to RolloutChain other"),
-        (referring(&["a", "c"]), "CannotHold", "the manifest that flux applies sets"),
-        (referring(&["a", "d"]), "CannotHold", "rollingUpdate: null"),
-        (referring(&["a", "e"]), "CannotHold", "it has a partition of 1"),
         (referring(&["a", "f"]).with("spec/steps/1/pods/maxUnavailable", 2), "InvalidTemplate", "need OnDelete"),
     ] {
         scene.plugin("plan -f -", &chain.to_string()).fails_with(1, &["would stall"]);
@@ -235,7 +222,7 @@ fn a_fix_for_all_does_not_wait_for_a_later_one_that_crashes() {
 
 #[test]
 fn dropped_steps_leave_in_their_order_even_with_a_controller_and_an_old_restart_restarts_nothing() {
-    let scene = Scene::new();
+    let scene = Scene::admitting();
     write(&scene, &["a", "b", "c", "d"], "v1");
     for set in ["db-a", "db-b", "db-c", "db-d"] {
         scene.await_pod(&format!("{set}-1"), "v1", true);
@@ -249,7 +236,7 @@ fn dropped_steps_leave_in_their_order_even_with_a_controller_and_an_old_restart_
     scene.await_reason("NotOwned", &[]);
 
     let since = scene.history().len();
-    write(&scene, &["a", "b"], "v2");
+    write(&scene, &["a", "b", "d"], "v2");
     scene.roll_out(&referring(&["c"]));
     scene.await_pod("db-a-0", "v2", true);
     scene.assert_pods_in_order(&["db-b", "db-a"], "v2", since);
@@ -257,18 +244,44 @@ fn dropped_steps_leave_in_their_order_even_with_a_controller_and_an_old_restart_
 }
 
 #[test]
-fn a_hold_that_is_lifted_at_a_failed_stop_is_put_back() {
-    let scene = Scene::new();
-    let write = |image| scene.apply(&stateful_set(&step("a", image).with_spec("replicas", 4)));
-    write("v1");
-    scene.roll_out(&referring(&["a"]).with("spec/steps/0/canary", json!([{"pods": 1, "after": hook("crash")}])));
-    write("v2");
-    scene.await_reason("HookFailed", &[]);
-    scene.hold("db-a-2");
-    scene.patch("statefulset/db-a", &json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}));
-    scene.await_event("HoldLifted", "db-a");
-    assert_eq!(
-        (partition(&scene, "db-a"), &scene.pod_images("db-a")[..2]),
-        (json!(HELD), &["v1", "v1"].map(String::from)[..])
-    );
+fn a_chain_that_comes_after_the_new_template_holds_the_rest_and_says_so() {
+    let scene = Scene::admitting();
+    write(&scene, &["a", "b"], "v1");
+    scene.await_pod("db-b-1", "v1", true);
+    scene.hold("db-b-1");
+    write(&scene, &["b"], "v2");
+    scene.await_pod("db-b-1", "v2", false);
+    scene.apply(&ab().with("spec/steps/1/approval", "Manual"));
+    scene.await_event("TooLate", "db-b was already rolling");
+    scene.heal();
+    scene.await_reason("WaitingForApproval", &[]);
+    assert_eq!((partition(&scene, "db-b"), scene.pod_images("db-b").join(" ")), (json!(HELD), "v1 v2".into()));
+    assert!(scene.events("TooLate").len() == 1 && scene.events("TooLate")[0].starts_with("Warning"));
+}
+
+#[test]
+fn the_wait_for_more_writes_is_short_only_once_all_have_come() {
+    let chain = ab()
+        .with("spec/settle", Value::Null)
+        .with("spec/steps/0/approval", "Manual")
+        .with("spec/steps/0/gatesOn", "PodChange");
+    let (scene, _) = holding(&ab());
+    let time = |time: &Value| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    // Without the last write the revision does not begin, and with it the revision begins before that wait would have ended.
+    let assert_cut_short = |revision: usize, last_write: &dyn Fn()| {
+        stays("no revision begins", || scene.status()["revision"] != revision);
+        let until = time(&scene.status()["settle"]["until"]);
+        last_write();
+        scene.await_reason("WaitingForApproval", &[&format!("a@{revision}")]);
+        assert!(time(&scene.status()["history"][revision - 1]["startedAt"]) < until);
+    };
+    scene.apply(&chain.clone().with("spec/release", "1").with("spec/settle", "1s"));
+    scene.await_ready();
+    scene.apply(&chain.clone().with("spec/release", "1"));
+    write(&scene, &["a", "b"], "v2");
+    assert_cut_short(2, &|| scene.apply(&chain.clone().with("spec/release", "2")));
+
+    scene.apply(&chain);
+    write(&scene, &["b"], "v3");
+    assert_cut_short(3, &|| write(&scene, &["a"], "v3"));
 }

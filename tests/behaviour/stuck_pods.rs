@@ -11,7 +11,7 @@ use crate::{
 
 #[test]
 fn a_release_gets_past_a_helm_rollback_to_a_version_that_can_no_longer_start() {
-    let scene = Scene::new();
+    let scene = Scene::admitting();
     let helm = |arguments: &str| helm(&scene, Program::Helm, arguments).succeeds();
     helm("install db CHART --set=image=v1 --wait");
     scene.roll_out(&beside_the_release());

@@ -8,8 +8,8 @@ use crate::{
 
 #[test]
 fn a_step_changes_between_a_reference_and_a_template_and_is_dropped_without_a_restart() {
-    let scene = Scene::with(&abc(&["v1", "v1"]));
-    crate::hold::install_policy(&scene);
+    let scene = Scene::admitting();
+    scene.roll_out(&abc(&["v1", "v1"]));
     let (pods, sets) = (scene.uids("pod"), scene.uids("statefulset"));
     scene.roll_out(&ab());
     assert!(scene.get("statefulset/db-a")["metadata"]["ownerReferences"].is_null());
@@ -50,7 +50,8 @@ fn a_step_that_is_switched_at_a_stop_stays_at_it_either_way() {
     let stop = json!([{"pods": 1, "approval": "Manual"}]);
     let templated = |image| chain([step("a", image).with_spec("replicas", 3).with("canary", stop.clone())]);
     let referenced = referring(&["a"]).with("spec/steps/0/canary", stop.clone());
-    let scene = Scene::with(&templated("v1"));
+    let scene = Scene::admitting();
+    scene.roll_out(&templated("v1"));
     scene.apply(&templated("v2"));
     scene.await_reason("WaitingForApproval", &["a/1@2"]);
     let pods = scene.uids("pod");
@@ -60,24 +61,27 @@ fn a_step_that_is_switched_at_a_stop_stays_at_it_either_way() {
         scene.await_reason("WaitingForApproval", &[approval]);
         assert_eq!((scene.uids("pod"), partition(&scene, "db-a")), (pods.clone(), json!(HELD)));
     }
-    assert!(scene.events("HoldLifted").is_empty());
     scene.plugin("approve db", "").succeeds();
     follow(&scene);
     assert_eq!(scene.pod_images("db-a"), ["v2"; 3]);
 }
 
 #[test]
-fn a_partition_of_the_templates_own_still_keeps_a_reference_from_being_held() {
-    let scene = Scene::with(&chain([step("a", "v1").with_spec("updateStrategy/rollingUpdate/partition", 1)]));
-    scene.apply(&referring(&["a"]));
-    scene.await_reason("CannotHold", &["it has a partition of 1"]);
-    assert_eq!(partition(&scene, "db-a"), 1);
+fn a_partition_of_the_templates_own_outlasts_the_switch_to_a_reference() {
+    let scene = Scene::admitting();
+    scene.roll_out(&chain([step("a", "v1")
+        .with_spec("updateStrategy/rollingUpdate/partition", 1)
+        .with("pods", json!({}))]));
+    scene.roll_out(&referring(&["a"]));
+    scene.kubectl("set image statefulset/db-a main=v2", "").succeeds();
+    follow(&scene);
+    assert_eq!((partition(&scene, "db-a"), scene.pod_images("db-a").join(" ")), (json!(1), "v1 v2".into()));
 }
 
 #[test]
 fn a_rollback_names_a_former_reference_whose_pod_template_kubernetes_has_not_kept() {
     let forgetful = |name, image| step(name, image).with_spec("revisionHistoryLimit", 0);
-    let scene = Scene::new();
+    let scene = Scene::admitting();
     for name in ["a", "b"] {
         scene.apply(&stateful_set(&forgetful(name, "v1")));
     }

@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, env, fs, path::Path, process::Command};
 
 use serde_json::{Value, json};
-use testbed::{Api, History, Process, chains::*, eventually, programs::Program, repository, run, stays};
+use testbed::{
+    Api, History, Process, binary, chains::*, eventually, programs::Program, repository, run, stays, under_writes,
+};
 
 use crate::{
     import,
@@ -72,7 +74,10 @@ fn start_prometheus(directory: &Path, chart: &str) -> Process {
         "job_name": "rolloutchain",
         "honor_labels": true,
         "kubernetes_sd_configs": [{"role": "endpoints", "kubeconfig_file": env::var("KUBECONFIG").unwrap(), "namespaces": {"names": ["operator"]}}],
-        "relabel_configs": [{"source_labels": ["__meta_kubernetes_namespace"], "target_label": "namespace"}],
+        "relabel_configs": [
+            {"source_labels": ["__meta_kubernetes_service_name", "__meta_kubernetes_endpoint_port_name"], "regex": "rolloutchain;metrics", "action": "keep"},
+            {"source_labels": ["__meta_kubernetes_namespace"], "target_label": "namespace"},
+        ],
     });
     let config = json!({"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": ["rules.yaml"], "scrape_configs": [scrape]});
     fs::write(directory.join("prometheus.yml"), config.to_string()).unwrap();
@@ -92,6 +97,35 @@ fn workload(api: &Api) -> BTreeMap<String, String> {
         .collect()
 }
 
+/// With `watchNamespace`, where an admin registers the webhook.
+fn order_references(api: &Api, chart: &str) {
+    let api = api.within("data");
+    tool(Program::Kubectl, "create namespace data");
+    tool(
+        Program::Helm,
+        &format!("install one {chart} -n operator --wait --set=watchNamespace=data,replicaCount=1,crd.install=false"),
+    );
+    let plugin = |arguments: &str| {
+        let mut plugin = Command::new(binary("kubectl-rolloutchain"));
+        run(plugin.args(arguments.split(' ')), "").succeeds();
+    };
+    plugin("-n operator register-webhook one-rolloutchain-webhook --watched data");
+    let write =
+        |version| ["b", "a"].map(|name| api.apply(&stateful_set(&served(name, version).with_spec("replicas", 1))));
+    let history = History::record(&api);
+    write("1");
+    api.apply(&referring(&["a", "b"]));
+    eventually("the chain is Ready", || api.get("chain/db")["status"]["phase"] == "Ready");
+    let since = history.of(&api).len();
+    write("2");
+    plugin("-n data status db --watch --timeout=2m");
+    let pods = history.of(&api).split_off(since);
+    let is_back = pods.iter().position(|pod| pod.is_pod_of("db-a") && pod.ready && pod.image.ends_with(":2"));
+    assert!(is_back.unwrap() < pods.iter().position(|pod| pod.is_pod_of("db-b") && pod.terminating).unwrap());
+    tool(Program::Helm, "uninstall one -n operator --wait");
+    tool(Program::Kubectl, "delete mutatingwebhookconfiguration rolloutchain-data");
+}
+
 #[test]
 fn install_roll_out_fail_over_upgrade_alert_and_uninstall() {
     import_image();
@@ -105,7 +139,9 @@ fn install_roll_out_fail_over_upgrade_alert_and_uninstall() {
         "namespace",
         &json!({"metadata": {"name": "operator", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}),
     );
-    let release = format!("rolloutchain {chart} -n operator --wait --set=prometheus.url=http://{PROMETHEUS}");
+    let release = format!(
+        "rolloutchain {chart} -n operator --wait --set=networkPolicy.enabled=true,prometheus.url=http://{PROMETHEUS}"
+    );
     tool(Program::Helm, &format!("install {release}"));
     let _prometheus = start_prometheus(scratch.path(), &chart);
     eventually("both replicas are scraped", || query("up == 1").len() == 2);
@@ -126,8 +162,11 @@ fn install_roll_out_fail_over_upgrade_alert_and_uninstall() {
             .to_owned()
     };
     let deposed = leader();
-    home.delete(&format!("pod/{deposed}"));
-    await_phase(&api, "db", "Ready");
+    under_writes(&api, || {
+        home.delete(&format!("pod/{deposed}"));
+        await_phase(&api, "db", "Ready");
+        eventually("the pod has gone", || !home.exists(&format!("pod/{deposed}")));
+    });
     assert_ne!(leader(), deposed);
     history.assert_order(&api, &SETS, "localhost/busybox:2");
     let backup = format!("logs job/{}", api.list("job").last().unwrap()["metadata"]["name"].as_str().unwrap());
@@ -154,16 +193,20 @@ fn install_roll_out_fail_over_upgrade_alert_and_uninstall() {
 
     println!("upgrading the operator, and uninstalling it");
     let (pods, former) = (workload(&api), leader());
-    tool(Program::Helm, &format!("upgrade {release},concurrency=8"));
-    eventually("a new pod leads", || {
-        !leader().is_empty()
-            && leader() != former
-            && home.get(&format!("pod/{}", leader())).to_string().contains("--concurrency=8")
+    under_writes(&api, || {
+        tool(Program::Helm, &format!("upgrade {release},concurrency=8"));
+        let is_new = |pod: &Value| pod.to_string().contains("--concurrency=8");
+        eventually("the old pods have gone", || home.list("pod").iter().all(is_new));
+        eventually("a new pod leads", || !leader().is_empty() && leader() != former);
     });
     stays("no workload pod is replaced", || workload(&api) == pods);
     tool(Program::Helm, "uninstall rolloutchain -n operator --wait");
     stays("the chains and their pods outlive it", || workload(&api) == pods && api.list("chain").len() == 3);
+    assert!(api.list("mutatingwebhookconfiguration").is_empty());
     assert!(api.list("statefulset").iter().all(|set| set["metadata"]["deletionTimestamp"].is_null()));
+
+    println!("installing it for one namespace, and ordering references");
+    order_references(&api, &chart);
 
     println!("installing the single manifest in its place");
     crate::release::install_without_helm(&api, &history);

@@ -69,6 +69,7 @@ impl Cluster {
         let mut set = Set::new(identity(name, self.next_version()), spec, self.controller);
         if let Some(orphans) = self.orphans.remove(name) {
             (set.pods, set.failing, set.revisions) = (orphans.pods, orphans.failing, orphans.revisions);
+            set.additions = orphans.additions;
             set.pods.values_mut().for_each(|pod| pod.owner = Some(set.workload.id.uid.clone()));
         }
         self.sets.insert(name.into(), set);
@@ -104,7 +105,8 @@ impl Cluster {
             self.create_set(&name, old.spec);
             self.change_set(&name, |set| {
                 let Workload { id, generation, status, .. } = set.workload.clone();
-                set.workload = Workload { id, generation, status, controller: None, ..old.workload };
+                set.workload = Workload { id, generation, status, controller: None, reconciling: None, ..old.workload };
+                (set.additions, set.awaits_turn) = (old.additions, old.awaits_turn);
                 (set.floor, set.size, set.broken_image) = (old.floor, old.size, old.broken_image);
             });
         }
@@ -138,7 +140,7 @@ impl Cluster {
             if set.workload.deleting && set.pods.is_empty() {
                 self.remove_set(&name, false);
             } else if counters != set.workload.status {
-                self.change_set(&name, |set| set.workload.status = counters);
+                self.change_set(&name, |set| set.store_status(counters));
             }
         }
     }

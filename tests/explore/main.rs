@@ -4,6 +4,7 @@
 //! failure shrinks to a short list of moves. `HISTORIES` and `SEED` make a longer or a different run, and `RULE` judges
 //! by one rule alone.
 
+mod admission;
 mod cases;
 mod cluster;
 mod conformance;

@@ -28,6 +28,8 @@ pub struct Setup {
     pub group: Option<(usize, u32)>,
     /// Every step starts with a `workloadRef`.
     pub referenced: bool,
+    /// The operator runs without its webhook, which only templates can.
+    pub lacks_webhook: bool,
     /// The feature gate `MaxUnavailableStatefulSet` is on.
     pub counts_unavailable: bool,
     /// For each kind of gate, in the order they run, the step that has it.
@@ -99,10 +101,12 @@ pub enum Move {
         orphan: bool,
     },
     EditByHand(usize, Change),
+    /// A reloader adds to the pod template of every StatefulSet.
+    Reload,
     /// The owner applies this step's manifest now.
     OwnerWrites {
         step: usize,
-        lifts_hold: bool,
+        names_partition: bool,
     },
 }
 
@@ -200,7 +204,7 @@ pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
     let setup = (switches, features, group, gates, prop::option::weighted(0.3, paced)).prop_map(
         |(
             switches,
-            [creates_together, scales_at_once, grows_volumes, referenced, orphans, counts_unavailable],
+            [creates_together, scales_at_once, grows_volumes, referenced, orphans, counts_unavailable, lacks_webhook],
             group,
             gates_at,
             paced,
@@ -219,6 +223,7 @@ pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
                 grows_volumes,
                 group,
                 referenced,
+                lacks_webhook: lacks_webhook && !referenced,
                 counts_unavailable,
                 gates_at,
                 paced,
@@ -293,8 +298,9 @@ fn any_move() -> impl Strategy<Value = Move> {
         2 => select(Hooks::VARIANTS).prop_map(Move::Hooks),
         2 => select(Answer::VARIANTS).prop_map(Move::Prometheus),
         2 => prop::option::weighted(0.6, select(Refused::VARIANTS)).prop_map(Move::Refuse),
-        5 => (step(), prop::bool::weighted(0.3)).prop_map(|(step, lifts_hold)| Move::OwnerWrites { step, lifts_hold }),
+        5 => (step(), prop::bool::weighted(0.3)).prop_map(|(step, names_partition)| Move::OwnerWrites { step, names_partition }),
         2 => Just(Move::StatusLost),
+        1 => Just(Move::Reload),
         3 => (upheaval, any::<bool>()).prop_map(|(what, and_rest)| Move::Upheaval { what, and_rest }),
         2 => (step(), any::<bool>()).prop_map(|(step, orphan)| Move::DeleteWorkload { step, orphan }),
         2 => (step(), by_hand).prop_map(|(step, change)| Move::EditByHand(step, change)),

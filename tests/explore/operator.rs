@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
-use rolloutchain::internals::{Action, Cached, Fact, Job, Plan, Reconcile, Replies, RolloutChain, Workload};
+use rolloutchain::internals::{
+    Action, Cached, Fact, Installation, Job, NoWebhook, Plan, Reconcile, Replies, RolloutChain, Workload,
+};
 
 use crate::{
     cluster::Cluster,
@@ -112,7 +114,9 @@ impl World {
                 jobs: operator.jobs.clone(),
             };
             self.judge.note_reconcile(&cached.workloads, &self.cluster);
-            operator.reconcile = Some(Reconcile::new(cached, std::mem::take(&mut operator.replies), true));
+            let no_webhook = self.setup.lacks_webhook.then_some(NoWebhook::NotServed);
+            let installation = Installation { has_prometheus: true, no_webhook };
+            operator.reconcile = Some(Reconcile::new(cached, std::mem::take(&mut operator.replies), installation));
         }
         let reconcile = operator.reconcile.as_mut().unwrap();
         let (plan, chain) = (reconcile.next(now), reconcile.chain().clone());
@@ -187,7 +191,7 @@ fn describe(action: &Action) -> String {
         }
         Action::Patch(hold) => {
             let purpose = format!("{:?}", hold.purpose);
-            format!("sets the partition of {} to {:?}: {purpose:.24}", hold.workload.name, hold.partition)
+            format!("sets the partition of {} to {:?}: {purpose:.24}", hold.workload.name, hold.strategy)
         }
         Action::CreateJob(hook) => format!("creates Job {}", hook.name),
         Action::DeletePod { pod, cause, .. } => format!("deletes pod {}: {cause:?}", pod.name),

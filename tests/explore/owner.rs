@@ -38,7 +38,7 @@ impl Owner {
     pub fn take_templates(&mut self, mut chain: RolloutChain) -> RolloutChain {
         for step in chain.spec.steps.iter_mut().filter(|_| self.is_at_work) {
             let (name, template) = (step.stateful_set("db"), Template::of_step(step));
-            self.manifests.insert(name.clone(), Template { partition: template.partition.and(Some(0)), ..template });
+            self.manifests.insert(name.clone(), template);
             (step.template, step.workload_ref) =
                 (None, Some(WorkloadRef { name, api_version: None, kind: None }.into()));
             chain.spec.settle = Some(Duration(std::time::Duration::from_secs(SETTLE.unsigned_abs())));
@@ -46,17 +46,13 @@ impl Owner {
         chain
     }
 
-    /// Applies one manifest. That leaves the partition alone, unless it `lifts` the hold.
-    pub fn write(&self, name: &str, lifts: bool, cluster: &mut Cluster) {
+    /// Applies one manifest. That leaves the partition alone, unless it is a new one or the tool `insists` on it.
+    pub fn write(&self, name: &str, insists: bool, cluster: &mut Cluster) {
         let Some(manifest) = self.manifests.get(name).filter(|manifest| manifest.image != "invalid") else { return };
-        if !cluster.sets.contains_key(name) {
-            cluster.create_set(name, *manifest);
-        }
-        cluster.change_set(name, |set| {
-            let kept = set.spec.partition.filter(|_| !lifts && manifest.partition.is_some());
-            set.set_spec(Template { partition: kept.or(manifest.partition), ..*manifest });
-            set.floor = manifest.partition;
-        });
+        let Some(set) = cluster.sets.get_mut(name) else { return cluster.create_as_another(name, *manifest) };
+        let is_as_before = std::mem::replace(&mut set.floor, manifest.partition) == manifest.partition;
+        let kept = set.spec.partition.filter(|_| !insists && is_as_before && manifest.partition.is_some());
+        cluster.write_as_another(name, Template { partition: kept.or(manifest.partition), ..*manifest }, false);
     }
 
     /// Applies the last manifest that differs from its StatefulSet.

@@ -77,8 +77,14 @@ pub enum Rule {
     HandsOff,
     /// No pod goes for an owner's template until that has stood for `settle`.
     Settled,
-    /// A referenced StatefulSet is held whenever it is not its turn.
-    HeldAtRest,
+    /// Once a chain is Ready, each StatefulSet has its own partition, and no hold or condition of ours.
+    OwnersAtRest,
+    /// No pod runs a template that someone else has written, until that has had its turn.
+    HeldInTheWrite,
+    /// A reference whose pods wait for their turn never shows a current status without the condition `Reconciling`.
+    Waiters,
+    /// What others add to a template step rolls out in a revision of its own, never on the way back, and reaches every pod.
+    Additions,
     /// No hold is lifted while another step is down or the chain is suspended, and none stays.
     Leaving,
     /// A group never has more than `maxParallel` members in flight, and leaves no place free while one waits.

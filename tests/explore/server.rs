@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use rolloutchain::internals::{
-    Action, CheckResult, Fact, Identity, Inspection, Job, JobState, Pod, Question, Refusal, RolloutChain, keys,
+    Action, CheckResult, Fact, Identity, Job, JobState, OnHold, Pod, Question, Refusal, RolloutChain, claim_sizes,
 };
 use serde_json::json;
 
 use crate::{
     cluster::{Cluster, untouched_fields},
     moves::{Answer, Refused},
-    stateful_set::{Set, identity, image_of},
+    stateful_set::{Set, identity},
     template::{Template, pod_template},
     volumes,
 };
@@ -37,19 +37,16 @@ pub fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
             let pods = cluster.sets.get(&workload.id.name).into_iter().flat_map(|set| set.pods.values().cloned());
             Fact::Pods(workload.id.name.clone(), pods.collect())
         }
-        Question::Inspect(name) => {
-            let inspect = |set: &Set| {
-                let labels = json!({keys::REFERENCED: set.workload.has_reference_label.then_some("true")});
-                let spec = set.spec.value_with(set.size.as_deref().unwrap_or_default());
-                Inspection::of(&json!({"metadata": {"labels": labels}, "spec": spec}))
-            };
-            Fact::Inspection(name.clone(), cluster.sets.get(name).map(inspect).unwrap_or_default())
+        Question::ClaimSizes(name) => {
+            let sizes =
+                |set: &Set| claim_sizes(&json!({"spec": set.spec.value_with(set.size.as_deref().unwrap_or_default())}));
+            Fact::ClaimSizes(name.clone(), cluster.sets.get(name).map(sizes).unwrap_or_default())
         }
         Question::PodTemplates(workload) => {
             let names = cluster.sets.get(&workload.id.name).into_iter().flat_map(|set| &set.revisions);
             Fact::PodTemplates(
                 workload.id.name.clone(),
-                names.map(|name| (name.clone(), pod_template(image_of(name)))).collect(),
+                names.map(|name| (name.clone(), pod_template(name.trim_end_matches('+')))).collect(),
             )
         }
         Question::Claims => Fact::Claims(cluster.claims.values().cloned().collect()),
@@ -71,7 +68,9 @@ pub fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
         Question::Crd => Fact::CrdTerminating(cluster.is_crd_terminating),
         Question::ReplacesPods(manifest) => {
             let set = cluster.sets.get(&manifest.target.name);
-            let replaces = set.is_some_and(|set| set.loses_pods_to(Template::of(&manifest.target.template.spec)));
+            let replaces = set.is_some_and(|set| {
+                set.added_in.is_some() || set.loses_pods_to(Template::of(&manifest.target.template.spec))
+            });
             Fact::ReplacesPods(manifest.target.name.clone(), replaces)
         }
         Question::ControllerRevisions => Fact::ControllerRevisions(cluster.snapshots.keys().cloned().collect()),
@@ -103,6 +102,7 @@ pub fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
         Action::Scale { workload, .. }
         | Action::Orphan(workload, ..)
         | Action::SetMetadata(workload, _)
+        | Action::SetCondition(workload, _)
         | Action::Release(workload)
         | Action::Delete(workload) => is_live(workload),
         Action::DeletePod { workload, pod, .. } => {
@@ -137,7 +137,12 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
                 set.set_spec(spec);
                 set.floor = floor;
                 set.workload.fields = untouched_fields();
-                set.workload.has_reference_label = false;
+                (set.workload.has_reference_label, set.workload.is_before_stop) = (false, manifest.is_before_stop);
+                if let Some(OnHold::Keep(hold)) = &manifest.hold {
+                    set.workload.hold = Some(hold.clone().into());
+                } else {
+                    (set.workload.hold, set.awaits_turn, set.added_in) = (None, None, None);
+                }
                 set.set_metadata(&manifest.metadata);
             })?)
         }
@@ -163,6 +168,10 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
         }
         Action::SetMetadata(workload, metadata) => {
             Fact::Workload(workload.name.clone(), cluster.change_set(&workload.name, |set| set.set_metadata(metadata)))
+        }
+        Action::SetCondition(workload, message) => {
+            let set = |set: &mut Set| set.workload.reconciling = message.as_deref().map(Into::into);
+            Fact::Workload(workload.name.clone(), cluster.change_set(&workload.name, set))
         }
         Action::Release(workload) => {
             Fact::Workload(workload.name.clone(), cluster.change_set(&workload.name, Set::release))

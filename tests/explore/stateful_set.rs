@@ -29,6 +29,12 @@ pub struct Set {
     pub controller: ControllerFlags,
     /// The names of its ControllerRevisions, the latest last.
     pub revisions: Vec<String>,
+    /// How often others have added to its pod template.
+    pub additions: usize,
+    /// The chain's revision when they did, until the operator lets the pods go to that.
+    pub added_in: Option<i64>,
+    /// The pod template that someone else has written, until the operator gives that its turn.
+    pub awaits_turn: Option<String>,
 }
 
 /// What differs between StatefulSet controllers.
@@ -38,15 +44,26 @@ pub struct ControllerFlags {
     pub counts_unavailable: bool,
     /// It has been upgraded, and gives a template another name than before.
     pub hashes_anew: bool,
+    /// Its writes, and all others', go through our webhook.
+    pub has_webhook: bool,
 }
 
-/// The image names a revision, with a mark after an upgrade.
+/// The image names a revision, with a mark for each addition and one after an upgrade.
 pub fn image_of(revision: &str) -> &str {
-    revision.trim_end_matches('+')
+    revision.trim_end_matches(['+', '#'])
 }
 
 pub fn identity(name: &str, version: u64) -> Identity {
     Identity { name: name.into(), uid: format!("{name}@{version}"), version: Version(version.to_string()) }
+}
+
+/// The model has no strategy without a `rollingUpdate` block.
+pub fn partition_of(patch: &PartitionPatch) -> Option<i32> {
+    match patch.strategy {
+        UpdateStrategy::Partitioned(partition) => Some(partition),
+        UpdateStrategy::OnDelete => None,
+        _ => Some(0),
+    }
 }
 
 pub fn leader_labels() -> BTreeMap<String, String> {
@@ -70,6 +87,9 @@ impl Set {
             broken_image: None,
             controller,
             revisions: Vec::new(),
+            additions: 0,
+            added_in: None,
+            awaits_turn: None,
         };
         set.set_spec(spec);
         set.workload.generation = 1;
@@ -83,11 +103,16 @@ impl Set {
     }
 
     pub fn patch(&mut self, patch: &PartitionPatch) {
-        self.set_spec(Template { partition: patch.partition, ..self.spec });
-        match patch.purpose {
-            Purpose::Lift => return,
-            Purpose::TakeOver => self.release(),
-            _ => {}
+        self.set_spec(Template { partition: partition_of(patch), ..self.spec });
+        if patch.purpose == Purpose::TakeOver {
+            let awaits_turn = self.awaits_turn.take();
+            self.release();
+            self.awaits_turn = awaits_turn;
+        }
+        (self.workload.hold, self.workload.is_before_stop) = (patch.hold.clone().map(Box::new), patch.is_before_stop);
+        self.awaits_turn.take_if(|_| matches!(patch.purpose, Purpose::Lift | Purpose::Start(_)));
+        if !patch.is_reference {
+            return;
         }
         (self.workload.chain, self.workload.step, self.workload.has_reference_label) =
             (Some(patch.chain.clone()), Some(patch.step.clone()), true);
@@ -107,7 +132,8 @@ impl Set {
     pub fn release(&mut self) {
         let workload = &mut self.workload;
         (workload.chain, workload.step, workload.annotations, workload.controller) = (None, None, None, None);
-        (workload.has_reference_label, workload.fields) = (false, OwnedFields::default());
+        (workload.has_reference_label, workload.fields, workload.hold) = (false, OwnedFields::default(), None);
+        (self.workload.is_before_stop, self.awaits_turn, self.added_in) = (false, None, None);
     }
 
     /// Its spec, as it will be once the operator has let every pod go.
@@ -180,6 +206,12 @@ impl Set {
         if self.workload.deleting {
             return self.pods.values_mut().for_each(|pod| pod.terminating = true);
         }
+        // Kubernetes leaves no way to hold these: under OnDelete, and where a new StatefulSet lacks pods.
+        let is_new_and_short =
+            self.workload.status.current_revision.is_empty() && (!self.is_up() || self.pods.is_empty());
+        if spec.partition.is_none() || is_new_and_short {
+            self.awaits_turn = None;
+        }
         let (current, update) = self.revision_names();
         if self.revisions.last() != Some(&update) {
             self.revisions.retain(|earlier| *earlier != update);
@@ -218,11 +250,15 @@ impl Set {
         }
     }
 
+    pub fn pod_template(&self) -> String {
+        self.spec.image.to_owned() + &"#".repeat(self.additions)
+    }
+
     /// Its current and its update revision. The latest keeps its name through an upgrade.
     fn revision_names(&self) -> (String, String) {
-        let latest = self.revisions.last().filter(|latest| image_of(latest) == self.spec.image).cloned();
-        let update =
-            latest.unwrap_or_else(|| [self.spec.image, if self.controller.hashes_anew { "+" } else { "" }].concat());
+        let template = self.pod_template();
+        let latest = self.revisions.last().filter(|latest| latest.trim_end_matches('+') == template).cloned();
+        let update = latest.unwrap_or_else(|| template + if self.controller.hashes_anew { "+" } else { "" });
         let current = &self.workload.status.current_revision;
         (if current.is_empty() { &update } else { current }.clone(), update)
     }
@@ -236,7 +272,7 @@ impl Set {
         let (ready, updated) = (count(&|pod| pod.ready), on(&update));
         let is_complete = self.spec.partition.is_some() && ready.min(updated) >= self.spec.replicas;
         let current = if is_complete { update.clone() } else { current };
-        Counters {
+        self.admitted(Counters {
             observed_generation: self.workload.generation,
             replicas: count(&|_| true),
             ready_replicas: ready,
@@ -245,7 +281,7 @@ impl Set {
             updated_replicas: updated,
             current_revision: current,
             update_revision: update,
-        }
+        })
     }
 
     pub fn run_kubelet(&mut self, now: Timestamp, version: u64) {

@@ -22,7 +22,7 @@ pub fn note(plan: &Plan) {
 /// What the API server gets to see, so that few names in our code count.
 fn request(action: &Action) -> Value {
     match action {
-        Action::Ask(Question::Workload(name) | Question::Inspect(name) | Question::Snapshot(name)) => {
+        Action::Ask(Question::Workload(name) | Question::ClaimSizes(name) | Question::Snapshot(name)) => {
             json!(["get", name])
         }
         Action::Ask(Question::Pods(workload)) => json!(["list", workload.id.name]),
@@ -30,7 +30,7 @@ fn request(action: &Action) -> Value {
         Action::Ask(question) => json!(kind(question)),
         Action::WriteStatus(status, version) => json!([status, version.0]),
         Action::Apply(manifest) | Action::SetPartition(manifest, _) => manifest.fenced(manifest.base.as_ref()),
-        Action::Patch(patch) => patch.body(),
+        Action::Patch(patch) => patch.on_top_of(serde_json::Value::Null),
         Action::SetMetadata(workload, metadata) => metadata.patch(workload),
         Action::DeletePod { pod, .. } => json!(["delete", pod.uid]),
         Action::CreateJob(hook) => hook.object(),

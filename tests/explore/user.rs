@@ -138,13 +138,11 @@ impl World {
         }
     }
 
-    /// Hands every template to an owner, or takes them all back. One with a partition of its own could not be held.
+    /// Hands every template to an owner, or takes them all back.
     pub fn switch(&mut self) {
         let Some(old) = self.cluster.chain.clone().filter(|chain| !chain.is_deleting()) else { return };
         let mut chain = self.owner.with_templates(&old);
-        let has_partition = chain.spec.steps.iter().any(|step| Template::of_step(step).partition > Some(0))
-            || self.cluster.sets.values().any(|set| set.floor > Some(0));
-        if has_partition && !self.owner.is_at_work {
+        if self.setup.lacks_webhook || self.judge.has_additions {
             return;
         }
         self.owner = Owner::new(!self.owner.is_at_work);
@@ -183,7 +181,10 @@ impl World {
         self.edit(Edit::Approve);
         let message = status.condition(ConditionType::Ready).map_or("", |ready| &ready.message);
         if let Some((name, _)) = message.trim_start_matches("StatefulSet ").split_once(" leaves the chain") {
-            self.cluster.change_set(name, |set| set.set_spec(set.wanted()));
+            self.cluster.change_set(name, |set| {
+                set.set_spec(set.wanted());
+                set.awaits_turn = None;
+            });
         }
         for step in &status.steps {
             let is_not_restored =

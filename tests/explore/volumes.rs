@@ -50,6 +50,7 @@ impl Cluster {
             (set.floor, set.size) = (old.floor, sizes.get("data").cloned());
             (set.workload.chain, set.workload.step) = (old.workload.chain, old.workload.step);
             (set.workload.annotations, set.workload.fields) = (old.workload.annotations, old.workload.fields);
+            (set.workload.hold, set.awaits_turn) = (old.workload.hold, old.awaits_turn);
         });
     }
 }

@@ -39,6 +39,7 @@ impl World {
     fn new(setup: Setup, narrate: bool) -> Self {
         let mut cluster = Cluster::default();
         cluster.controller.counts_unavailable = setup.counts_unavailable;
+        cluster.controller.has_webhook = !setup.lacks_webhook;
         let mut owner = Owner::new(setup.referenced);
         cluster.store_chain(owner.take_templates(first_chain(setup)));
         let operator = Operator::start(&mut cluster);
@@ -162,20 +163,35 @@ impl World {
             }
             Move::Upheaval { what, and_rest } => self.upheaval(what, and_rest)?,
             Move::DeleteWorkload { step, orphan } => self.cluster.remove_set(&name(step), orphan),
-            Move::OwnerWrites { step, lifts_hold } => self.owner.write(&name(step), lifts_hold, &mut self.cluster),
+            Move::OwnerWrites { step, names_partition } => {
+                self.owner.write(&name(step), names_partition, &mut self.cluster)
+            }
             Move::EditByHand(index, change) => {
                 self.judge.note_hand_edit(&name(index));
-                self.cluster.change_set(&name(index), |set| {
-                    set.set_spec(change.applied_to(set.spec));
+                if let Some(set) = self.cluster.sets.get_mut(&name(index)) {
                     // The size is compared by value, and no part of the digest.
                     if !matches!(change, Change::Replicas(_)) && set.workload.fields.digest.is_some() {
                         set.workload.fields.digest = Some(Digest::of(["theirs"]));
                     }
-                });
+                    let spec = change.applied_to(set.spec);
+                    self.cluster.write_as_another(&name(index), spec, false);
+                }
             }
+            Move::Reload => self.reload(),
         }
         self.judge.watch(&self.cluster);
         Ok(())
+    }
+
+    /// For references that is a new template like any other.
+    fn reload(&mut self) {
+        if self.setup.lacks_webhook || self.setup.referenced || self.judge.has_switched && !self.judge.has_additions {
+            return;
+        }
+        (self.judge.has_switched, self.judge.has_additions) = (true, true);
+        for (name, set) in self.cluster.sets.clone() {
+            self.cluster.write_as_another(&name, set.spec, true);
+        }
     }
 
     fn turn(&mut self, lag: Lag) -> Verdict {
@@ -189,6 +205,7 @@ impl World {
         }
         if lag != Lag::Controller {
             self.cluster.run_controller();
+            self.judge.require_turns(&self.cluster)?;
             self.judge.watch(&self.cluster);
         }
         if lag != Lag::ChainCache {
@@ -255,7 +272,7 @@ impl World {
             }
         }
         require!(Rule::Finishes, has_finished(&self.cluster), "it never turns Ready");
-        Ok(())
+        self.judge.require_nothing_left(&self.cluster)
     }
 
     fn stay_quiet(&mut self) -> Verdict {

@@ -17,7 +17,8 @@ pub fn start() -> Result<(Cluster, Operator)> {
     println!("Starting etcd, the API server, the controller manager, a simulated kubelet and the operator.");
     let cluster = Cluster::start()?;
     cluster.kubelet.steer("default", |rules| rules.pace = Duration::from_millis(700));
-    let operator = Operator::start(&Operator::account(&cluster, "default", true), &[""; 0]);
+    let account = Operator::account(&cluster, "default", true);
+    let operator = Operator::start(&account, &[Operator::allow_webhook(&cluster, "default", true)]);
     Ok((cluster, operator))
 }
 

@@ -30,3 +30,8 @@ namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "rolloutchain.labels" . | nindent 2 }}
 {{- end }}
+
+{{/* The operator itself names its Lease and its webhook's configuration so. */}}
+{{- define "rolloutchain.scope" -}}
+rolloutchain{{ with .Values.watchNamespace }}-{{ . }}{{ end }}
+{{- end }}

@@ -1,6 +1,9 @@
 {{- if and (gt (int .Values.replicaCount) 1) (not .Values.leaderElect) }}
 {{- fail "more than one replica needs leaderElect: true, or they would all write" }}
 {{- end }}
+{{- if and .Values.hostNetwork .Values.webhook.enabled (eq (int .Values.webhook.port) 10250) }}
+{{- fail "with hostNetwork, the kubelet has port 10250; set another webhook.port" }}
+{{- end }}
 {{- $secrets := dict }}
 {{- with .Values.prometheus }}
 {{- $user := .basicAuthSecret | default dict }}
@@ -40,6 +43,10 @@ spec:
       serviceAccountName: {{ include "rolloutchain.serviceAccount" . }}
       # A Service named after the release would otherwise set ROLLOUTCHAIN_* variables.
       enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
@@ -49,7 +56,12 @@ spec:
           imagePullPolicy: {{ .pullPolicy }}
           {{- end }}
           args:
-            - --listen={{ eq .Values.metrics.host "::" | ternary "[::]" .Values.metrics.host }}:{{ .Values.metrics.port }}
+            {{- $host := eq .Values.metrics.host "::" | ternary "[::]" .Values.metrics.host }}
+            - --listen={{ $host }}:{{ .Values.metrics.port }}
+            {{- if .Values.webhook.enabled }}
+            - --webhook-service={{ include "rolloutchain.fullname" . }}-webhook
+            - --webhook-listen={{ $host }}:{{ .Values.webhook.port }}
+            {{- end }}
             - --concurrency={{ .Values.concurrency }}
             - --log-format={{ .Values.logFormat }}
             {{- if .Values.leaderElect }}
@@ -73,11 +85,15 @@ spec:
           {{- end }}
           ports:
             - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+            {{- if .Values.webhook.enabled }}
+            - {name: webhook, containerPort: {{ .Values.webhook.port }}}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            # The API server can reach the webhook only once a pod is ready.
+            httpGet: {path: "/readyz?exclude=webhook", port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
           resources:

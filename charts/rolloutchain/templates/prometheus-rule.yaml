@@ -37,7 +37,6 @@ spec:
             summary: "Step {{ $step }} of chain {{ $chain }} is running unusually long"
             runbook_url: {{ print $rule.runbookUrl "#rolloutchainstepslow" | quote }}
         - alert: RolloutChainTemplateHeldBack
-          # Its owner reads a held StatefulSet as finished, so nothing else says so.
           expr: time() - min by ({{ $identity }}, step) (rolloutchain_step_held_timestamp_seconds{ {{- $job }}}) > {{ int ($rule.heldBackSeconds | default 86400) }}
           for: 5m
           labels: {severity: warning}
@@ -56,6 +55,15 @@ spec:
           annotations:
             summary: The RolloutChain operator keeps failing to reconcile
             runbook_url: {{ print $rule.runbookUrl "#rolloutchainreconcilesfailing" | quote }}
+        {{- if $.Values.webhook.enabled }}
+        - alert: RolloutChainWebhookNotInForce
+          expr: max by (job) (rolloutchain_webhook_in_force{ {{- $process }}}) < max by (job) (rolloutchain_leader{ {{- $process }}})
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: The API server does not call the RolloutChain webhook, so writes are refused or restart pods out of turn
+            runbook_url: {{ print $rule.runbookUrl "#rolloutchainwebhooknotinforce" | quote }}
+        {{- end }}
         - alert: RolloutChainNoLeader
           expr: absent(rolloutchain_leader{ {{- $process }}} == 1)
           for: 5m

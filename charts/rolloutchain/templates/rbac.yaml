@@ -41,6 +41,10 @@ rules:
   - apiGroups: [apps]
     resources: [statefulsets]
     verbs: [get, list, watch, create, patch, delete]
+  # The condition that Helm and Flux wait for.
+  - apiGroups: [apps]
+    resources: [statefulsets/status]
+    verbs: [patch]
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [get, list, create, delete]
@@ -89,7 +93,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [rolloutchain{{ with $watched }}-{{ . }}{{ end }}]
+    resourceNames: [{{ include "rolloutchain.scope" . }}]
     verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -65,7 +65,8 @@ pub(super) async fn of_reference(
     let state = match (workload.hold_partition().is_none(), &workload.chain) {
         (true, _) if step.goes_pod_by_pod() => "is OnDelete, and the chain deletes its pods in its turn",
         (true, _) => "is OnDelete, and its pods wait for someone to delete them",
-        (false, Some(_)) => "is held",
+        (false, Some(_)) if workload.is_held() => "is held",
+        (false, Some(_)) => "is held when it changes",
         (false, None) => "can be held, and no pod restarts for that",
     };
     let pods = cluster.pods_of(workload).await?;
@@ -76,7 +77,11 @@ pub(super) async fn of_reference(
         1 => "; 1 pod waits for its template".into(),
         count => format!("; {count} pods wait for its template"),
     };
-    let order = if step.goes_pod_by_pod() { route(step, workload.under(0), pods, false, true) } else { Vec::new() };
+    let order = if step.goes_pod_by_pod() {
+        route(step, workload.under(workload.floor()), pods, false, true)
+    } else {
+        Vec::new()
+    };
     Ok(Change {
         summary: format!("StatefulSet {name} {state}{waiting}"),
         route: itinerary(step, &order, true),

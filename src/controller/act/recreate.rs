@@ -13,9 +13,9 @@ use super::{Actor, apply::workload};
 use crate::{
     client::{Error, Kind, Patch},
     planner::{Manifest, Workload, orphaned_template, without_manager},
+    resource::keys::RECREATE_MANAGER,
 };
 
-const MANAGER: &str = "rolloutchain-recreate";
 /// The StatefulSet controller writes a new StatefulSet's status a few times.
 const MOST_CONFLICTS: usize = 8;
 
@@ -26,7 +26,7 @@ impl Actor<'_> {
         let Some(template) = self.orphaned_template(name, &ours).await? else { return Ok(None) };
         let mut whole = ours.clone();
         whole.get_mut("spec").and_then(Value::as_object_mut).map(|spec| spec.insert("template".into(), template));
-        let created = match self.cluster.clone().managed_by(MANAGER).create(Kind::StatefulSet, &whole).await {
+        let created = match self.cluster.clone().managed_by(RECREATE_MANAGER).create(Kind::StatefulSet, &whole).await {
             Err(error) if error.is_invalid() => return Ok(None),
             created => workload(&created?)?,
         };
@@ -36,7 +36,7 @@ impl Actor<'_> {
             .map(|metadata| metadata.insert("uid".into(), json!(created.id.uid)));
         let mut live: Value = self.patch(name, Patch::Apply(&ours)).await?;
         for _ in 0..MOST_CONFLICTS {
-            match self.patch(name, Patch::Merge(&without_manager(&live, MANAGER))).await {
+            match self.patch(name, Patch::Merge(&without_manager(&live, RECREATE_MANAGER))).await {
                 Err(error) if error.is_conflict() => {
                     live = self.cluster.get(Kind::StatefulSet, name).await?.ok_or(error)?;
                 }

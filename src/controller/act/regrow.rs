@@ -8,10 +8,8 @@ use super::{Actor, apply::workload, only_if_unchanged};
 use crate::{
     client::{Error, Kind, Patch},
     planner::{Fact, Identity, former_owners},
-    resource::Regrowth,
+    resource::{Regrowth, keys::REGROW_MANAGER},
 };
-
-const MANAGER: &str = "rolloutchain-regrow";
 
 impl Actor<'_> {
     pub(super) async fn orphan(&self, old: &Identity, regrowth: &Regrowth) -> Result<Fact, Error> {
@@ -55,7 +53,7 @@ impl Actor<'_> {
                 return Err(Error::Outdated(format!("StatefulSet {name}")));
             }
             if live.is_none() {
-                let creator = self.cluster.clone().managed_by(MANAGER);
+                let creator = self.cluster.clone().managed_by(REGROW_MANAGER);
                 live = Some(creator.create(Kind::StatefulSet, &regrowth.successor(self.chain, old)).await?);
             }
             if live.as_ref().is_some_and(is_as_created) {
@@ -69,5 +67,5 @@ impl Actor<'_> {
 
 fn is_as_created(live: &Value) -> bool {
     let mut entries = live.pointer("/metadata/managedFields").and_then(Value::as_array).into_iter().flatten();
-    entries.any(|entry| entry.get("manager").is_some_and(|manager| manager == MANAGER))
+    entries.any(|entry| entry.get("manager").is_some_and(|manager| manager == REGROW_MANAGER))
 }

@@ -51,10 +51,10 @@ pub(crate) fn failing<'a>(
     Ok(looks.chain(due(cx, steps, status)?).chain(trim).find_map(|action| cx.observed.failing_request(&action, cx.now)))
 }
 
-/// Holds a reference again, or corrects a workload's metadata. Ready waits for this, since the owner reference decides what a
+/// Gives a reference its partition back, or corrects a workload's metadata. Ready waits for this, since the owner reference decides what a
 /// deletion takes.
 pub(crate) fn correct_metadata(cx: Context, steps: &[Step]) -> Asking<Option<Decision>> {
-    if let Some(decision) = steps.iter().find_map(|step| source::of(step.spec).due_hold(step)) {
+    if let Some(decision) = steps.iter().find_map(|step| source::of(step.spec).give_back(step)) {
         return Ok(Some(decision));
     }
     for workload in cx.observed.ours(cx.chain).filter(|workload| !workload.deleting) {

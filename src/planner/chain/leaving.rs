@@ -9,7 +9,7 @@ use crate::{
             readiness::{self, Unready},
         },
         protocol::{Action, Asking, Observed, Wait},
-        render::{PartitionPatch, Purpose, Target},
+        render::{PartitionPatch, Purpose, Setting, Target},
     },
     resource::{RolloutChain, StepSpec},
 };
@@ -38,15 +38,21 @@ pub(super) fn next(
     let (mut references, mut held) = (Vec::new(), Vec::new());
     for workload in all.iter().copied().filter(|workload| leaves(workload)) {
         let is_reference = workload.fields.digest.is_none() && workload.has_reference_label;
-        let own = if is_reference { Some(0) } else { own_partition(chain, workload) };
+        let own = if is_reference { workload.own_partition() } else { own_partition(chain, workload) };
+        let has_ours = workload.hold.is_some() || own.is_some_and(|own| workload.partition() > own);
         references.extend(is_reference.then_some(workload));
-        held.extend(own.filter(|own| workload.partition() > *own && !workload.deleting).map(|own| (workload, own)));
+        held.extend((has_ours && !workload.deleting).then_some((workload, own)));
     }
     // Those that were lifted keep our label until the last is, so that the watch tells when they are ready.
     let Some(&(next, own)) = held.first() else {
-        return Ok(references.first().map(|workload| Leaving::Act(Action::Release(workload.id.clone()))));
+        let last_write = |workload: &Workload| match workload.reconciling {
+            Some(_) => Action::SetCondition(workload.id.clone(), None),
+            None => Action::Release(workload.id.clone()),
+        };
+        return Ok(references.first().map(|workload| Leaving::Act(last_write(workload))));
     };
-    if !next.is_observed() || next.may_have_outdated_pods() {
+    let partition = own.unwrap_or(0);
+    if next.partition() > partition && (!next.is_observed() || next.may_have_outdated_pods()) {
         if chain.spec.suspend {
             return Ok(Some(Leaving::Wait(Wait::leaving_suspended(chain, &next.id.name))));
         }
@@ -55,17 +61,26 @@ pub(super) fn next(
             let waits_too =
                 next.is_down() && held.iter().any(|(held, _)| held.id == other.id && held.partition() == HOLD);
             if !waits_too && is_disturbed(observed, other)? {
-                let why = Wait::Leaving { rolling: other.id.name.clone(), next: next.id.name.clone(), partition: own };
+                let why = Wait::Leaving { rolling: other.id.name.clone(), next: next.id.name.clone(), partition };
                 return Ok(Some(Leaving::Wait(why)));
             }
         }
     }
-    let lift = PartitionPatch::new(next, chain.name(), next.step.as_deref().unwrap_or_default(), Purpose::Lift, own);
+    let lift = PartitionPatch::new(
+        next,
+        chain.name(),
+        next.step.as_deref().unwrap_or_default(),
+        Purpose::Lift,
+        Setting::Own(own),
+    );
     Ok(Some(Leaving::Act(Action::Patch(Box::new(lift)))))
 }
 
 /// The partition of a StatefulSet's template, if we may have set another. What 0.2.0 wrote does not say.
 fn own_partition(chain: &RolloutChain, workload: &Workload) -> Option<i32> {
+    if workload.hold.is_some() {
+        return workload.own_partition();
+    }
     let annotations = workload.annotations.as_ref()?;
     let pod_by_pod = chain
         .spec

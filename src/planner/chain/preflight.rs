@@ -79,7 +79,7 @@ pub(crate) fn inspect(cx: Context, step: &Step, all: &[Step]) -> Result<(), Stal
     lint::last(step.spec)?;
     let has_checks = OwedGates(step).ahead().contains(&Gate::Checks)
         || OwedGates(step).scopes_ahead().any(|scope| step.spec.gates(scope).has(Gate::Checks));
-    if has_checks && !cx.observed.has_prometheus {
+    if has_checks && !cx.observed.installation.has_prometheus {
         return Err(Mistake::NoPrometheus.into());
     }
     Ok(())

@@ -2,13 +2,16 @@
 
 use jiff::Timestamp;
 
-use super::{overrides, settle};
+use super::{
+    overrides,
+    settle::{self, Additions},
+};
 use crate::{
     planner::{
         objects::Annotations,
         protocol::{Asking, Observed},
         render::{ControllerRevision, Target},
-        step::Record,
+        step::{Record, source},
     },
     resource::{Baseline, Outcome, Revision, RolloutChain, RolloutChainStatus, StepSpec, StepStatus},
 };
@@ -28,12 +31,16 @@ pub(super) fn catch_up(
         status.revision = status.revision.max(last_lost_revision(chain, observed)?);
     }
     let digest = Target::digest_of_set(targets);
-    settle::catch_up(chain, observed, targets, &mut status, now)?;
-    if status.settling_until().is_none() && status.history.last().is_none_or(|present| present.digest != digest) {
+    let mut additions = additions(chain, observed, &stored_steps);
+    settle::catch_up(chain, observed, (targets, &additions), &mut status, now)?;
+    let has_changed = !additions.is_empty() || status.history.last().is_none_or(|present| present.digest != digest);
+    if status.settling_until().is_none() && has_changed {
         let completed = (status.outcome() == Some(Outcome::Completed)).then_some(status.revision);
         for stored in &mut stored_steps {
             let baseline = |revision| baseline(observed, stored).map(|baseline| (revision, baseline));
             stored.state.begin_revision(completed.map(baseline).transpose()?);
+            let addition = &mut stored.state.cache.addition;
+            *addition = additions.remove(&stored.stateful_set).or(addition.take());
         }
         let written = observed.ours(chain).filter_map(|workload| Some(workload.annotations.as_ref()?.revision));
         let next = written.fold(status.revision, i64::max).saturating_add(1);
@@ -58,6 +65,17 @@ pub(super) fn catch_up(
     Ok((status, stored_steps))
 }
 
+fn additions(chain: &RolloutChain, observed: &Observed, stored_steps: &[StepStatus]) -> Additions {
+    let held = observed.ours(chain).filter(|workload| workload.hold.is_some());
+    held.filter_map(|workload| {
+        let name = &workload.id.name;
+        chain.spec.steps.iter().find(|step| step.template.is_some() && step.stateful_set(chain.name()) == *name)?;
+        let stored = stored_steps.iter().find(|stored| stored.stateful_set == *name)?;
+        Some((name.clone(), source::new_addition(observed, &stored.state.cache, workload)?.clone()))
+    })
+    .collect()
+}
+
 /// What a step's pods run below its partition, if it has one.
 fn baseline(observed: &Observed, stored: &StepStatus) -> Asking<Option<Baseline>> {
     let workload = observed
@@ -77,6 +95,9 @@ fn is_revert(
     now: Timestamp,
 ) -> Asking<bool> {
     let (Some(completed), digest) = (status.last_completed(), Target::digest_of_set(targets)) else { return Ok(false) };
+    if stored_steps.iter().any(|stored| stored.state.cache.addition.is_some()) {
+        return Ok(false);
+    }
     if completed.digest == digest {
         return Ok(true);
     }

@@ -7,7 +7,7 @@ use crate::{
         render::{Snapshot, Target},
         step::{Context, Direction, Role, Step, source},
     },
-    resource::{OnFailure, Rollback, RolloutChainStatus, StepSpec, keys, plain},
+    resource::{OnFailure, Revision, Rollback, RolloutChainStatus, StepCache, StepSpec, keys, plain},
 };
 
 /// A step's target: the spec's, or in a rollback that of the last completed revision.
@@ -15,6 +15,7 @@ pub(super) fn target(
     cx: Context,
     spec: &StepSpec,
     specified: Target,
+    cache: &StepCache,
     status: &RolloutChainStatus,
 ) -> Asking<(Target, Role)> {
     if cx.direction != Direction::Rollback {
@@ -22,6 +23,8 @@ pub(super) fn target(
     }
     let restored = last_completed(cx, status)?.map(|completed| source::of(spec).restore(cx, &specified, completed));
     Ok(match restored.transpose()?.flatten() {
+        // Any write would let the pods go to what others have added, which may be what has failed.
+        Some(old) if cache.addition.is_some() && cache.written == Some(old.digest) => (specified, Role::LeftAlone),
         Some(old) if old.digest == specified.digest => (specified, Role::AsSpecified),
         Some(old) => (old, Role::Restored),
         None => (specified, Role::LeftAlone),
@@ -73,7 +76,9 @@ fn begin(
         && cx.direction == Direction::Forward
         && let Why::Stall(cause @ (Stall::Deadline(_) | Stall::Failed(_))) = &decision.why
         && let Some(step) = decision.step.and_then(|index| steps.get(index))
-        && let Some(to) = status.last_completed().map(|completed| completed.revision)
+        && let Some(&Revision { revision: to, digest, .. }) = status.last_completed()
+        // What others have added is not ours to take back.
+        && status.history.last().is_some_and(|present| present.digest != digest)
         && let Some(completed) = last_completed(cx, status)?
         && !has_other_cause(cx, step, cause, completed)
     {
@@ -120,6 +125,7 @@ fn ending(Rollback { to, cause, step: failed }: Rollback, steps: &[Step], comple
     let is_left_broken = |step: &&Step| {
         step.role == Role::LeftAlone
             && step.state.cache.written.is_some()
+            && step.state.cache.addition.is_none()
             && step.workload.is_none_or(|workload| !workload.has_reference_label)
             && (step.readiness.is_err() || step.spec.name == failed || was_reference(step))
     };

@@ -33,12 +33,12 @@ pub(crate) fn schedule(cx: Context, steps: &mut [Step], status: &mut RolloutChai
     Ok(rollback::consider(cx, steps, schedule, status)?.map(|decision| order::name_broken_later_step(steps, decision)))
 }
 
-/// References are held before anything else, even when suspended. A new chain that cannot work takes hold of none.
+/// References are taken before anything else, even when suspended. A new chain that cannot work takes none.
 fn hold(cx: Context, steps: &[Step]) -> Option<Decision> {
     let can_act = |decision: &Decision| decision.action.as_ref().is_some_and(|action| cx.can_try(action));
     let decision = steps
         .iter()
-        .filter_map(|step| source::of(step.spec).urgent_hold(step))
+        .filter_map(|step| source::of(step.spec).urgent_write(step))
         .min_by_key(|decision| !can_act(decision))?;
     let is_new = cx.observed.ours(cx.chain).next().is_none();
     (!is_new || steps.iter().all(|step| preflight::inspect(cx, step, steps).is_ok())).then_some(decision)

@@ -2,8 +2,8 @@
 
 mod fields;
 pub mod foreign;
+mod hold;
 mod identity;
-mod inspection;
 mod job;
 mod metadata;
 mod pod;
@@ -17,25 +17,21 @@ mod wire;
 mod workload;
 
 #[cfg(any(test, feature = "internals"))]
-pub use self::{
-    fields::OwnedFields,
-    workload::{Controller, Counters},
-};
+pub use self::{fields::OwnedFields, workload::Controller};
 pub use self::{
     fields::{Edits, FieldRemoval, Handover, release_patch, without_manager},
+    hold::Hold,
     identity::{Identity, Version},
-    inspection::Inspection,
     job::{Job, JobState},
     metadata::{Annotations, ChainMetadata},
     pod::{Pod, Trouble},
     pod_templates::{PodTemplates, orphaned_template, pod_templates},
-    volume_claim::{VolumeClaim, bytes},
-    workload::{Ownership, UpdateStrategy, Workload},
+    volume_claim::{VolumeClaim, bytes, claim_sizes},
+    workload::{Counters, Ownership, UpdateStrategy, Workload},
 };
 pub(crate) use self::{
-    fields::{is_part_of, keep_pull_policies},
-    inspection::Hindrance,
+    fields::{fields_of_others, is_part_of, keep_pull_policies},
+    hold::HOLD,
     metadata::{goes_with, owner_reference},
     pods::Pods,
-    workload::HOLD,
 };

@@ -96,6 +96,14 @@ impl<'a> Pods<'a> {
                 && self.missing(self.workload.first_ordinal.saturating_add(self.floor), self.boundary()) > 0
     }
 
+    /// Whether each ordinal that the partition lets through has a pod on the new template. The counters have to agree, since
+    /// the pods may be a guess from them.
+    pub fn have_all_come_back(&self) -> bool {
+        let reached = (self.boundary()..self.workload.ordinals().end).len();
+        let is_counted = usize::try_from(self.workload.status.updated_replicas).is_ok_and(|updated| updated >= reached);
+        is_counted && self.updated().filter(|ordinal| self.workload.updates(*ordinal)).count() == reached
+    }
+
     /// How many pods run the new template, or will without our doing any more.
     pub fn committed(&self) -> usize {
         let stays_old = |pod: &&Pod| {
@@ -138,8 +146,10 @@ impl<'a> Pods<'a> {
     /// The ordinal of the pod that is being replaced.
     pub fn moving(&self) -> Option<i32> {
         let reached = self.workload.ordinals().rev().take_while(|ordinal| self.workload.updates(*ordinal));
-        reached.take(self.all.len() + 1).find(|ordinal| {
+        let is_moving = |ordinal: &i32| {
             self.pod(*ordinal).is_none_or(|pod| !self.is_kept(pod) && (self.is_outdated(pod) || !pod.is_healthy()))
-        })
+        };
+        let starting = || self.members().rfind(|pod| self.is_updated(pod) && !pod.ready).map(|pod| pod.ordinal);
+        reached.take(self.all.len() + 1).find(is_moving).or_else(starting)
     }
 }

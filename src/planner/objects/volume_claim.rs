@@ -67,6 +67,11 @@ pub fn bytes(quantity: &str) -> f64 {
     number.parse::<f64>().map_or(0.0, |number| (number * scale).ceil())
 }
 
+/// What a StatefulSet's claim templates request.
+pub fn claim_sizes(stateful_set: &Value) -> Sizes {
+    stateful_set.pointer("/spec/volumeClaimTemplates").map(sizes_of).unwrap_or_default()
+}
+
 /// What these `volumeClaimTemplates` request.
 pub(crate) fn sizes_of(templates: &Value) -> Sizes {
     let size = |template: &Value| {

@@ -7,19 +7,18 @@ use kube::core::Selector;
 use serde::Deserialize;
 
 use super::{
-    fields::{ManagedFields, OwnedFields},
+    fields::{ManagedFields, OwnedFields, others_own_rolling_update},
+    hold::{HOLD, Hold},
     identity::Identity,
     metadata::Annotations,
-    wire::Metadata,
+    wire::{Metadata, State},
 };
 use crate::resource::{RolloutChain, keys};
-
-/// The largest partition, under which no pod changes.
-pub(crate) const HOLD: i32 = i32::MAX;
 
 /// A StatefulSet that a chain owns or names.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Wire")]
+#[expect(clippy::struct_excessive_bools, reason = "each is about another thing")]
 pub struct Workload {
     pub id: Identity,
     pub generation: i64,
@@ -29,8 +28,17 @@ pub struct Workload {
     pub chain: Option<String>,
     /// Our step label.
     pub step: Option<String>,
-    /// It has our label for a `workloadRef`, so its partition is ours.
+    /// It has our label for a `workloadRef`.
     pub has_reference_label: bool,
+    pub hold: Option<Box<Hold>>,
+    /// A stop of its canary is ahead.
+    pub is_before_stop: bool,
+    /// The webhook lets every write to it through.
+    pub is_bypassed: bool,
+    /// The message of our condition `Reconciling`, if it has that.
+    pub reconciling: Option<Box<str>>,
+    /// Some of its pods run its template under an earlier revision name, and only a hold keeps them running.
+    pub has_renamed_pods: bool,
     /// Our annotations.
     pub annotations: Option<Annotations>,
     /// What `managedFields` says.
@@ -146,6 +154,32 @@ impl Workload {
         }
     }
 
+    /// The partition in its `rollingUpdate` block, if it has one.
+    pub(crate) fn written_partition(&self) -> Option<i32> {
+        matches!(self.strategy, UpdateStrategy::Partitioned(_)).then(|| self.partition())
+    }
+
+    /// The same, as it would be without our doing.
+    pub(crate) fn own_partition(&self) -> Option<i32> {
+        let of_template = self.annotations.as_ref().and_then(|annotations| annotations.own_partition);
+        of_template.or_else(|| self.hold.as_ref().map_or(self.written_partition(), |hold| hold.own_partition))
+    }
+
+    /// The lowest that we take its partition.
+    pub fn floor(&self) -> i32 {
+        self.own_partition().unwrap_or(0)
+    }
+
+    /// Whether a partition of ours keeps pods from its template.
+    pub(crate) fn is_held(&self) -> bool {
+        self.partition() > self.floor()
+    }
+
+    /// Whether a pod that is added has to come up on the template from before.
+    pub(crate) fn keeps_current_revision(&self) -> bool {
+        self.is_held() || self.is_before_stop
+    }
+
     /// As it would be under another partition.
     pub(crate) fn under(&self, partition: i32) -> Self {
         let strategy =
@@ -156,11 +190,6 @@ impl Workload {
     /// The partition that would keep all its pods as they are. Under OnDelete they stay by themselves.
     pub(crate) fn hold_partition(&self) -> Option<i32> {
         (self.strategy != UpdateStrategy::OnDelete).then_some(HOLD)
-    }
-
-    /// Whether it needs a hold to keep its pods, and has none.
-    pub(crate) fn is_open(&self) -> bool {
-        self.hold_partition().is_some_and(|hold| self.partition() != hold)
     }
 
     /// Whether its controller replaces an outdated pod with this ordinal by itself.
@@ -204,14 +233,23 @@ struct Wire {
     metadata: Metadata<Vec<ManagedFields>>,
     spec: WireSpec,
     #[serde(default)]
-    status: Counters,
+    status: WireStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireStatus {
+    #[serde(flatten)]
+    counters: Counters,
+    conditions: Vec<State>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct WireSpec {
     replicas: i32,
-    selector: LabelSelector,
+    /// Admission comes before validation.
+    selector: Option<LabelSelector>,
     ordinals: BTreeMap<String, i32>,
     update_strategy: WireStrategy,
     pod_management_policy: String,
@@ -240,7 +278,19 @@ struct WireRollingUpdate {
 
 impl From<Wire> for Workload {
     fn from(Wire { mut metadata, spec, status }: Wire) -> Self {
+        let is_from_0_2 = metadata.labels.get(keys::REFERENCED).is_some_and(|value| value == keys::ALWAYS_HELD);
+        let hold = metadata.annotations.get(keys::HOLD).and_then(|hold| serde_json::from_str(hold).ok());
+        let hold = hold.or_else(|| {
+            is_from_0_2.then(|| Hold::of_partition(others_own_rolling_update(&metadata.managed_fields).then_some(0)))
+        });
+        let is_set = |key| metadata.annotations.get(key).is_some_and(|value| value == "true");
+        let reconciling = status.conditions.into_iter().find(|condition| condition.reason == keys::WAITING_FOR_CHAIN);
         Self {
+            hold: hold.map(Box::new),
+            is_before_stop: is_set(keys::BEFORE_STOP),
+            is_bypassed: is_set(keys::BYPASS),
+            reconciling: reconciling.map(|condition| condition.message.into()),
+            has_renamed_pods: false,
             id: metadata.identity(),
             generation: metadata.generation,
             deleting: metadata.deletion_timestamp.is_some(),
@@ -252,7 +302,9 @@ impl From<Wire> for Workload {
             has_reference_label: metadata.labels.contains_key(keys::REFERENCED),
             annotations: Annotations::read(&metadata.annotations),
             fields: OwnedFields::read(metadata.managed_fields),
-            selector: Selector::try_from(spec.selector).map(|selector| selector.to_string()).unwrap_or_default(),
+            selector: Selector::try_from(spec.selector.unwrap_or_default())
+                .map(|selector| selector.to_string())
+                .unwrap_or_default(),
             replicas: spec.replicas,
             first_ordinal: spec.ordinals.get("start").copied().unwrap_or_default(),
             strategy: UpdateStrategy::of(
@@ -268,7 +320,7 @@ impl From<Wire> for Workload {
                 .unwrap_or_default()
                 .remove(keys::RESTARTED_AT)
                 .map(Into::into),
-            status,
+            status: status.counters,
         }
     }
 }

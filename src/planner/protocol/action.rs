@@ -6,7 +6,7 @@ use thiserror::Error;
 
 use crate::{
     planner::{
-        objects::{ChainMetadata, Edits, Identity, Inspection, Job, Pod, PodTemplates, Version, VolumeClaim, Workload},
+        objects::{ChainMetadata, Edits, Identity, Job, Pod, PodTemplates, Version, VolumeClaim, Workload},
         render::{ControllerRevision, Hook, Manifest, PartitionPatch, Refusal, Snapshot},
     },
     resource::{Digest, Regrowth, RolloutChain, RolloutChainStatus, Sizes},
@@ -36,6 +36,8 @@ pub enum Action {
     SetPartition(Box<Manifest>, Option<String>),
     /// Set a workload's partition, and leave its template alone.
     Patch(Box<PartitionPatch>),
+    /// Give a referenced StatefulSet the condition `Reconciling` with this message, or take that away.
+    SetCondition(Identity, Option<String>),
     /// Give a StatefulSet more pods, and change nothing else.
     Scale {
         step: String,
@@ -90,8 +92,8 @@ pub enum Question {
     Chain,
     /// The StatefulSet of this name, straight from the API server, whoever's it is.
     Workload(String),
-    /// What else the StatefulSet of this name says.
-    Inspect(String),
+    /// What the claim templates of the StatefulSet of this name request.
+    ClaimSizes(String),
     Pods(Arc<Workload>),
     /// The pod templates that a StatefulSet has had.
     PodTemplates(Arc<Workload>),
@@ -138,8 +140,7 @@ pub enum Fact {
     PutBack(Workload, Edits),
     /// A StatefulSet after a scale-up that undid these edits.
     ScaledBack(Workload, Edits),
-    /// What else a StatefulSet says.
-    Inspection(String, Inspection),
+    ClaimSizes(String, Sizes),
     /// A StatefulSet was written to, and has to be read again.
     Changed(String),
     /// Whether a template with this digest was accepted, and if so the digest of the fields that we would own.
@@ -209,6 +210,7 @@ impl Action {
             Self::Scale { workload, .. }
             | Self::Orphan(workload, ..)
             | Self::SetMetadata(workload, _)
+            | Self::SetCondition(workload, _)
             | Self::Release(workload)
             | Self::Delete(workload) => Some(&workload.name),
             _ => None,

@@ -27,6 +27,7 @@ impl Request {
                 ("apply", &*manifest.target.name, Some(manifest.target.digest))
             }
             Action::Patch(patch) => ("hold", &*patch.workload.name, None),
+            Action::SetCondition(workload, _) => ("condition", &*workload.name, None),
             Action::Scale { workload, .. } => ("scale", &*workload.name, None),
             Action::GrowClaim(claim, _) => ("grow", &*claim.id.name, None),
             Action::Restore(regrowth) => ("restore", &*regrowth.stateful_set, None),
@@ -48,7 +49,7 @@ impl Request {
         let (kind, name, template) = match question {
             Question::Chain => ("chain", "", None),
             Question::Workload(name) => ("workload", &**name, None),
-            Question::Inspect(name) => ("inspect", &**name, None),
+            Question::ClaimSizes(name) => ("claim sizes", &**name, None),
             Question::Pods(workload) => ("pods", &*workload.id.name, None),
             Question::PodTemplates(workload) => ("pod templates", &*workload.id.name, None),
             Question::Claims => ("claims", "", None),

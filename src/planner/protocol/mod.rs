@@ -16,5 +16,5 @@ pub(crate) use self::{
 };
 pub use self::{
     action::{Action, CannotGrow, Cause, CheckResult, Fact, Plan, Question},
-    observed::Observed,
+    observed::{Installation, Observed},
 };

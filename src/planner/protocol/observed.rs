@@ -14,17 +14,26 @@ use super::{
 };
 use crate::{
     planner::{
-        objects::{Inspection, Job, Ownership, Pod, PodTemplates, VolumeClaim, Workload},
+        admission::NoWebhook,
+        objects::{Job, Ownership, Pod, PodTemplates, VolumeClaim, Workload},
         render::{Manifest, Refusal, Snapshot},
     },
-    resource::{Digest, RolloutChain},
+    resource::{Digest, RolloutChain, Sizes},
 };
+
+/// What the operator has to work with.
+#[derive(Clone, Debug, Default)]
+pub struct Installation {
+    pub has_prometheus: bool,
+    /// Why the webhook is not in force, if it is not.
+    pub no_webhook: Option<NoWebhook>,
+}
 
 /// The caches' view of one chain's objects, and the answers to this reconcile's questions.
 #[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is about another thing")]
 pub struct Observed {
-    pub(crate) has_prometheus: bool,
+    pub(crate) installation: Installation,
     /// Since when a routine status has been waiting to be written.
     pub(crate) unreported_since: Option<Timestamp>,
     /// StatefulSets by name. Those not labelled for the chain are here only once asked for.
@@ -46,7 +55,7 @@ pub struct Observed {
     jobs_are_live: bool,
     verdicts: BTreeMap<(Digest, String), Result<Option<Digest>, Refusal>>,
     replacements: BTreeMap<String, bool>,
-    inspections: BTreeMap<String, Inspection>,
+    claim_sizes: BTreeMap<String, Sizes>,
     claims: Option<Vec<VolumeClaim>>,
     pub(crate) growth_verdict: Option<Result<(), (String, CannotGrow)>>,
     /// No copy of a StatefulSet is left to restore.
@@ -73,7 +82,7 @@ impl Observed {
             Fact::Workload(name, workload) => self.learn_workload(name, workload),
             // The reconcile knows which request it was.
             Fact::Failed(_) => {}
-            Fact::Inspection(name, inspection) => _ = self.inspections.insert(name, inspection),
+            Fact::ClaimSizes(name, sizes) => _ = self.claim_sizes.insert(name, sizes),
             Fact::Claims(claims) => self.claims = Some(claims),
             Fact::Claim(new) => {
                 self.claims
@@ -85,7 +94,7 @@ impl Observed {
             Fact::GrowthVerdict(verdict) => self.growth_verdict = Some(verdict),
             Fact::Restored(name, workload) => {
                 self.is_restored = true;
-                self.inspections.remove(&name);
+                self.claim_sizes.remove(&name);
                 self.learn_workload(name, workload);
             }
             Fact::HookPods(job, pods) => _ = self.hook_pods.insert(job, pods),
@@ -129,7 +138,7 @@ impl Observed {
             self.verdicts.insert((annotations.template, name.clone()), Ok(workload.fields.digest));
         }
         self.pods.remove(&name);
-        self.inspections.remove(&name);
+        self.claim_sizes.remove(&name);
         self.learn_workload(name, Some(workload));
     }
 
@@ -204,8 +213,8 @@ impl Observed {
         self.claims.as_deref().ok_or(Question::Claims)
     }
 
-    pub(crate) fn inspection(&self, workload: &Workload) -> Asking<&Inspection> {
-        self.inspections.get(&workload.id.name).ok_or_else(|| Question::Inspect(workload.id.name.clone()))
+    pub(crate) fn claim_sizes(&self, workload: &Workload) -> Asking<&Sizes> {
+        self.claim_sizes.get(&workload.id.name).ok_or_else(|| Question::ClaimSizes(workload.id.name.clone()))
     }
 
     pub(crate) fn hook_pods(&self, job: &Job) -> Asking<&[Pod]> {

@@ -6,8 +6,9 @@ use thiserror::Error;
 use super::{action::CannotGrow, failing_request::FailingRequest};
 use crate::{
     planner::{
+        admission::NoWebhook,
         objects::{
-            Edits, Hindrance, Pod, Trouble,
+            Edits, Pod, Trouble,
             readiness::{Problem, Unready},
         },
         render::{
@@ -94,9 +95,11 @@ pub(crate) enum Wait {
     Prometheus { check: String, why: String },
     #[error("{edits} was put back {rounds} times in a row, so the next time is at {until:.0}; {}", edits.advice())]
     Contested { edits: Edits, rounds: u32, until: Timestamp },
+    #[error("StatefulSet {0} was edited by hand, and is left so until its annotation {bypass} is removed", bypass = keys::BYPASS)]
+    Bypassed(String),
     #[error("{0}")]
     RollbackBegins(String),
-    #[error("waiting until {0:.0}, in case more of the referenced StatefulSets are about to change")]
+    #[error("waiting until {0:.0}, in case more of the StatefulSets are about to change")]
     Settling(Timestamp),
     #[error("the StatefulSet controller has not seen the last change of StatefulSet {0}")]
     Unobserved(String),
@@ -111,7 +114,8 @@ pub(crate) enum Wait {
     #[error("holding StatefulSet {0}")]
     Holding(String),
     #[error(
-        "StatefulSet {next} leaves the chain with a template waiting, and is let go once StatefulSet {rolling} is ready; to let it go now, set its partition to {partition}"
+        "StatefulSet {next} leaves the chain with a template waiting, and is let go once StatefulSet {rolling} is ready; to let it go now, annotate it with {}=true and set its partition to {partition}",
+        keys::BYPASS
     )]
     Leaving { rolling: String, next: String, partition: i32 },
     #[error(
@@ -170,6 +174,7 @@ impl Wait {
             Self::Prometheus { .. } => "WaitingForPrometheus",
             Self::Request(_) => "RequestFailing",
             Self::Contested { .. } => "FieldContested",
+            Self::Bypassed(_) => "Bypassed",
             Self::Claim { .. } | Self::FileSystem { .. } | Self::Regrowing(_) => "GrowingVolumes",
             Self::Settling(_) | Self::Unobserved(_) => "Settling",
             Self::Dropped(_) | Self::Leaving { .. } => "RemovingDroppedStep",
@@ -230,11 +235,11 @@ pub(crate) enum Stall {
     )]
     ReferenceTaken { name: String, owner: String },
     #[error("StatefulSet {0} cannot be held: {1}")]
-    CannotHold(String, Hindrance),
+    NoWebhook(String, NoWebhook),
     #[error(
-        "the hold was lifted {rounds} times in a row, by {edits}, so the next try is at {until:.0}; remove the partition from the StatefulSet's manifest"
+        "StatefulSet {0} cannot be held: its updateStrategy is {1}, and the operator knows only RollingUpdate and OnDelete; use one of those"
     )]
-    KeepsLifting { edits: Edits, rounds: u32, until: Timestamp },
+    UnknownStrategy(String, Box<str>),
     #[error(transparent)]
     CannotGrow(CannotGrow),
     #[error(transparent)]
@@ -284,7 +289,7 @@ impl Stall {
             }
             Self::NotAdopted(_) | Self::Taken { .. } | Self::ReferenceTaken { .. } => StallReason::NotOwned,
             Self::CannotGrow(_) => StallReason::CannotGrow,
-            Self::CannotHold(..) | Self::KeepsLifting { .. } => StallReason::CannotHold,
+            Self::NoWebhook(..) | Self::UnknownStrategy(..) => StallReason::CannotHold,
             Self::Deadline(Wait::Hook { has_failed: true, .. }) => StallReason::HookFailed,
             Self::Deadline(_) => StallReason::ProgressDeadlineExceeded,
             Self::Failed(failure) => failure.reason,

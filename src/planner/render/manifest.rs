@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{refusal::Refusal, target::Target};
 use crate::{
-    planner::objects::{ChainMetadata, Handover, Identity, UpdateStrategy, Workload, owner_reference},
+    planner::objects::{ChainMetadata, Handover, Hold, Identity, UpdateStrategy, Workload, owner_reference},
     resource::keys,
 };
 
@@ -23,9 +23,19 @@ pub struct Manifest {
     pub handover: Handover,
     /// The partition to write against the template's.
     pub(crate) partition: Option<i32>,
+    /// What becomes of the hold that it finds. An apply can only overwrite that annotation, which nobody owns.
+    pub hold: Option<OnHold>,
+    /// A stop of its canary is ahead.
+    pub is_before_stop: bool,
     /// Whether others' fields may be in the way.
     pub(crate) live_state: LiveState,
     present_size: Option<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OnHold {
+    Keep(Hold),
+    Lift,
 }
 
 /// What a write finds on its StatefulSet.
@@ -57,10 +67,23 @@ impl Manifest {
                 disown_replicas: workload.fields.replicas && replicas.is_none(),
                 disown_restart: workload.fields.restart && target.restart_at.is_none(),
                 to_on_delete: matches!(workload.strategy, UpdateStrategy::Partitioned(_)) && target.is_on_delete(),
+                from_reference: workload.has_reference_label,
             }
         });
         let (base, present_size) = workload.map(|workload| (workload.id.clone(), workload.replicas)).unzip();
-        Self { target, metadata, replicas, base, handover, partition: None, live_state, present_size }
+        let hold = workload.and_then(|workload| workload.hold.as_ref()).map(|_| OnHold::Lift);
+        Self {
+            target,
+            metadata,
+            replicas,
+            base,
+            handover,
+            partition: None,
+            hold,
+            is_before_stop: false,
+            live_state,
+            present_size,
+        }
     }
 
     #[cfg(feature = "internals")]
@@ -108,6 +131,11 @@ impl Manifest {
         let (mut labels, mut annotations) = (object(json!(given.labels)), object(json!(given.annotations)));
         labels.extend(object(json!(self.metadata.labels())));
         annotations.extend(object(json!(self.metadata.annotations.to_map())));
+        annotations.extend(self.is_before_stop.then(|| (keys::BEFORE_STOP.into(), "true".into())));
+        annotations.extend(self.hold.as_ref().map(|on_hold| {
+            let hold = if let OnHold::Keep(hold) = on_hold { hold.annotation() } else { String::new() };
+            (keys::HOLD.into(), hold.into())
+        }));
         metadata.extend(object(json!({"name": self.target.name, "labels": labels, "annotations": annotations})));
         if self.metadata.owned {
             let owner = owner_reference(&self.metadata.chain, &self.metadata.annotations.chain_uid);

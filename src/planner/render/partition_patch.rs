@@ -2,10 +2,11 @@
 //!
 //! It is a merge patch. An apply would take with it whatever an earlier apply of ours had set.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::overlay::overlay;
 use crate::{
-    planner::objects::{Annotations, Identity, Workload},
+    planner::objects::{Annotations, Hold, Identity, UpdateStrategy, Workload},
     resource::keys,
 };
 
@@ -16,63 +17,100 @@ pub struct PartitionPatch {
     pub workload: Identity,
     pub chain: String,
     pub step: String,
-    /// None under OnDelete.
-    pub partition: Option<i32>,
+    /// What it has afterwards.
+    pub strategy: UpdateStrategy,
+    pub hold: Option<Hold>,
+    /// A stop of its canary is ahead.
+    pub is_before_stop: bool,
+    pub is_reference: bool,
     pub purpose: Purpose,
+}
+
+/// Whose partition a write leaves.
+#[derive(Clone, Copy)]
+pub(crate) enum Setting {
+    /// Ours, in place of its own.
+    Held {
+        partition: i32,
+        own: Option<i32>,
+    },
+    Own(Option<i32>),
 }
 
 /// What a write to a referenced StatefulSet is for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// The chain takes hold of it.
+    /// It joins the chain.
     Take,
+    /// The same, while Kubernetes is replacing its pods.
+    TakeLate,
     /// The same, where it had a template in this chain. Our fields and owner reference go in the same write, since they
     /// would get in its new owner's way.
     TakeOver,
-    /// Its turn is over, or its template has changed in its turn.
-    HoldAgain,
-    /// Someone has lifted the hold.
-    PutBack,
     /// Its pod template gets this `restartAt`.
     Restart(String),
     /// Its turn begins, as this says.
     Start(Annotations),
+    /// No more pods go or come up new for now.
+    Pause,
     /// This pod goes, or all that are left.
     LetGo(Option<String>),
+    /// No pod is left to hold back.
+    GiveBack,
     /// It leaves the chain. This one is also for a step with a template.
     Lift,
 }
 
 impl PartitionPatch {
-    pub(crate) fn new(workload: &Workload, chain: &str, step: &str, purpose: Purpose, partition: i32) -> Self {
-        let partition = workload.hold_partition().map(|_| partition);
-        Self { workload: workload.id.clone(), chain: chain.into(), step: step.into(), partition, purpose }
-    }
-
-    /// Another merge patch, with this one on top.
-    pub fn along_with(&self, mut other: Value) -> Value {
-        json_patch::merge(&mut other, &self.body());
-        other
-    }
-
-    /// The merge patch, refused if the StatefulSet has changed.
-    pub fn body(&self) -> Value {
-        let mut metadata = Map::from_iter([("resourceVersion".into(), json!(self.workload.version.0))]);
-        if self.purpose != Purpose::Lift {
-            let labels = json!({keys::CHAIN: self.chain, keys::STEP: self.step, keys::REFERENCED: "true"});
-            metadata.insert("labels".into(), labels);
+    pub(crate) fn new(workload: &Workload, chain: &str, step: &str, purpose: Purpose, setting: Setting) -> Self {
+        let (partition, hold) = match setting {
+            Setting::Held { partition, own } => (
+                Some(partition),
+                Some(Hold { own_partition: own, ..workload.hold.as_deref().cloned().unwrap_or_default() }),
+            ),
+            Setting::Own(own) => (own, None),
+        };
+        let strategy = match &workload.strategy {
+            UpdateStrategy::Rolling | UpdateStrategy::Partitioned(_) => UpdateStrategy::of("", partition),
+            other => other.clone(),
+        };
+        let is_reference = purpose != Purpose::Lift || workload.has_reference_label;
+        Self {
+            workload: workload.id.clone(),
+            chain: chain.into(),
+            step: step.into(),
+            strategy,
+            hold,
+            is_before_stop: false,
+            is_reference,
+            purpose,
         }
-        let mut spec = Map::new();
-        if let Some(partition) = self.partition {
-            spec.insert("updateStrategy".into(), json!({"rollingUpdate": {"partition": partition}}));
+    }
+
+    /// Another merge patch, with this one on top. It is refused if the StatefulSet has changed.
+    pub fn on_top_of(&self, mut patch: Value) -> Value {
+        let mut add = |more| overlay(&mut patch, more);
+        let hold = self.hold.as_ref().map(Hold::annotation);
+        let annotations = json!({keys::HOLD: hold, keys::BEFORE_STOP: self.is_before_stop.then_some("true")});
+        add(json!({"metadata": {"resourceVersion": self.workload.version.0, "annotations": annotations}}));
+        if self.is_reference {
+            let labels = json!({keys::CHAIN: self.chain, keys::STEP: self.step, keys::REFERENCED: keys::BY_OWNER});
+            add(json!({"metadata": {"labels": labels}}));
+        }
+        match self.strategy {
+            UpdateStrategy::Partitioned(partition) => {
+                add(json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": partition}}}}));
+            }
+            UpdateStrategy::Rolling => add(json!({"spec": {"updateStrategy": {"rollingUpdate": null}}})),
+            UpdateStrategy::OnDelete | UpdateStrategy::Unknown(_) => {}
         }
         match &self.purpose {
-            Purpose::Start(annotations) => _ = metadata.insert("annotations".into(), json!(annotations.to_map())),
+            Purpose::Start(annotations) => add(json!({"metadata": {"annotations": annotations.to_map()}})),
             Purpose::Restart(time) => {
-                spec.insert("template".into(), json!({"metadata": {"annotations": {keys::RESTARTED_AT: time}}}));
+                add(json!({"spec": {"template": {"metadata": {"annotations": {keys::RESTARTED_AT: time}}}}}));
             }
             _ => {}
         }
-        json!({"metadata": metadata, "spec": spec})
+        patch
     }
 }

@@ -13,6 +13,7 @@ use crate::planner::{
 };
 use crate::resource::{
     ConditionType, Gate, Outcome, Phase, Rollback, RolloutChain, RolloutChainStatus, StepPhase, StepStatus, elapsed,
+    keys,
 };
 
 /// Something that happened to a chain.
@@ -39,12 +40,17 @@ pub enum Event {
     #[error("{step}: StatefulSet {name} has its turn in revision {revision}")]
     #[strum(serialize = "StepStarted")]
     ReferenceStarted { step: String, name: String, revision: i64 },
-    #[error("{step}: holding StatefulSet {name}, whose pods now change only in its turn")]
+    #[error("{step}: the pods of StatefulSet {name} now change only in its turn")]
     Held { step: String, name: String },
     #[error(
-        "{step}: the hold on StatefulSet {name} was lifted by {edits}, so a pod may have changed out of turn; holding it again. Remove the partition, or `rollingUpdate: null`, from its manifest, and do not use kubectl replace"
+        "{step}: StatefulSet {name} was already rolling when the chain found it, so some pods have changed out of turn, and the rest are held. Next time, apply the chain before the upgrade"
     )]
-    HoldLifted { step: String, name: String, edits: Edits },
+    TooLate { step: String, name: String },
+    #[error(
+        "{step}: StatefulSet {name} has the annotation {}, so writes to it restart its pods out of turn",
+        keys::BYPASS
+    )]
+    Bypassed { step: String, name: String },
     #[error("{step}: scaled StatefulSet {name} to {replicas} pods, ahead of its turn")]
     ScaledUp { step: String, name: String, replicas: i32 },
     #[error("growing claim {claim} from {from} to {to}")]
@@ -97,13 +103,6 @@ impl Event {
             Fact::Failed(_) | Fact::ChainChanged | Fact::Verdict(.., Err(_)) | Fact::HookVerdict(_, Err(_)) => {
                 Vec::new()
             }
-            Fact::PutBack(workload, edits) if let Action::Patch(patch) = action => {
-                vec![Self::HoldLifted {
-                    step: patch.step.clone(),
-                    name: workload.id.name.clone(),
-                    edits: edits.clone(),
-                }]
-            }
             Fact::PutBack(workload, edits) | Fact::ScaledBack(workload, edits) => {
                 let reverted =
                     Self::EditReverted { step: workload.step.clone().unwrap_or_default(), edits: edits.clone() };
@@ -146,11 +145,12 @@ impl Event {
                 let (step, name) = (patch.step.clone(), patch.workload.name.clone());
                 Vec::from_iter(match &patch.purpose {
                     Purpose::Take | Purpose::TakeOver => Some(Self::Held { step, name }),
+                    Purpose::TakeLate => Some(Self::TooLate { step, name }),
                     Purpose::Start(annotations) => {
                         Some(Self::ReferenceStarted { step, name, revision: annotations.revision })
                     }
                     Purpose::LetGo(pod) => pod.clone().map(|pod| Self::ReplacingPod { step, pod }),
-                    Purpose::HoldAgain | Purpose::PutBack | Purpose::Restart(_) | Purpose::Lift => None,
+                    Purpose::Pause | Purpose::GiveBack | Purpose::Restart(_) | Purpose::Lift => None,
                 })
             }
             Action::Scale { step, workload, replicas } => {
@@ -197,7 +197,8 @@ impl Event {
                 | Self::StuckPodDeleted(_)
                 | Self::HookStopped(_)
                 | Self::EditReverted { .. }
-                | Self::HoldLifted { .. }
+                | Self::TooLate { .. }
+                | Self::Bypassed { .. }
                 | Self::CheckCannotFail { .. }
                 | Self::StatusLost
                 | Self::ReconcileFailed(_)
@@ -257,7 +258,7 @@ impl Transition<'_> {
         ]
     }
 
-    fn of_step(&self, step: &StepStatus) -> [Option<Event>; 5] {
+    fn of_step(&self, step: &StepStatus) -> [Option<Event>; 6] {
         let unknown = StepStatus::default();
         let was = self.old.steps.iter().find(|was| was.stateful_set == step.stateful_set).unwrap_or(&unknown);
         let newly = |holds: fn(&StepStatus) -> bool| holds(step) && (self.is_new_revision() || !holds(was));
@@ -274,6 +275,8 @@ impl Transition<'_> {
 
         let (name, revision) = (|| step.name.clone(), self.new.revision);
         [
+            (step.state.cache.is_bypassed && !was.state.cache.is_bypassed)
+                .then(|| Event::Bypassed { step: name(), name: step.stateful_set.clone() }),
             approved.then(|| Event::StepApproved { step: name(), revision }),
             opened.map(|number| Event::StepApproved { step: format!("{}/{number}", step.name), revision }),
             skipped.then(|| Event::StepSkipped { step: name(), revision }),

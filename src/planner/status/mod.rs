@@ -3,6 +3,7 @@
 mod event;
 pub(crate) mod report;
 pub(crate) mod timing;
+pub(crate) mod waiters;
 
 pub use self::{
     event::{Event, warnings},

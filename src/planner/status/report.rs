@@ -13,7 +13,7 @@ use crate::{
     },
     resource::{
         Condition, ConditionStatus, ConditionType, Creation, Phase, RolloutChain, RolloutChainStatus, StallReason,
-        StepPhase, StepState, StepStatus, plain,
+        StepPhase, StepState, StepStatus, keys, plain,
     },
 };
 
@@ -190,6 +190,7 @@ fn describe(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
         Some(message).filter(|message| !message.is_empty()),
         stranded,
         unfinished_hook(step).map(Into::into),
+        step.state.cache.is_bypassed.then(|| format!("{} exempts its StatefulSet from the order", keys::BYPASS)),
         step.claim_sizes().remark(step.carries_target),
     ];
     let message = remarks.into_iter().flatten().collect::<Vec<_>>().join(". ");

@@ -12,7 +12,7 @@ pub(super) fn observe(step: &mut Step) -> Asking<()> {
     if let Some(workload) = step.workload.filter(|_| step.cx.chain.spec.grow_volumes || known.is_some())
         && known.as_ref().is_none_or(|known| known.uid != workload.id.uid)
     {
-        let sizes = step.cx.observed.inspection(workload)?.sizes.clone();
+        let sizes = step.cx.observed.claim_sizes(workload)?.clone();
         *known = Some(Box::new(Volumes { uid: workload.id.uid.clone(), sizes, checked: None }));
     }
     find_excess_request(step)

@@ -58,7 +58,7 @@ impl Deadline {
         from.checked_add(self.length.saturating_sub(self.idle.elapsed(self.now))).ok().filter(|_| self.is_for_pods)
     }
 
-    pub(super) fn is_slow_at_gate(&self) -> bool {
+    pub fn is_slow_at_gate(&self) -> bool {
         self.at_gate >= PATIENCE.min(self.length)
     }
 

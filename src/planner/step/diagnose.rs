@@ -151,7 +151,8 @@ fn cause(step: &Step, workload: &Workload, pods: &[Pod]) -> Asking<Option<(Strin
     // Our partition keeps the new template from a pod that may need it.
     let ordinal = name.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok());
     let is_held = step.pods.as_ref().is_some_and(Pods::has_pods_left)
-        && ordinal.is_some_and(|ordinal| !workload.updates(ordinal));
+        && ordinal.is_some_and(|ordinal| !workload.updates(ordinal))
+        && pods.iter().all(|pod| pod.id.name != name || pod.revision != workload.status.update_revision);
     let advise = |problem| match problem {
         Problem::NotReady | Problem::Troubled(_) | Problem::Refused(_) if is_held => {
             Problem::HoldsBack { problem: Box::new(problem), command: step.skip_command() }

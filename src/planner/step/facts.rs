@@ -146,11 +146,11 @@ impl<'a> Step<'a> {
 
     /// Whether its target is what we last wrote to it, whatever others have done to it since.
     pub fn was_given_target(&self) -> bool {
-        self.state.cache.written == Some(self.target.digest)
+        self.state.cache.was_given(self.target.digest)
     }
 
     pub fn was_done_with_target(&self) -> bool {
-        self.state.cache.done_with == Some(self.target.digest)
+        self.state.cache.is_done_with(self.target.digest)
     }
 
     /// What the API server said when it accepted the target, if it has.
@@ -198,6 +198,10 @@ impl<'a> Step<'a> {
 
     pub(super) fn stops(&self) -> Stops {
         if self.is_on_trial() { Stops::ahead(self.spec, &self.state.decisions) } else { Stops::default() }
+    }
+
+    pub(super) fn has_stops_ahead(&self) -> bool {
+        !self.stops().0.is_empty()
     }
 
     pub fn claim_sizes(&self) -> ClaimSizes<'_> {

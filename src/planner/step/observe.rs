@@ -80,6 +80,7 @@ fn note_found<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Wo
     step.workload = Some(workload);
     step.state.decisions.is_deleted = false;
     let cache = &mut step.state.cache;
+    cache.is_bypassed = workload.is_bypassed;
     cache.adopted = is_borrowed || annotations.map_or(cache.adopted || !was_written, |ours| ours.adopted);
 
     let mut record = Record::new(&mut step.state, workload);

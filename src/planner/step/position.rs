@@ -39,7 +39,7 @@ pub(crate) enum Role {
     AsSpecified,
     /// From the revision that a rollback goes to.
     Restored,
-    /// That revision has no such step.
+    /// That revision has no such step, or the step is still on it with an addition waiting.
     LeftAlone,
 }
 

@@ -63,7 +63,9 @@ impl<'s> Record<'s> {
         cache.written = Some(annotations.template);
         cache.in_flight = true;
         cache.progress = Progress::default();
-        cache.forget_hold();
+        if cache.addition.take().is_some() {
+            cache.done_with = None;
+        }
         if let Some(rollout) = &mut decisions.pod_rollout {
             rollout.is_contiguous = false;
         }
@@ -75,7 +77,6 @@ impl<'s> Record<'s> {
         if cache.uid.as_ref() != Some(uid) {
             cache.uid = Some(uid.clone());
             cache.writes = 0;
-            cache.forget_hold();
         }
         cache.written = None;
         cache.in_flight = false;

@@ -72,7 +72,8 @@ pub(super) fn finish_unless_gated(step: &mut Step) {
         step.carries_target && OwedGates(step).on_exit().is_empty()
     } else {
         // A workload that others write has its next template already, which has proven nothing.
-        !workload.has_reference_label && !written.gated && step.state.decisions.pod_rollout.is_none()
+        let has_next_template = workload.has_reference_label || workload.hold.is_some();
+        !has_next_template && !written.gated && step.state.decisions.pod_rollout.is_none()
     };
     if is_done {
         Record::new(&mut step.state, workload).note_done(written.template);

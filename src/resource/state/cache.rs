@@ -40,6 +40,10 @@ pub struct StepCache {
     pub outage: Option<Outage>,
     /// Its StatefulSet, if someone else writes that.
     pub reference: Option<Box<ReferenceState>>,
+    /// The `updateRevision` of its pod template, while what others have added to that waits for its turn.
+    pub addition: Option<String>,
+    /// Its StatefulSet has the annotation `bypass`.
+    pub is_bypassed: bool,
     /// Its StatefulSet's claim templates, under `growVolumes`.
     pub volumes: Option<Box<Volumes>>,
 }
@@ -120,16 +124,13 @@ impl GoodRevisions {
 }
 
 impl StepCache {
-    /// Whether it is a reference that we last left under our hold.
-    pub(crate) fn is_held(&self) -> bool {
-        self.reference.as_ref().is_some_and(|known| known.is_held)
+    /// An addition makes another template of it, here and in the next.
+    pub(crate) fn was_given(&self, template: Digest) -> bool {
+        self.written == Some(template) && self.addition.is_none()
     }
 
-    /// We lower the partition, or the StatefulSet is another.
-    pub(crate) fn forget_hold(&mut self) {
-        if let Some(known) = &mut self.reference {
-            known.is_held = false;
-        }
+    pub(crate) fn is_done_with(&self, template: Digest) -> bool {
+        self.done_with == Some(template) && self.addition.is_none()
     }
 
     /// Whether we have written to the workload with this UID, even if `kubectl replace` has taken our metadata off it.

@@ -39,8 +39,11 @@ impl Judge {
                 last.generation <= annotations.generation,
                 "a later generation is overwritten"
             );
-            let moves_partition =
-                live.is_some_and(|live| live.spec.partition != manifest.partition().or(new.partition));
+            let moves_partition = live.is_some_and(|live| {
+                live.spec.partition != manifest.partition().or(new.partition)
+                    || live.workload.hold.is_some()
+                    || live.workload.is_before_stop
+            });
             // A rollback keeps a larger size, which a revert then gives up.
             let resizes = live.is_some_and(|live| Some(live.spec.replicas) != manifest.replicas);
             require!(
@@ -289,6 +292,7 @@ impl Judge {
                 && case.cluster.now.duration_since(write.at).as_secs() < DEADLINE
         };
         let is_paused = self.pace.as_ref().is_some_and(|pace| pace.name == name(step) && !pace.is_moving());
-        self.writes.get(&name(step)).is_some_and(flying) && !is_paused && !self.is_skipped(step, case)
+        let is_held = case.cluster.sets.get(&name(step)).is_some_and(|set| set.workload.hold.is_some());
+        self.writes.get(&name(step)).is_some_and(flying) && !is_paused && !is_held && !self.is_skipped(step, case)
     }
 }

@@ -8,7 +8,7 @@ use super::{Judge, name};
 use crate::{
     cluster::Cluster,
     rule::{Rule, Verdict, require},
-    stateful_set::image_of,
+    stateful_set::{image_of, partition_of},
     template::Template,
 };
 
@@ -57,7 +57,7 @@ impl Judge {
 
     pub(super) fn needless_restart(&self, action: &Action, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         let (workload, partition) = match action {
-            Action::Patch(patch) => (&patch.workload.name, patch.partition),
+            Action::Patch(patch) => (&patch.workload.name, partition_of(patch)),
             Action::DeletePod { workload, .. } => (workload, None),
             _ => return Ok(()),
         };

@@ -2,6 +2,7 @@
 //!
 //! This file keeps that history. The others apply the rules to a write of a template, to a pod that is let go, to a status, and to a chain at rest.
 
+mod admission;
 mod apply;
 mod budget;
 mod deletion;
@@ -129,6 +130,8 @@ pub struct Judge {
     down_throughout: BTreeSet<String>,
     /// The steps have changed between `template` and `workloadRef`, so only the rules for both kinds apply.
     pub has_switched: bool,
+    /// It is because others have added to their pod templates, which the rules for images cannot see.
+    pub has_additions: bool,
     /// The chain was deleted with `--cascade=orphan`.
     pub is_orphaned: bool,
     pace: Option<Pace>,
@@ -296,6 +299,7 @@ impl Judge {
         {
             require!(Rule::NothingLost, false, "{} is deleted with a chain that orphans it", workload.name);
         }
+        self.lifting_for_addition(action, chain, cluster)?;
         self.budget_by_pods(action, chain, cluster)?;
         self.needless_restart(action, chain, cluster)?;
         if self.has_switched {

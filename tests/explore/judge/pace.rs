@@ -12,7 +12,7 @@ use crate::{
     cluster::{Cluster, untouched_fields},
     moves::{Paced, STEPS, StopGate},
     rule::{Rule, Verdict, require},
-    stateful_set::{Set, is_healthy},
+    stateful_set::{Set, is_healthy, partition_of},
     template::{Image, Template},
     user::SOAK,
 };
@@ -164,7 +164,7 @@ impl Judge {
                 (spec, set.pods.values().filter(goes).collect())
             }
             Action::Patch(hold) if hold.workload.name == name(step) && hold.purpose != Purpose::Lift => {
-                let spec = Template { partition: hold.partition, ..set.spec };
+                let spec = Template { partition: partition_of(hold), ..set.spec };
                 let goes = |pod: &&Pod| {
                     spec.partition.is_some() && spec.updates(pod.ordinal) && !set.spec.updates(pod.ordinal)
                 };

@@ -42,21 +42,6 @@ impl References {
     pub fn has_begun(&self, set: &Set) -> bool {
         self.begun.get(&set.workload.id.name) == Some(&set.spec.image)
     }
-
-    /// Once nothing lags, only a StatefulSet in its turn may be open.
-    pub fn require_holds(&self, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
-        let sets = chain.spec.steps.iter().filter_map(|step| cluster.sets.get(&name(step)));
-        for set in sets.filter(|set| {
-            set.spec.partition.is_some() && (!self.has_begun(set) || set.has_rolled_out() && !is_paced(chain, set))
-        }) {
-            require!(Rule::HeldAtRest, set.spec.partition == Some(i32::MAX), "{} is not held", set.workload.id.name);
-        }
-        Ok(())
-    }
-}
-
-fn is_paced(chain: &RolloutChain, set: &Set) -> bool {
-    chain.spec.steps.iter().any(|step| step.goes_pod_by_pod() && name(step) == set.workload.id.name)
 }
 
 impl Judge {
@@ -103,12 +88,6 @@ impl Judge {
             } else if let Some(set) = seen {
                 let has_landed = self.references.as_ref().unwrap().landed.contains(&key(set));
                 require!(Rule::HonestReady, has_landed, "Ready before {} has rolled out", step.name);
-                require!(
-                    Rule::HeldAtRest,
-                    set.spec.partition.is_none_or(|held| held == i32::MAX),
-                    "Ready while {} is open",
-                    step.name
-                );
             }
         }
         if is_whole {

@@ -33,8 +33,8 @@ impl Judge {
         if self.has_switched {
             return self.require_images_back(chain, status, cluster);
         }
-        if let Some(references) = &self.references {
-            return references.require_holds(chain, cluster);
+        if self.references.is_some() {
+            return Ok(());
         }
         self.require_sizes(chain, status, cluster)?;
         Self::require_places_taken(chain, status)?;

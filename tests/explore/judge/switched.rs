@@ -36,7 +36,9 @@ impl Judge {
         status: &RolloutChainStatus,
         cluster: &Cluster,
     ) -> Verdict {
-        let Some((revision, images)) = &self.completed_images else { return Ok(()) };
+        let Some((revision, images)) = self.completed_images.as_ref().filter(|_| !self.has_additions) else {
+            return Ok(());
+        };
         if status.outcome().is_none() || status.rollback.as_ref().is_none_or(|rollback| rollback.to != *revision) {
             return Ok(());
         }

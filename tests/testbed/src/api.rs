@@ -51,6 +51,7 @@ impl Api {
             "role" | "rolebinding" => ("apis/rbac.authorization.k8s.io/v1", true),
             "clusterrole" | "clusterrolebinding" => ("apis/rbac.authorization.k8s.io/v1", false),
             "customresourcedefinition" => ("apis/apiextensions.k8s.io/v1", false),
+            "mutatingwebhookconfiguration" => ("apis/admissionregistration.k8s.io/v1", false),
             "namespace" => ("api/v1", false),
             _ => ("api/v1", true),
         };

@@ -7,6 +7,7 @@
 
 mod api;
 mod audit;
+mod balancer;
 pub mod chains;
 mod cluster;
 mod command;
@@ -21,11 +22,13 @@ pub mod storage;
 mod terminal;
 mod tls;
 mod wait;
+mod writes;
 
 use std::{path::PathBuf, sync::LazyLock};
 
 pub use api::{Api, Refused};
 pub use audit::Request;
+pub use balancer::Balancer;
 pub use cluster::Cluster;
 pub use command::{Output, outside_cargo, run};
 pub use history::{Change, History, Subject};
@@ -37,6 +40,7 @@ pub use scene::Scene;
 pub use terminal::Recording;
 pub use tls::serve_tls;
 pub use wait::{eventually, stays};
+pub use writes::under_writes;
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> =
     LazyLock::new(|| tokio::runtime::Runtime::new().expect("a Tokio runtime"));

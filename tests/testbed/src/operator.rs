@@ -63,6 +63,32 @@ impl Operator {
         kubeconfig
     }
 
+    /// Gives that account what `deploy/` has for the webhook. Returns the flag that serves it on a free port.
+    pub fn allow_webhook(cluster: &Cluster, namespace: &str, cluster_wide: bool) -> String {
+        let name = if cluster_wide { "rolloutchain".into() } else { format!("rolloutchain-{namespace}") };
+        let api = cluster.api.within(namespace);
+        for object in load("deploy/webhook.yaml").into_iter().filter(|object| object["kind"] != "Service") {
+            let renamed = object
+                .to_string()
+                .replace(r#"["rolloutchain"],"resources":["namespaces"]"#, r#"["HOME"],"resources":["namespaces"]"#)
+                .replace(
+                    r#""name":"rolloutchain","namespace":"rolloutchain""#,
+                    r#""name":"operator","namespace":"HOME""#,
+                )
+                .replace(r#""namespace":"rolloutchain""#, r#""namespace":"HOME""#)
+                .replace(r#""rolloutchain"#, &format!(r#""{name}"#))
+                .replace("HOME", namespace);
+            api.apply(&renamed.parse().expect("JSON"));
+        }
+        let account = crate::Api::connect(&cluster.account(namespace, "operator")).expect("a valid kubeconfig");
+        eventually("the webhook's roles are in force", || {
+            [format!("secret/{name}-webhook"), format!("mutatingwebhookconfiguration/{name}")]
+                .iter()
+                .all(|object| account.request(http::Method::GET, object, &Value::Null).is_ok())
+        });
+        "--webhook-url=https://127.0.0.1:0".into()
+    }
+
     /// Starts it without waiting. Its log goes beside its kubeconfig.
     pub fn spawn(kubeconfig: &Path, flags: &[impl AsRef<str>]) -> Self {
         Self::spawn_program(&binary("rolloutchain-operator"), kubeconfig, flags, &[])

@@ -53,6 +53,25 @@ impl Scene {
         Self::unattended().attended()
     }
 
+    /// The same with its webhook in force, which a reference needs. That costs the API server time, so others go without.
+    pub fn admitting() -> Self {
+        let mut scene = Self::unattended();
+        scene.allow_webhook();
+        scene.attended()
+    }
+
+    /// From its next start on, the operator serves its webhook.
+    pub fn allow_webhook(&mut self) {
+        if self.flags.iter().all(|flag| !flag.starts_with("--webhook")) {
+            self.flags.push(Operator::allow_webhook(self.cluster, &self.namespace, false));
+        }
+    }
+
+    /// The webhook's configuration, as `Api` names it.
+    pub fn registration(&self) -> String {
+        format!("mutatingwebhookconfiguration/rolloutchain-{}", self.namespace)
+    }
+
     /// A scene whose operator has not been started.
     pub fn unattended() -> Self {
         Self::build(&SHARED, None)
@@ -93,6 +112,9 @@ impl Scene {
     }
 
     fn attended(mut self) -> Self {
+        if std::env::var_os("TESTBED_WEBHOOK").is_some() {
+            self.allow_webhook();
+        }
         self.restart_operator();
         self
     }
@@ -152,6 +174,8 @@ impl Drop for Scene {
             self.cluster.thaw_controllers();
         }
         let log = self.operator.take().map(|operator| operator.process.log()).unwrap_or_default();
+        // The API server goes through every configuration for every write.
+        self.request(http::Method::DELETE, &self.registration(), &Value::Null).ok();
         if std::thread::panicking() {
             let chains = self.request(http::Method::GET, "chain", &Value::Null).unwrap_or_default();
             let statuses: Vec<_> =

@@ -41,12 +41,6 @@ impl Edits {
         (!edits.fields.is_empty()).then_some(edits)
     }
 
-    /// The same for a hold that was put back. Whoever removes a partition takes no field.
-    pub fn of_hold(before: &Value, after: &Value) -> Self {
-        let fields = ["spec.updateStrategy.rollingUpdate.partition".into()].into();
-        Self { fields, managers: Self::of_others(before, after).unwrap_or_default().managers }
-    }
-
     /// Notes each of `fields` that differs, and says whether any does.
     fn compare<'a>(&mut self, fields: &'a Value, before: &Value, after: &Value, path: &mut Vec<&'a str>) -> bool {
         let is_ours =
@@ -72,7 +66,7 @@ impl Edits {
         if self.fields.contains("spec.replicas") {
             "to make it last, set replicas in the chain, or leave it out of the template for an autoscaler"
         } else {
-            "to make it last, change the chain's template or run `kubectl rolloutchain undo`; to intervene by hand, suspend the chain first"
+            "to make it last, change the chain's template or run `kubectl rolloutchain undo`; to intervene by hand, annotate the StatefulSet with rolloutchain.dev/bypass=true"
         }
     }
 }

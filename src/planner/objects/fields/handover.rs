@@ -7,7 +7,7 @@ use super::{
     path::follow,
     set::{disown, remove_everywhere, subtract, unite},
 };
-use crate::planner::objects::foreign::Guard;
+use crate::{planner::objects::foreign::Guard, resource::keys};
 
 const KUBECTL_RESTART: &str = "f:kubectl.kubernetes.io/restartedAt";
 /// Their default follows the image's tag at the time. Defaulted anew, they could differ, and that would restart the pods.
@@ -25,6 +25,8 @@ pub struct Handover {
     pub disown_restart: bool,
     /// Clear the defaulted `rollingUpdate`, beside which OnDelete is refused.
     pub to_on_delete: bool,
+    /// Remove the label of a `workloadRef`, which nobody owns.
+    pub from_reference: bool,
 }
 
 impl Handover {
@@ -88,8 +90,9 @@ impl Handover {
         } else {
             json!({})
         };
+        let version = live.pointer("/metadata/resourceVersion");
         json!({
-            "metadata": {"resourceVersion": live.pointer("/metadata/resourceVersion"), "managedFields": entries},
+            "metadata": {"resourceVersion": version, "managedFields": entries, "labels": {keys::REFERENCED: null}},
             "spec": spec,
         })
     }

@@ -114,15 +114,14 @@ pub fn release_patch(live: &Value, chain_uid: &str) -> Value {
     };
     let owners = live.pointer("/metadata/ownerReferences").and_then(Value::as_array).into_iter().flatten();
     let owners: Vec<_> = owners.filter(|owner| owner.get("uid").is_none_or(|uid| uid != chain_uid)).collect();
-    let mut entries = managed_fields(live);
-    entries.retain(|entry| entry.manager != keys::FIELD_MANAGER);
+    let entries = fields_of_others(live);
     json!({"metadata": {
         "resourceVersion": live.pointer("/metadata/resourceVersion"),
         "labels": remove_ours("/metadata/labels"),
         "annotations": remove_ours("/metadata/annotations"),
         "ownerReferences": owners,
         // The API server reads an empty list as "no change", and one empty entry as "none".
-        "managedFields": if entries.is_empty() { json!([{}]) } else { json!(entries) },
+        "managedFields": if entries == json!([]) { json!([{}]) } else { entries },
     }})
 }
 
@@ -133,14 +132,16 @@ pub fn without_manager(live: &Value, manager: &str) -> Value {
     json!({"metadata": {"resourceVersion": live.pointer("/metadata/resourceVersion"), "managedFields": entries}})
 }
 
-/// Who else has the partition in a manifest that they apply server-side.
-pub(crate) fn applier_of_partition(live: &Value) -> Option<String> {
-    let names_it = |entry: &ManagedFields| {
-        entry.fields_v1.pointer("/f:spec/f:updateStrategy/f:rollingUpdate/f:partition").is_some()
-    };
-    let mut applies =
-        managed_fields(live).into_iter().filter(|entry| entry.operation == "Apply" && !entry.is_our_apply());
-    applies.find(names_it).map(|entry| entry.manager)
+/// The entries that are not ours.
+pub(crate) fn fields_of_others(live: &Value) -> Value {
+    let mut entries = managed_fields(live);
+    entries.retain(|entry| entry.manager != keys::FIELD_MANAGER);
+    json!(entries)
+}
+
+pub(crate) fn others_own_rolling_update(entries: &[ManagedFields]) -> bool {
+    let owns_it = |entry: &ManagedFields| entry.fields_v1.pointer("/f:spec/f:updateStrategy/f:rollingUpdate").is_some();
+    entries.iter().any(|entry| entry.manager != keys::FIELD_MANAGER && owns_it(entry))
 }
 
 pub(super) fn has_author(entries: &[ManagedFields]) -> bool {

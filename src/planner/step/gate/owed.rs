@@ -56,7 +56,7 @@ impl OwedGates<'_, '_> {
     /// Whether `gatesOn` lets its write by without gates. Once written, its annotations say so, for later revisions too.
     fn is_exempt(self) -> bool {
         let step = self.0;
-        let was_exempt = step.annotations().is_some_and(|ours| ours.template == step.target.digest && !ours.gated);
+        let was_exempt = step.was_given_target() && step.annotations().is_some_and(|ours| !ours.gated);
         step.spec.gates_on == Some(GatesOn::PodChange)
             && (step.state.decisions.gates.replaces_pods == Some(false) || was_exempt)
     }

@@ -19,10 +19,12 @@ pub(crate) fn advance(step: &mut Step, budget: Budget) -> Asking<Option<Decision
     if let Some(failure) = decisions.gates.failure.clone().filter(|_| decisions.gates.scope != Scope::Step) {
         return Ok(Some(step.decision(Stall::Failed(failure))));
     }
-    match strategy.overshoot(pods).filter(|_| decisions.replaces_pods()) {
-        Some(Overshoot::HoldNow) => return Ok(moving(step, source.set_partition(step, HOLD, None))),
-        Some(Overshoot::AwaitPod) => return Ok(None),
-        None => {}
+    let overshoot = strategy.overshoot(pods).filter(|_| decisions.replaces_pods());
+    if (overshoot == Some(Overshoot::HoldNow) || is_to_pause(step, pods)) && !pods.workload.is_bypassed {
+        return Ok(moving(step, source.set_partition(step, HOLD, None)));
+    }
+    if overshoot.is_some() {
+        return Ok(None);
     }
     // A pod goes straight after its `before` hook, while what that has prepared still holds.
     let is_prepared =
@@ -50,6 +52,14 @@ pub(crate) fn advance(step: &mut Step, budget: Budget) -> Asking<Option<Decision
 
 fn moving(step: &Step, action: Option<Action>) -> Option<Decision> {
     Some(step.decision(Wait::Pods(step.unready())).doing(action?))
+}
+
+/// A pod that is added above the partition comes up new. So ahead of a stop, the partition goes back up while we wait, as soon as
+/// the pods that were let go exist.
+fn is_to_pause(step: &Step, pods: &Pods) -> bool {
+    let workload = &pods.workload;
+    let waits = step.stops().reached(pods).is_some() || step.has_stops_ahead() && step.spec.has_pod_gates();
+    waits && workload.hold_partition().is_some_and(|hold| workload.partition() < hold) && pods.have_all_come_back()
 }
 
 /// Whether the partition comes down all the way: no pod is left, or only such as are broken or never worked. Those may

@@ -49,7 +49,7 @@ pub(crate) fn observe<'a>(step: &mut Step<'a>, workload: &'a Arc<Workload>) -> A
     new_pods::take_to_gates(&mut step.state.decisions, &pods, through_gates.as_ref());
     review_gates(step, &pods);
 
-    let has_gates_left = step.state.decisions.pods_at_gates().next().is_some() || !step.stops().0.is_empty();
+    let has_gates_left = step.state.decisions.pods_at_gates().next().is_some() || step.has_stops_ahead();
     if has_more_to_let_go || has_gates_left || !pods.is_at_rest() {
         let unready = if pods.is_at_rest() { Unready::Paused { have, want } } else { unready };
         step.pods = Some(pods);
@@ -66,7 +66,8 @@ pub(crate) fn observe<'a>(step: &mut Step<'a>, workload: &'a Arc<Workload>) -> A
 /// A listing grows with the step, so it is made only where the counters cannot tell.
 fn find_pods<'a>(step: &Step<'a>, workload: &'a Arc<Workload>) -> Asking<Option<Pods<'a>>> {
     let (Context { observed, now, .. }, strategy) = (step.cx, strategy::of(workload));
-    let of = |pods| Pods::new(workload.clone(), pods, step.target.partition(), lint::last(step.spec).ok().flatten());
+    let floor = source::of(step.spec).floor(step, workload);
+    let of = |pods| Pods::new(workload.clone(), pods, floor, lint::last(step.spec).ok().flatten());
     if let Some(rollout) = &step.state.decisions.pod_rollout
         && !step.spec.has_pod_gates()
         && !step.deadline().is_slow()
@@ -101,7 +102,6 @@ fn note_pods(StepState { decisions, cache }: &mut StepState, pods: &Pods) {
         rollout.replaces_pods |= pods.outdated().any(Pod::is_healthy);
         rollout.is_contiguous = strategy::of(&pods.workload).is_contiguous(pods);
     }
-    cache.forget_hold();
     cache.in_flight = true;
     if pods.is_at_rest() {
         cache.counters = Trust::From(pods.workload.first_ordinal);

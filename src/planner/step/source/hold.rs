@@ -1,101 +1,85 @@
-//! Keeping a referenced StatefulSet under the largest partition, whenever it is not its turn.
-
-use jiff::Timestamp;
+//! The writes to a referenced StatefulSet outside its turn. The webhook holds its pods, and we give its partition back.
 
 use crate::planner::{
-    objects::{
-        HOLD, Hindrance, UpdateStrategy, Workload,
-        strategy::{self, Overshoot},
-    },
-    protocol::{Action, Asking, Decision, EditConflict, Stall, Wait},
-    render::{PartitionPatch, Purpose},
+    objects::{HOLD, UpdateStrategy, Workload},
+    protocol::{Action, Decision, Stall, Wait},
+    render::{PartitionPatch, Purpose, Setting},
     step::facts::Step,
 };
 
 #[derive(Clone, Copy)]
-pub(super) struct Hold<'s, 'a> {
+pub(super) struct Referenced<'s, 'a> {
     pub step: &'s Step<'a>,
     pub workload: &'s Workload,
 }
 
-impl<'s, 'a> Hold<'s, 'a> {
+impl<'s, 'a> Referenced<'s, 'a> {
     pub fn of(step: &'s Step<'a>) -> Option<Self> {
         Some(Self { step, workload: step.workload? })
     }
 
-    /// Reads the whole object before we first take hold of it.
-    pub fn inspect(self) -> Asking<()> {
-        if self.is_new() { self.step.cx.observed.inspection(self.workload).map(drop) } else { Ok(()) }
-    }
-
-    fn is_new(self) -> bool {
-        !self.workload.has_reference_label && !self.step.state.cache.is_held()
-    }
-
-    /// Why it cannot be held.
-    pub fn hindrance(self) -> Option<Hindrance> {
-        if let UpdateStrategy::Unknown(strategy) = &self.workload.strategy {
-            return Some(Hindrance::UnknownStrategy(strategy.clone()));
-        }
-        match self.step.cx.observed.inspection(self.workload).ok().filter(|_| self.is_new())?.hindrance.clone()? {
-            Hindrance::HasPartition(_) if let Some(own) = self.templates_partition() => {
-                (own > 0).then_some(Hindrance::HasPartition(own.into()))
-            }
-            hindrance => Some(hindrance),
-        }
-    }
-
-    /// The partition of the template that it had in this chain, if the live one may be ours. What 0.2.0 wrote does not say.
-    fn templates_partition(self) -> Option<i32> {
-        let was_ours = self.step.state.decisions.pod_rollout.is_some() || self.workload.partition() == HOLD;
-        self.workload.annotations.as_ref()?.own_partition.or(was_ours.then_some(0))
-    }
-
+    /// Makes it the chain's, or gives it `restartAt`.
     pub fn urgent(self) -> Option<Decision> {
         let Self { step, workload } = self;
-        if workload.deleting || self.hindrance().is_some() {
+        if workload.deleting || hindrance(step).is_some() {
             return None;
         }
-        let purpose = match self.restart_due() {
-            _ if !workload.is_written_by_others() => Purpose::TakeOver,
-            _ if self.is_lifted() || self.is_overshot() => Purpose::PutBack,
-            _ if !workload.has_reference_label => Purpose::Take,
-            Some(time) if !step.cx.chain.spec.suspend => Purpose::Restart(time.clone()),
-            _ if workload.is_open() && !step.was_given_target() => Purpose::HoldAgain,
+        let is_cut_short = workload.partition() > self.own_partition().unwrap_or(0) || self.is_rolling();
+        let (purpose, partition) = match self.restart_due() {
+            _ if !workload.is_written_by_others() => (Purpose::TakeOver, is_cut_short.then_some(HOLD)),
+            _ if !workload.has_reference_label && self.is_late() => (Purpose::TakeLate, Some(HOLD)),
+            _ if !workload.has_reference_label => (Purpose::Take, is_cut_short.then_some(HOLD)),
+            Some(time) if !step.cx.chain.spec.suspend => (Purpose::Restart(time.clone()), Some(HOLD)),
             _ => return None,
         };
-        Some(match self.contested() {
-            Some((EditConflict { edits, rounds, .. }, until)) => {
-                step.decision(Stall::KeepsLifting { edits: edits.clone(), rounds: *rounds, until })
-            }
-            None => self.decision(self.patch(purpose, HOLD)),
-        })
+        Some(self.decision(self.patch(purpose, partition)))
     }
 
+    /// Gives its partition back once that restarts no pod.
     pub fn due(self) -> Option<Decision> {
-        let is_over = self.workload.is_open() && self.workload.has_reference_label && self.step.readiness.is_ok();
-        let is_possible = self.hindrance().is_none() && self.contested().is_none();
-        (is_over && is_possible).then(|| self.decision(self.patch(Purpose::HoldAgain, HOLD)))
+        let Self { step, workload } = self;
+        let is_over = step.carries_target && step.readiness.is_ok() && !workload.has_renamed_pods;
+        let is_ours = workload.hold.is_some() && workload.has_reference_label && hindrance(step).is_none();
+        (is_over && is_ours).then(|| self.decision(self.patch(Purpose::GiveBack, None)))
     }
 
-    /// Someone keeps lifting it, and until when we leave it so.
-    pub fn contested(self) -> Option<(&'a EditConflict, Timestamp)> {
-        self.step.cx.edit_conflict(&self.workload.id.name, self.step.target.digest).filter(|_| self.is_lifted())
-    }
-
-    pub fn patch(self, purpose: Purpose, partition: i32) -> Action {
+    /// With this partition, or else its owner's.
+    pub fn patch(self, purpose: Purpose, partition: Option<i32>) -> Action {
+        let own = self.own_partition();
+        let setting = partition.map_or(Setting::Own(own), |partition| Setting::Held { partition, own });
         let patch =
-            PartitionPatch::new(self.workload, self.step.cx.chain.name(), &self.step.spec.name, purpose, partition);
-        Action::Patch(Box::new(patch))
+            PartitionPatch::new(self.workload, self.step.cx.chain.name(), &self.step.spec.name, purpose, setting);
+        let is_before_stop = partition.is_some() && self.step.has_stops_ahead();
+        Action::Patch(Box::new(PartitionPatch { is_before_stop, ..patch }))
     }
 
-    fn is_lifted(self) -> bool {
-        self.workload.is_open() && self.step.state.cache.is_held()
+    /// A template that 0.2.0 took pod by pod does not say what its partition was.
+    fn own_partition(self) -> Option<i32> {
+        let Self { step, workload } = self;
+        let was_template = !workload.has_reference_label
+            && workload.hold.is_none()
+            && workload.annotations.as_ref().is_some_and(|annotations| annotations.own_partition.is_none());
+        let has_ours = step.state.decisions.pod_rollout.is_some() || workload.partition() == HOLD;
+        if was_template && has_ours { Some(0) } else { workload.own_partition() }
     }
 
-    fn is_overshot(self) -> bool {
-        let overshoot = self.step.pods.as_ref().and_then(|pods| strategy::of(self.workload).overshoot(pods));
-        overshoot == Some(Overshoot::HoldNow) && self.step.state.decisions.replaces_pods()
+    /// Whether Kubernetes is replacing its pods, or may be about to.
+    fn is_rolling(self) -> bool {
+        let workload = self.workload;
+        let is_behind = workload.status.updated_replicas < workload.replicas.saturating_sub(workload.partition());
+        workload.hold_partition().is_some()
+            && (!workload.is_observed() || is_behind && workload.may_have_outdated_pods())
+    }
+
+    /// Whether that is plainly for a new template, and not for a first one or an evicted pod.
+    fn is_late(self) -> bool {
+        let (workload, status) = (self.workload, &self.workload.status);
+        let has_new_template = if workload.is_observed() {
+            status.current_revision != status.update_revision
+        } else {
+            workload.generation > 1
+        };
+        self.is_rolling() && has_new_template
     }
 
     fn restart_due(self) -> Option<&'a String> {
@@ -106,5 +90,15 @@ impl<'s, 'a> Hold<'s, 'a> {
 
     fn decision(self, action: Action) -> Decision {
         Decision::new(None, Wait::Holding(self.workload.id.name.clone())).doing(action)
+    }
+}
+
+/// Why a step's StatefulSet cannot be held.
+pub(super) fn hindrance(step: &Step) -> Option<Stall> {
+    let name = || step.target.name.clone();
+    match (&step.cx.observed.installation.no_webhook, step.workload.map(|workload| &workload.strategy)) {
+        (Some(why), _) => Some(Stall::NoWebhook(name(), why.clone())),
+        (None, Some(UpdateStrategy::Unknown(strategy))) => Some(Stall::UnknownStrategy(name(), strategy.clone())),
+        (None, _) => None,
     }
 }

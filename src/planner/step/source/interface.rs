@@ -36,7 +36,10 @@ pub(crate) trait Source {
     fn needs_pods(&self, step: &Step, workload: &Workload) -> bool;
 
     /// Notes how far the partition is ours, once the step's readiness is known.
-    fn note_partition(&self, step: &mut Step, workload: &Workload);
+    fn note_partition(&self, _: &mut Step, _: &Workload) {}
+
+    /// The partition that it has in the end.
+    fn floor(&self, step: &Step, workload: &Workload) -> i32;
 
     /// Why the step cannot have its workload.
     fn check(&self, step: &Step) -> Result<(), Stall>;
@@ -63,22 +66,22 @@ pub(crate) trait Source {
     fn set_partition(&self, step: &Step, partition: i32, pod: Option<&Pod>) -> Option<Action>;
 
     /// Until when a write that the step needs waits, because someone keeps undoing it.
-    fn paused_until(&self, step: &Step) -> Option<Timestamp>;
-
-    /// The hold that cannot wait for anything, since pods may be changing out of turn.
-    fn urgent_hold(&self, _: &Step) -> Option<Decision> {
+    fn paused_until(&self, _: &Step) -> Option<Timestamp> {
         None
     }
 
-    /// The hold after the step's turn, which comes behind the hand-off.
-    fn due_hold(&self, _: &Step) -> Option<Decision> {
+    /// The write that cannot wait for anything, since pods may change out of turn until then.
+    fn urgent_write(&self, _: &Step) -> Option<Decision> {
+        None
+    }
+
+    /// The write that ends a hold with no pod left to keep, which comes behind the hand-off.
+    fn give_back(&self, _: &Step) -> Option<Decision> {
         None
     }
 
     /// Whether pods are kept from a template that someone else has written, for its turn or for a gate.
-    fn is_held_back(&self, _: &Step) -> bool {
-        false
-    }
+    fn is_held_back(&self, step: &Step) -> bool;
 
     /// What "done" does not mean for this workload.
     fn caveat(&self, _: &Workload) -> Option<String> {

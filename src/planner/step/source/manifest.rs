@@ -3,9 +3,9 @@
 use super::annotations;
 use crate::{
     planner::{
-        objects::{Annotations, ChainMetadata, HOLD, Workload, goes_with},
+        objects::{Annotations, ChainMetadata, HOLD, UpdateStrategy, Workload, goes_with},
         protocol::{Action, Decision, Wait},
-        render::{LiveState, Manifest, Target},
+        render::{LiveState, Manifest, OnHold, Target},
         step::{context::Direction, facts::Step, gate::owed::OwedGates, position::Order},
     },
     resource::{Gate, Partition, Scope},
@@ -21,6 +21,14 @@ pub(super) fn of_target(step: &Step, order: Order) -> Box<Manifest> {
     manifest
 }
 
+/// Puts a hand edit back, and leaves the pods held until it is known whether anything else has changed.
+pub(super) fn keeping_hold(step: &Step, order: Order) -> Box<Manifest> {
+    let mut manifest = of_target(step, order);
+    manifest.hold = step.workload.and_then(|workload| workload.hold.as_deref()).cloned().map(OnHold::Keep);
+    manifest.partition = manifest.partition.map(|_| HOLD);
+    manifest
+}
+
 /// It is no new write of the template, so the annotations go on describing the last.
 pub(super) fn with_partition(step: &Step, partition: i32) -> Option<Box<Manifest>> {
     let mut manifest = of(step, step.target.clone(), true, Order::OutOfTurn, LiveState::Clear);
@@ -29,6 +37,7 @@ pub(super) fn with_partition(step: &Step, partition: i32) -> Option<Box<Manifest
     let gated = live.gated || !step.was_done_with_target();
     manifest.metadata.annotations = Annotations { generation, chain_uid, gated, own_partition, ..live.clone() };
     manifest.partition = Some(partition);
+    manifest.is_before_stop = step.has_stops_ahead();
     Some(manifest)
 }
 
@@ -45,7 +54,7 @@ pub(super) fn apply(step: &Step, mut manifest: Box<Manifest>) -> Decision {
     if step.goes_pod_by_pod() && has_pods && !matches!(step.state.decisions.partition, Some(Partition::Lowered(_))) {
         manifest.partition = manifest.partition.map(|_| HOLD);
         // Ready under our partition is not done, and the annotations have to say so even if the status is lost.
-        manifest.metadata.annotations.gated |= step.state.cache.done_with != Some(manifest.target.digest);
+        manifest.metadata.annotations.gated |= !step.state.cache.is_done_with(manifest.target.digest);
     }
     step.decision(Wait::Writing).doing(Action::Apply(manifest))
 }
@@ -70,7 +79,10 @@ fn of(step: &Step, target: Target, gated: bool, order: Order, live_state: LiveSt
     let kept = step.claim_sizes().kept();
     let target = if kept.is_empty() { target } else { target.with_sizes(&kept) };
     let mut manifest = Manifest::new(target, metadata, size, workload, live_state);
-    manifest.partition = partition;
+    // The webhook's partition is nobody's, so it would outlast an apply that names none.
+    let strategy = manifest.target.strategy().or_else(|| workload.map(|workload| workload.strategy.clone()));
+    let replaces_hold = manifest.hold.is_some() && strategy != Some(UpdateStrategy::OnDelete);
+    manifest.partition = partition.or_else(|| replaces_hold.then(|| manifest.target.partition()));
     Box::new(manifest)
 }
 

@@ -1,5 +1,6 @@
 //! Who writes a step's template: the chain, or someone else. This is the one place that chooses a [`Source`].
 
+mod additions;
 mod annotations;
 mod hold;
 mod interface;
@@ -8,7 +9,9 @@ mod reference;
 mod renamed;
 mod template;
 
-pub(crate) use self::{interface::Source, manifest::recreate, renamed::by_content, template::scale_up};
+pub(crate) use self::{
+    additions::new_addition, interface::Source, manifest::recreate, renamed::by_content, template::scale_up,
+};
 use self::{reference::Reference, template::Template};
 use crate::resource::StepSpec;
 

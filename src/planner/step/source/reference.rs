@@ -1,13 +1,16 @@
-//! A step with a `workloadRef`: someone else writes the StatefulSet. We hold its pods back by the partition, and lower
-//! that in its turn.
+//! A step with a `workloadRef`: someone else writes the StatefulSet. The webhook holds its pods back by the partition, and
+//! we lower that in its turn.
 //!
 //! Its target is whatever pod template it has. Our write for a target is the annotations that begin its turn.
 
 use std::{borrow::Cow, sync::Arc};
 
-use jiff::Timestamp;
-
-use super::{annotations, hold::Hold, interface::Source, renamed};
+use super::{
+    annotations,
+    hold::{self, Referenced},
+    interface::Source,
+    renamed,
+};
 use crate::{
     planner::{
         objects::{
@@ -56,6 +59,7 @@ impl Source for Reference {
         step.state.decisions.baseline = None;
         step.state.cache.checked = None;
         step.state.cache.volumes = None;
+        step.state.cache.addition = None;
         if matches!(step.obstacle, Some(Obstacle::NotOurs(_))) {
             return Ok(());
         }
@@ -67,15 +71,16 @@ impl Source for Reference {
             known.names = renamed::names(step.cx.chain, step.cx.observed, workload)?;
             known.revision.clone_from(&workload.status.update_revision);
         }
-        Hold { step, workload }.inspect()
+        Ok(())
     }
 
-    /// Its turn may have to come again: the owner has gone back to the template of its last, or it was skipped at a stop.
+    /// Its turn may have to come again: the owner has gone back to the template of its last or lowered its partition, or it
+    /// was skipped at a stop.
     fn carries_target(&self, step: &Step, workload: &Arc<Workload>) -> Asking<bool> {
-        let may_hold_pods = workload.partition() > 0 && workload.is_observed() && workload.may_have_outdated_pods();
+        let may_hold_pods = workload.is_held() && workload.is_observed() && workload.may_have_outdated_pods();
         if step.was_given_target() && may_hold_pods && !step.goes_pod_by_pod() {
             let pods = Cow::Borrowed(step.cx.observed.pods(workload)?);
-            return Ok(!Pods::new(workload.clone(), pods, 0, None).has_pods_left());
+            return Ok(!Pods::new(workload.clone(), pods, workload.floor(), None).has_pods_left());
         }
         Ok(step.was_given_target())
     }
@@ -84,7 +89,7 @@ impl Source for Reference {
     fn readiness(&self, step: &Step, workload: &Arc<Workload>) -> Asking<Result<(), Unready>> {
         let (counters, pods) = (step.state.cache.counters, || step.cx.observed.pods(workload));
         if step.carries_target {
-            readiness::judge(&workload.under(0), counters, pods)
+            readiness::judge(&workload.under(workload.floor()), counters, pods)
         } else if self.needs_pods(step, workload) {
             readiness::judge(workload, counters, pods)
         } else {
@@ -96,14 +101,8 @@ impl Source for Reference {
         step.state.cache.counters != Trust::From(workload.first_ordinal)
     }
 
-    /// Once it is held, a lower partition is someone else's doing.
-    fn note_partition(&self, step: &mut Step, workload: &Workload) {
-        if let Some(known) = &mut step.state.cache.reference
-            && step.state.decisions.pod_rollout.is_none()
-        {
-            let has_our_hold = !workload.is_open() && workload.has_reference_label;
-            known.is_held = workload.hold_partition().is_some() && (known.is_held || has_our_hold);
-        }
+    fn floor(&self, _: &Step, workload: &Workload) -> i32 {
+        workload.floor()
     }
 
     fn check(&self, step: &Step) -> Result<(), Stall> {
@@ -111,13 +110,10 @@ impl Source for Reference {
         if let Some(Obstacle::NotOurs(Ownership::Other(owner))) = &step.obstacle {
             return Err(Stall::ReferenceTaken { name, owner: owner.clone() });
         }
-        let Some(hold) = Hold::of(step) else { return Ok(()) };
-        if let Some(hindrance) = hold.hindrance() {
-            return Err(Stall::CannotHold(name, hindrance));
-        }
+        hold::hindrance(step).map_or(Ok(()), Err)?;
         // For a template, the CRD checks this.
         let picks_pods = lint::last(step.spec)?.is_some() || step.spec.most_unavailable() > 1;
-        if picks_pods && !strategy::of(hold.workload).is_by_deletion() {
+        if picks_pods && step.workload.is_some_and(|workload| !strategy::of(workload).is_by_deletion()) {
             return Err(lint::NotPodByPod::NeedsOnDelete(name).into());
         }
         Ok(())
@@ -128,7 +124,7 @@ impl Source for Reference {
     }
 
     fn replaces_pods(&self, _: &Step, workload: &Workload) -> Asking<bool> {
-        Ok(workload.status.updated_replicas < workload.status.replicas)
+        Ok(workload.status.updated_replicas < workload.status.replicas.saturating_sub(workload.floor()))
     }
 
     fn takes_pods_down(&self, _: &Step, workload: &Workload) -> Asking<bool> {
@@ -137,12 +133,13 @@ impl Source for Reference {
 
     fn stage(&self, step: &Step, order: Order) -> Decision {
         // A copy that the controller has not seen may have a newer template than its status names.
-        let Some(hold) = Hold::of(step).filter(|hold| hold.workload.is_observed()) else { return step.await_pods() };
+        let Some(workload) = step.workload.filter(|workload| workload.is_observed()) else { return step.await_pods() };
         let gated = !OwedGates(step).on_exit().is_empty() || step.goes_pod_by_pod() && !step.was_done_with_target();
         let start = Purpose::Start(annotations::for_write(step, step.target.digest, gated, order));
-        let lets_all_go = hold.workload.may_have_outdated_pods() && !step.goes_pod_by_pod();
+        let keeps_pods = workload.has_renamed_pods || step.goes_pod_by_pod() && workload.may_have_outdated_pods();
+        let partition = workload.hold_partition().filter(|_| keeps_pods);
         step.decision(Wait::Holding(step.target.name.clone()))
-            .doing(hold.patch(start, if lets_all_go { 0 } else { HOLD }))
+            .doing(Referenced { step, workload }.patch(start, partition))
     }
 
     fn may_have_pods_left(&self, _: &Step, workload: &Workload) -> bool {
@@ -155,20 +152,16 @@ impl Source for Reference {
 
     fn set_partition(&self, step: &Step, partition: i32, pod: Option<&Pod>) -> Option<Action> {
         let purpose =
-            if partition == HOLD { Purpose::PutBack } else { Purpose::LetGo(pod.map(|pod| pod.id.name.clone())) };
-        Some(Hold::of(step)?.patch(purpose, partition))
+            if partition == HOLD { Purpose::Pause } else { Purpose::LetGo(pod.map(|pod| pod.id.name.clone())) };
+        Some(Referenced::of(step)?.patch(purpose, Some(partition)))
     }
 
-    fn paused_until(&self, step: &Step) -> Option<Timestamp> {
-        Hold::of(step)?.contested().map(|(_, until)| until)
+    fn urgent_write(&self, step: &Step) -> Option<Decision> {
+        Referenced::of(step)?.urgent()
     }
 
-    fn urgent_hold(&self, step: &Step) -> Option<Decision> {
-        Hold::of(step)?.urgent()
-    }
-
-    fn due_hold(&self, step: &Step) -> Option<Decision> {
-        Hold::of(step)?.due()
+    fn give_back(&self, step: &Step) -> Option<Decision> {
+        Referenced::of(step)?.due()
     }
 
     fn is_held_back(&self, step: &Step) -> bool {

@@ -81,6 +81,7 @@ fn under_one_name(workload: &Workload, pods: &[Pod], names: &[String]) -> Option
     let (mut workload, mut pods) = (workload.clone(), pods.to_vec());
     for pod in pods.iter_mut().filter(|pod| pod.revision != *present && names.contains(&pod.revision)) {
         pod.revision.clone_from(present);
+        workload.has_renamed_pods |= workload.under(workload.floor()).replaces(pod.ordinal);
         workload.status.updated_replicas += i32::from(!pod.terminating);
     }
     if needs_no_turn {

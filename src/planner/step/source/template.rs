@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{interface::Source, manifest};
+use super::{additions, interface::Source, manifest};
 use crate::{
     planner::{
         objects::{
@@ -47,6 +47,11 @@ impl Source for Template {
 
     fn observe(&self, step: &mut Step) -> Asking<()> {
         step.state.cache.reference = None;
+        // It has been taken out again, or has gone with its StatefulSet.
+        step.state
+            .cache
+            .addition
+            .take_if(|_| !step.workload.is_some_and(|workload| additions::holds_another_template(workload)));
         let template = step.target.digest;
         if let Some(verdict) = step.cx.observed.verdict(&step.target.name, template) {
             let revision = step.checked().map_or(step.cx.revision, |checked| checked.revision);
@@ -88,6 +93,10 @@ impl Source for Template {
         }
     }
 
+    fn floor(&self, step: &Step, _: &Workload) -> i32 {
+        step.target.partition()
+    }
+
     fn check(&self, step: &Step) -> Result<(), Stall> {
         let Some(Obstacle::NotOurs(ownership)) = &step.obstacle else { return Ok(()) };
         let name = step.target.name.clone();
@@ -111,11 +120,24 @@ impl Source for Template {
     }
 
     fn stage(&self, step: &Step, order: Order) -> Decision {
-        match contested_edit(step) {
-            Some((EditConflict { edits, rounds, .. }, until)) => {
-                step.decision(Wait::Contested { edits: edits.clone(), rounds: *rounds, until })
+        let is_bypassed = step.workload.is_some_and(|workload| workload.is_bypassed);
+        if is_bypassed && manifest::live_state(step) == LiveState::Edited {
+            return step.decision(Wait::Bypassed(step.target.name.clone()));
+        }
+        if let Some((EditConflict { edits, rounds, .. }, until)) = contested_edit(step) {
+            return step.decision(Wait::Contested { edits: edits.clone(), rounds: *rounds, until });
+        }
+        let (observed, cache) = (step.cx.observed, &step.state.cache);
+        match step.workload.filter(|workload| workload.hold.is_some()) {
+            Some(held) if step.was_given_target() && additions::is_edited(observed, cache, held) => {
+                manifest::apply(step, manifest::keeping_hold(step, order))
             }
-            None => manifest::apply(step, manifest::of_target(step, order)),
+            // Lifting the hold now would let an addition past its gates.
+            Some(held) if !held.is_observed() => step.await_pods(),
+            Some(held) if additions::new_addition(observed, cache, held).is_some() => {
+                step.decision(Wait::Holding(step.target.name.clone()))
+            }
+            _ => manifest::apply(step, manifest::of_target(step, order)),
         }
     }
 
@@ -137,6 +159,10 @@ impl Source for Template {
         edit.map(|(_, until)| until).or_else(|| scaling_paused_until(step))
     }
 
+    fn is_held_back(&self, step: &Step) -> bool {
+        step.state.cache.addition.is_some()
+    }
+
     fn caveat(&self, workload: &Workload) -> Option<String> {
         match workload.partition() {
             ..=0 => None,
@@ -152,13 +178,11 @@ impl Source for Template {
 
 /// Whether we have written its target, and nobody has changed that since.
 fn is_as_written(step: &Step, workload: &Workload) -> bool {
-    // Over the fields that we last wrote, our template is valid. So a dry run that finds it obstructed has found an edit.
-    let is_obstructed = matches!(step.cx.observed.verdict(&step.target.name, step.target.digest), Some(Ok(None)));
-    let is_edited =
-        step.checked().and_then(|checked| checked.fields).is_some_and(|ours| workload.fields.digest != Some(ours));
     step.was_given_target()
-        && !is_obstructed
-        && !is_edited
+        && !additions::is_edited(step.cx.observed, &step.state.cache, workload)
+        && workload.hold.is_none()
+        // Its stop has been skipped or removed.
+        && !(workload.is_before_stop && (!step.goes_pod_by_pod() || step.was_done_with_target()))
         && manifest::has_partition(step, workload)
         && manifest::size(step, &step.target).is_none_or(|size| size == workload.replicas)
 }

@@ -13,8 +13,6 @@ use crate::{
     eventually, serve_tls,
 };
 
-const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
-
 impl Scene {
     /// From now on, every StatefulSet that is written gets the JSON patch that `patch` gives for it.
     pub fn mutate(&self, patch: fn(&Value) -> Value) {
@@ -59,7 +57,10 @@ impl Scene {
             "sideEffects": "None",
             "timeoutSeconds": 30,
         });
-        self.create(WEBHOOKS, &json!({"metadata": {"name": self.namespace}, "webhooks": [webhook]}));
+        self.create(
+            "mutatingwebhookconfiguration",
+            &json!({"metadata": {"name": self.namespace}, "webhooks": [webhook]}),
+        );
         eventually("the webhook is in force", || {
             self.request(Method::POST, "statefulset?dryRun=All", &stateful_set(&step("probe", "v1"))).ok();
             was_asked.try_recv().is_ok()

@@ -1,0 +1,139 @@
+//! Keeping the webhook registered, and knowing whether it is in force.
+
+use std::{collections::BTreeSet, pin::pin, time::Duration};
+
+use futures::{Stream, StreamExt, future::ready};
+use kube::runtime::watcher::{Config, Event};
+use serde::{Deserialize, de::IgnoredAny};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
+use tracing::{info, warn};
+
+use super::Webhook;
+use crate::{
+    client::{self, Cluster, Identified, Kind, Watched, backoff},
+    planner::{Identity, NoWebhook, Registered, Registration},
+};
+
+/// A new registration or Service takes a moment to work, and an API server has its bad moments. No chain stalls for those.
+const PATIENCE: Duration = Duration::from_secs(15);
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// Without the right to watch a registration, only a probe can tell that it has gone.
+const UNWATCHED_PROBE: Duration = Duration::from_mins(1);
+
+pub(in crate::controller) struct Registrar<'a> {
+    pub webhook: &'a Webhook,
+    pub cluster: Cluster,
+    /// The one namespace that the operator watches.
+    pub watched: Option<&'a str>,
+    /// The namespaces that have had a chain in this term.
+    pub with_chains: watch::Receiver<BTreeSet<String>>,
+}
+
+#[derive(Deserialize)]
+struct Configuration {
+    #[serde(default)]
+    webhooks: Vec<IgnoredAny>,
+}
+
+enum Attempt {
+    /// It is in force, as this copy has it.
+    Ours(Identity),
+    /// An admin has registered it.
+    Theirs,
+    /// It is not in force, and only a person can change that.
+    Missing,
+    Failed(NoWebhook),
+}
+
+impl Registrar<'_> {
+    /// Tells `report` why the webhook is not in force, or that it is, whenever that changes. It never returns.
+    pub async fn run(mut self, report: impl Fn(Option<NoWebhook>)) {
+        let (mut authorities, mut changes) = (self.webhook.certificates.authorities.subscribe(), pin!(self.changes()));
+        let (mut reported, mut failures, mut failing_since) = (None, 0, None);
+        loop {
+            let (trusted, with_chains) =
+                (authorities.borrow_and_update().clone(), self.with_chains.borrow_and_update().clone());
+            let attempt = self
+                .attempt(&trusted, &with_chains)
+                .await
+                .unwrap_or_else(|error| Attempt::Failed(NoWebhook::Untested(error.to_string())));
+            let (why, is_sure) = match &attempt {
+                Attempt::Ours(_) | Attempt::Theirs => (None, true),
+                Attempt::Missing => (Some(NoWebhook::NotRegistered), true),
+                Attempt::Failed(why) => {
+                    (Some(why.clone()), failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE)
+                }
+            };
+            // The words of a failed call differ each time.
+            let kind = why.as_ref().map(std::mem::discriminant);
+            if is_sure && reported.replace(kind) != Some(kind) {
+                match &why {
+                    None => info!("the admission webhook is in force"),
+                    Some(why) => warn!("{why}"),
+                }
+                report(why.clone());
+            }
+            (failures, failing_since) = if why.is_some() { (failures + 1, failing_since) } else { (0, None) };
+
+            let longest = if is_sure { LONGEST_PAUSE } else { PATIENCE / 15 };
+            let next_look = async {
+                match attempt {
+                    Attempt::Ours(ours) => {
+                        _ = changes.by_ref().any(|live| ready(live.is_none_or(|live| live != ours))).await
+                    }
+                    Attempt::Theirs => sleep(UNWATCHED_PROBE).await,
+                    Attempt::Missing | Attempt::Failed(_) => sleep(backoff(FIRST_PAUSE, longest, failures)).await,
+                }
+            };
+            tokio::select! {
+                () = next_look => {}
+                Ok(()) = authorities.changed() => {}
+                Ok(()) = self.with_chains.changed() => {}
+            }
+        }
+    }
+
+    async fn attempt(&self, authorities: &str, with_chains: &BTreeSet<String>) -> Result<Attempt, client::Error> {
+        let Self { webhook: Webhook { endpoint, home, .. }, cluster, watched, .. } = self;
+        let probed = cluster.within(watched.or(Some(home)));
+        let live = match cluster.within(None).get::<Configuration>(Kind::Webhook, &Registration::name(*watched)).await {
+            Err(error) if error.code() == Some(403) => {
+                return Ok(match probed.probe_webhook(Registered::Whole).await {
+                    Ok(()) => Attempt::Theirs,
+                    Err(NoWebhook::NotRegistered) => Attempt::Missing,
+                    Err(why) => Attempt::Failed(why),
+                });
+            }
+            live => live?,
+        };
+        let home = &cluster.identify_namespace(home).await?;
+        let registration = Registration { watched: *watched, endpoint, authorities, home, with_chains };
+        // What is in force stays so, even if it names an endpoint that has gone.
+        if live.as_ref().is_none_or(|live| live.webhooks.len() <= 1) {
+            match cluster.register(&registration, Registered::Probe).await {
+                // The chart gives no right to create it, so that it stays removed.
+                Err(error) if error.code() == Some(403) && live.is_none() => return Ok(Attempt::Missing),
+                registered => registered?,
+            };
+            if let Err(why) = probed.probe_webhook(Registered::Probe).await {
+                return Ok(Attempt::Failed(why));
+            }
+        }
+        let ours = cluster.register(&registration, Registered::Whole).await?;
+        Ok(probed.probe_webhook(Registered::Whole).await.map_or_else(Attempt::Failed, |()| Attempt::Ours(ours)))
+    }
+
+    /// Each copy of the configuration, or none when it may have gone.
+    fn changes(&self) -> impl Stream<Item = Option<Identity>> + use<> {
+        let only_ours = Config::default().fields(&format!("metadata.name={}", Registration::name(self.watched)));
+        let watch = self.cluster.within(None).watch::<Identified>(Kind::Webhook, only_ours);
+        watch.filter(|change| ready(change.is_news())).map(|change| match change {
+            Watched::Event(Event::Apply(live)) => live.item.map(|live| live.metadata),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! One admission request: the reads that its decision needs, and the answer. Nothing is written, so a dry run is no different.
+
+use std::time::Duration;
+
+use kube::{
+    api::{DynamicObject, ListParams},
+    core::admission::{
+        AdmissionRequest, AdmissionResponse, AdmissionReview, ConvertAdmissionReviewError, Operation,
+        SerializePatchError,
+    },
+};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use thiserror::Error;
+use tokio::time::timeout;
+
+use crate::{
+    client::{self, Cluster, Kind, Lean, LeanChain},
+    planner::{Admitted, Review},
+    resource::{keys, plain},
+};
+
+/// The API server is waiting, so after this long we take it that the chain is there.
+const LONGEST_LOOKUP: Duration = Duration::from_secs(1);
+
+pub(super) struct Answer {
+    pub body: Vec<u8>,
+    /// For the metric.
+    pub result: &'static str,
+}
+
+#[derive(Debug, Error)]
+pub(super) enum Error {
+    #[error("it is no AdmissionReview of a StatefulSet: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    NoRequest(#[from] ConvertAdmissionReviewError),
+    #[error("it names no valid namespace")]
+    Namespace,
+    #[error(transparent)]
+    Patch(#[from] SerializePatchError),
+    #[error(transparent)]
+    Cluster(#[from] client::Error),
+}
+
+pub(super) async fn answer(cluster: &Cluster, body: &[u8]) -> Result<Answer, Error> {
+    let request: AdmissionRequest<DynamicObject> = serde_json::from_slice::<AdmissionReview<_>>(body)?.try_into()?;
+    // Anyone can send a request, and this goes into a URL.
+    let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let cluster = cluster.within(Some(request.namespace.as_deref().filter(is_name).ok_or(Error::Namespace)?));
+    let (mut response, written) = (AdmissionResponse::from(&request), json!(request.object));
+    let review = Review::new(request.old_object.as_ref().map(|old| json!(old)), written.clone())?;
+
+    let patched = |response: AdmissionResponse, stored: &Value| response.with_patch(json_patch::diff(&written, stored));
+    let (result, response) = match decide(&cluster, &request, review).await? {
+        Admitted::AsItIs => ("allowed", response),
+        Admitted::Changed(stored) => ("allowed", patched(response, &stored)?),
+        Admitted::Held(stored, warning) => {
+            response.warnings = Some(vec![plain(&warning)]);
+            ("held", patched(response, &stored)?)
+        }
+        Admitted::Refused(why) => ("refused", forbidden(response, &why)),
+        Admitted::Probe => ("probe", forbidden(response, "this is a probe")),
+    };
+    Ok(Answer { body: serde_json::to_vec(&response.into_review())?, result })
+}
+
+/// A forced apply answers 409 and 422 by deleting the object.
+fn forbidden(mut response: AdmissionResponse, why: &str) -> AdmissionResponse {
+    (response.result.code, response.result.reason) = (403, "Forbidden".into());
+    response.deny(plain(why))
+}
+
+async fn decide(
+    cluster: &Cluster,
+    request: &AdmissionRequest<DynamicObject>,
+    review: Review,
+) -> Result<Admitted, client::Error> {
+    let manager = request.options.as_ref().and_then(|options| options.0.get("fieldManager")?.as_str());
+    Ok(match (&request.operation, &request.sub_resource) {
+        (Operation::Create, _) if review.is_probe() => Admitted::Probe,
+        (Operation::Create, _) => {
+            let chains: Vec<Lean<LeanChain>> = cluster.list(Kind::Chain, &ListParams::default()).await?;
+            review.creation(chains.iter().filter_map(|chain| Some(&chain.item.as_ref()?.0)))
+        }
+        (_, Some(_)) => {
+            let pods = if review.needs_pods() { cluster.pods_of(&review.old).await? } else { Vec::new() };
+            review.status(&pods)
+        }
+        _ if manager == Some(keys::FIELD_MANAGER) => review.own_update(),
+        _ => {
+            let is_orphan =
+                review.old.hold.is_none() && has_gone(cluster, review.old.chain.as_deref().unwrap_or_default()).await;
+            if is_orphan { Admitted::AsItIs } else { review.update() }
+        }
+    })
+}
+
+/// Nobody would lift a new hold for a chain that has gone. One that is in place stays, since its chain may be restored.
+async fn has_gone(cluster: &Cluster, chain: &str) -> bool {
+    let named = ListParams::default().fields(&format!("metadata.name={chain}"));
+    match timeout(LONGEST_LOOKUP, cluster.list_metadata::<IgnoredAny>(Kind::Chain, &named)).await {
+        Ok(Ok(chains)) => chains.is_empty(),
+        Ok(Err(error)) => error.is_not_found(),
+        Err(_) => false,
+    }
+}
