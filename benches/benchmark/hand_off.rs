@@ -103,12 +103,12 @@ pub fn set_image(image: &str) -> Value {
 }
 
 pub fn measure(shape: &Shape) {
-    compare(shape, &shape.label, |scene, image| scene.apply(&two_steps(shape, image)));
+    compare(shape, &shape.label, &Scene::new(), |scene, image| scene.apply(&two_steps(shape, image)));
 }
 
 /// With a short `settle`, which comes before a revision and not between its steps.
 pub fn by_reference(shape: &Shape) {
-    compare(shape, "by reference", |scene, image| {
+    compare(shape, "by reference", &Scene::admitting(), |scene, image| {
         for name in ["a", "b"] {
             scene.apply(&stateful_set(&shape.step(name, image, 1)));
         }
@@ -170,16 +170,15 @@ fn applying(shape: &Shape, ours: &Scene) -> Floor<impl Fn(&str, &str) -> Patch +
     Floor::start(scene, write)
 }
 
-fn compare(shape: &Shape, label: &str, update: impl Fn(&Scene, &str)) {
-    let ours = Scene::new();
-    update(&ours, "v0");
+fn compare(shape: &Shape, label: &str, ours: &Scene, update: impl Fn(&Scene, &str)) {
+    update(ours, "v0");
     ours.await_ready();
-    let (patching, applying) = (patching(shape), applying(shape, &ours));
+    let (patching, applying) = (patching(shape), applying(shape, ours));
     let before = ours.settle();
     // In turns, so that all meet the same machine.
     let rounds: Vec<_> = (1..=ROUNDS)
         .map(|round| format!("v{round}"))
-        .map(|image| [time(&ours, &image, || update(&ours, &image)), patching.time(&image), applying.time(&image)])
+        .map(|image| [time(ours, &image, || update(ours, &image)), patching.time(&image), applying.time(&image)])
         .collect();
     let spreads = |part: &dyn Fn(HandOff) -> Duration| {
         [0, 1, 2].map(|who| Spread::of(rounds.iter().map(|round| part(round[who]))))
