@@ -25,10 +25,9 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [rolloutchain]
     verbs: [get, list, watch, patch, delete]
-  # That owner.
+  # That owner. A name here would not follow kustomize's `namespace`.
   - apiGroups: [""]
     resources: [namespaces]
-    resourceNames: ["rolloutchain"]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -33,7 +33,7 @@ pub(super) async fn register(
         watched: Some(watched),
         endpoint: &Endpoint::Service { namespace: namespace.clone(), name: service.into() },
         authorities: &authority.pem(),
-        home: &cluster.identify_namespace(namespace).await?,
+        home: Some(&cluster.identify_namespace(namespace).await?),
         with_chains: &BTreeSet::new(),
     };
     // An earlier registration stays whole, even if it no longer works.

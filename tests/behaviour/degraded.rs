@@ -52,7 +52,7 @@ fn a_write_that_takes_no_pod_down_is_not_held_and_a_scale_down_is() {
 
 #[test]
 fn a_step_that_was_down_before_the_chain_came_holds_the_others_too() {
-    let scene = Scene::new();
+    let scene = Scene::admitting();
     scene.hold("db-b-1");
     write(&scene, &["a", "b"], "v1");
     scene.await_pod("db-b-1", "v1", false);
@@ -67,7 +67,7 @@ fn a_step_that_was_down_before_the_chain_came_holds_the_others_too() {
 
 #[test]
 fn so_does_one_that_was_in_a_crash_loop_by_then() {
-    let scene = Scene::new();
+    let scene = Scene::admitting();
     write(&scene, &["a"], "v1");
     write(&scene, &["b"], "crash");
     scene.await_pod("db-b-0", "crash", false);

@@ -53,6 +53,25 @@ fn the_plugin_waits_for_a_restart_by_kubectl_and_the_next_template_restarts_once
 }
 
 #[test]
+fn a_restart_that_waits_for_its_turn_goes_on_waiting_after_an_orphan_deletion() {
+    let gated = step("a", "v1").with("approval", "Manual").with("gatesOn", "PodChange");
+    let (scene, since) = running(&chain([gated]).with("spec/settle", "1s"));
+    scene.kubectl("rollout restart statefulset db-a", "").succeeds();
+    scene.await_reason("WaitingForApproval", &["a@2"]);
+    let deleted = scene.uids("statefulset");
+    scene.delete_with("statefulset/db-a", "Orphan");
+    eventually("it is back, with its pods", || {
+        let sets = scene.list("statefulset");
+        sets.iter().any(|set| set["metadata"]["uid"] != deleted["db-a"] && set["status"]["readyReplicas"] == 2)
+    });
+    stays("no pod restarts", || scene.replacements("db-a", since).0.is_empty());
+    scene.await_reason("WaitingForApproval", &[]);
+    scene.plugin("approve db", "").succeeds();
+    follow(&scene);
+    assert_eq!((scene.replacements("db-a", since).0.len(), partition(&scene, "db-a")), (2, json!(0)));
+}
+
+#[test]
 fn a_hand_edit_reaches_no_pod_and_what_came_with_it_takes_a_turn() {
     let (scene, since) = running(&abc(&["v1", "v1"]).with("spec/settle", "1s"));
     let pods = scene.uids("pod");

@@ -57,7 +57,10 @@ spec:
             runbook_url: {{ print $rule.runbookUrl "#rolloutchainreconcilesfailing" | quote }}
         {{- if $.Values.webhook.enabled }}
         - alert: RolloutChainWebhookNotInForce
-          expr: max by (job) (rolloutchain_webhook_in_force{ {{- $process }}}) < max by (job) (rolloutchain_leader{ {{- $process }}})
+          # The leader does not probe at rest, so a route that breaks later shows only in the API server's metrics.
+          expr: >-
+            max by (job) (rolloutchain_webhook_in_force{ {{- $process }}}) < max by (job) (rolloutchain_leader{ {{- $process }}})
+            or sum by (job) (rate(apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error", name=~"(hold|status).rolloutchain.dev"}[4m])) > 0
           for: 5m
           labels: {severity: critical}
           annotations:

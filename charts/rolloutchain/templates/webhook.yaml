@@ -72,10 +72,9 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [{{ $scope }}]
     verbs: [get, list, watch, patch, delete]
-  # That owner.
+  # That owner. A name here would not follow kustomize's `namespace`.
   - apiGroups: [""]
     resources: [namespaces]
-    resourceNames: [{{ .Release.Namespace | quote }}]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

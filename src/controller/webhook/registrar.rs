@@ -3,7 +3,10 @@
 use std::{collections::BTreeSet, pin::pin, time::Duration};
 
 use futures::{Stream, StreamExt, future::ready};
-use kube::runtime::watcher::{Config, Event};
+use kube::{
+    api::ObjectMeta,
+    runtime::watcher::{Config, Event},
+};
 use serde::{Deserialize, de::IgnoredAny};
 use tokio::{
     sync::watch,
@@ -35,8 +38,17 @@ pub(in crate::controller) struct Registrar<'a> {
 
 #[derive(Deserialize)]
 struct Configuration {
+    metadata: ObjectMeta,
     #[serde(default)]
     webhooks: Vec<IgnoredAny>,
+}
+
+impl Configuration {
+    /// Argo CD takes an object with an owner for a child, and would leave it behind in an uninstall.
+    fn may_have_owner(&self) -> bool {
+        let mut managers = self.metadata.managed_fields.iter().flatten().filter_map(|entry| entry.manager.as_ref());
+        !managers.any(|manager| manager.starts_with("argocd"))
+    }
 }
 
 enum Attempt {
@@ -110,7 +122,8 @@ impl Registrar<'_> {
             }
             live => live?,
         };
-        let home = &cluster.identify_namespace(home).await?;
+        let home = cluster.identify_namespace(home).await?;
+        let home = live.as_ref().is_none_or(Configuration::may_have_owner).then_some(&home);
         let registration = Registration { watched: *watched, endpoint, authorities, home, with_chains };
         // What is in force stays so, even if it names an endpoint that has gone.
         if live.as_ref().is_none_or(|live| live.webhooks.len() <= 1) {

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// The API server is waiting, so after this long we take it that the chain is there.
-const LONGEST_LOOKUP: Duration = Duration::from_secs(1);
+const LONGEST_LOOKUP: Duration = Duration::from_millis(500);
 
 pub(super) struct Answer {
     pub body: Vec<u8>,
@@ -83,20 +83,19 @@ async fn decide(
             let chains: Vec<Lean<LeanChain>> = cluster.list(Kind::Chain, &ListParams::default()).await?;
             review.creation(chains.iter().filter_map(|chain| Some(&chain.item.as_ref()?.0)))
         }
+        (_, None) if manager == Some(keys::FIELD_MANAGER) => review.own_update(),
+        _ if review.old.hold.is_none() && has_gone(cluster, review.old.chain.as_deref().unwrap_or_default()).await => {
+            Admitted::AsItIs
+        }
         (_, Some(_)) => {
             let pods = if review.needs_pods() { cluster.pods_of(&review.old).await? } else { Vec::new() };
             review.status(&pods)
         }
-        _ if manager == Some(keys::FIELD_MANAGER) => review.own_update(),
-        _ => {
-            let is_orphan =
-                review.old.hold.is_none() && has_gone(cluster, review.old.chain.as_deref().unwrap_or_default()).await;
-            if is_orphan { Admitted::AsItIs } else { review.update() }
-        }
+        (_, None) => review.update(),
     })
 }
 
-/// Nobody would lift a new hold for a chain that has gone. One that is in place stays, since its chain may be restored.
+/// Nobody would remove a new hold or a condition for a chain that has gone. A hold in place stays: its chain may be restored.
 async fn has_gone(cluster: &Cluster, chain: &str) -> bool {
     let named = ListParams::default().fields(&format!("metadata.name={chain}"));
     match timeout(LONGEST_LOOKUP, cluster.list_metadata::<IgnoredAny>(Kind::Chain, &named)).await {

@@ -67,7 +67,7 @@ pub struct Registration<'a> {
     /// PEM.
     pub authorities: &'a str,
     /// The operator's namespace, whose deletion takes the registration along.
-    pub home: &'a Identity,
+    pub home: Option<&'a Identity>,
     /// A new StatefulSet has no label of ours, so in these namespaces we are asked about all.
     pub with_chains: &'a BTreeSet<String>,
 }
@@ -97,11 +97,13 @@ impl Registration<'_> {
             webhooks.extend(self.for_updates());
             webhooks.extend(self.for_creations());
         }
-        let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": self.home.name, "uid": self.home.uid});
+        let owner =
+            |home: &Identity| json!({"apiVersion": "v1", "kind": "Namespace", "name": home.name, "uid": home.uid});
+        let owners: Vec<_> = self.home.into_iter().map(owner).collect();
         json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": "MutatingWebhookConfiguration",
-            "metadata": {"name": Self::name(self.watched), "ownerReferences": [owner]},
+            "metadata": {"name": Self::name(self.watched), "ownerReferences": owners},
             "webhooks": webhooks,
         })
     }

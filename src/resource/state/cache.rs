@@ -42,6 +42,8 @@ pub struct StepCache {
     pub reference: Option<Box<ReferenceState>>,
     /// The `updateRevision` of its pod template, while what others have added to that waits for its turn.
     pub addition: Option<String>,
+    /// The annotation `hold` of its StatefulSet, which has to outlive that.
+    pub hold: Option<Box<str>>,
     /// Its StatefulSet has the annotation `bypass`.
     pub is_bypassed: bool,
     /// Its StatefulSet's claim templates, under `growVolumes`.

@@ -14,13 +14,15 @@ use crate::{
     references::{HELD, ab, follow, holding, partition, write},
 };
 
-/// Runs the runbook's command that has these words, for this scene's StatefulSet `db-a`.
+/// Runs each of the runbook's commands that has these words, for this scene's StatefulSet `db-a`.
 fn as_the_runbook_says(scene: &Scene, words: &str) {
     let runbook = fs::read_to_string(repository("docs/on-call.md")).unwrap();
-    let command = runbook.lines().filter_map(|line| line.strip_prefix("kubectl ")).find(|line| line.contains(words));
+    let commands = runbook.lines().filter_map(|line| line.strip_prefix("kubectl ")).filter(|line| line.contains(words));
     let ours = format!("configuration rolloutchain-{}", scene.namespace);
-    let command = command.unwrap().replace("db-replicas", "db-a").replace("configuration rolloutchain", &ours);
-    scene.kubectl(&command.replace('\'', ""), "").succeeds();
+    for command in commands {
+        let command = command.replace("db-replicas", "db-a").replace("configuration rolloutchain", &ours);
+        scene.kubectl(&command.replace('\'', ""), "").succeeds();
+    }
 }
 
 #[test]
@@ -48,8 +50,10 @@ fn with_no_operator_only_a_write_that_would_restart_pods_is_refused() {
             && scene.get("statefulset/db-outside")["status"]["updatedReplicas"] == 2
     });
 
-    as_the_runbook_says(&scene, "patch statefulset db-replicas -p");
+    as_the_runbook_says(&scene, "statefulset db-replicas");
     scene.await_pod("db-a-0", "v2", true);
+    let lifted = scene.get("statefulset/db-a").with("metadata/managedFields", Value::Null).to_string();
+    assert!(["dev/hold", "dev/bypass", "Reconciling"].iter().all(|left| !lifted.contains(left)), "{lifted}");
     as_the_runbook_says(&scene, "delete mutatingwebhookconfiguration");
     eventually("any write goes through", || scene.try_apply(&stateful_set(&step("b", "v2"))).is_ok());
 }
@@ -157,6 +161,16 @@ fn a_registration_that_is_damaged_is_mended_and_one_that_is_removed_stays_so() {
     );
     Operator::allow_webhook(scene.cluster, &scene.namespace, false);
     scene.await_ready();
+}
+
+#[test]
+fn a_registration_that_argo_cd_manages_has_no_owner_so_that_argo_cd_deletes_it() {
+    let scene = Scene::admitting();
+    let owner = || scene.get(&scene.registration())["metadata"]["ownerReferences"][0]["kind"].take();
+    assert_eq!(owner(), "Namespace");
+    let tracked = "argocd.argoproj.io/tracking-id=operator --field-manager=argocd-controller";
+    scene.kubectl(&format!("annotate {} {tracked}", scene.registration()), "").succeeds();
+    eventually("it has no owner", || owner().is_null());
 }
 
 #[test]

@@ -70,7 +70,6 @@ impl Operator {
         for object in load("deploy/webhook.yaml").into_iter().filter(|object| object["kind"] != "Service") {
             let renamed = object
                 .to_string()
-                .replace(r#"["rolloutchain"],"resources":["namespaces"]"#, r#"["HOME"],"resources":["namespaces"]"#)
                 .replace(
                     r#""name":"rolloutchain","namespace":"rolloutchain""#,
                     r#""name":"operator","namespace":"HOME""#,

@@ -45,7 +45,13 @@ pub(super) fn with_partition(step: &Step, partition: i32) -> Option<Box<Manifest
 pub(crate) fn recreate(step: &Step, former: Target) -> Decision {
     let has_exit_gates = step.spec.gates(Scope::Step).among(Gate::ON_EXIT).next().is_some();
     let gated = has_exit_gates && step.state.cache.done_with != Some(former.digest);
-    apply(step, of(step, former, gated, Order::OutOfTurn, LiveState::Deleted))
+    let mut manifest = of(step, former, gated, Order::OutOfTurn, LiveState::Deleted);
+    // It comes back with what others had added, which may not have had its turn.
+    if let Some(hold) = step.state.cache.hold.as_ref().and_then(|hold| serde_json::from_str(hold).ok()) {
+        manifest.hold = Some(OnHold::Keep(hold));
+        manifest.partition = (!manifest.target.is_on_delete()).then_some(HOLD);
+    }
+    apply(step, manifest)
 }
 
 /// A step that goes pod by pod gets its template under a partition that lets no pod go.

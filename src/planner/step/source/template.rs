@@ -47,6 +47,9 @@ impl Source for Template {
 
     fn observe(&self, step: &mut Step) -> Asking<()> {
         step.state.cache.reference = None;
+        if let Some(workload) = step.workload {
+            step.state.cache.hold = workload.hold.as_ref().map(|hold| hold.annotation().into());
+        }
         // It has been taken out again, or has gone with its StatefulSet.
         step.state
             .cache
