@@ -147,6 +147,14 @@ spec:
                       description: A Job spec. The Job runs once the StatefulSet is ready, and must succeed.
                       nullable: true
                       properties:
+                        exec:
+                          description: Allowed only under pods.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        http:
+                          description: Allowed only under pods.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         ttlSecondsAfterFinished:
                           description: Not allowed in a hook.
                           type: integer
@@ -155,6 +163,8 @@ spec:
                       x-kubernetes-validations:
                       - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
                         rule: '!has(self.ttlSecondsAfterFinished)'
+                      - message: exec and http need a pod to call, so they are for the hooks under pods; here, give a Job spec
+                        rule: '!has(self.exec) && !has(self.http)'
                     approval:
                       description: Who lets a step start.
                       enum:
@@ -165,6 +175,14 @@ spec:
                       description: A Job spec. The Job must succeed before the StatefulSet is touched.
                       nullable: true
                       properties:
+                        exec:
+                          description: Allowed only under pods.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        http:
+                          description: Allowed only under pods.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         ttlSecondsAfterFinished:
                           description: Not allowed in a hook.
                           type: integer
@@ -173,6 +191,8 @@ spec:
                       x-kubernetes-validations:
                       - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
                         rule: '!has(self.ttlSecondsAfterFinished)'
+                      - message: exec and http need a pod to call, so they are for the hooks under pods; here, give a Job spec
+                        rule: '!has(self.exec) && !has(self.http)'
                     canary:
                       description: Stops on the way through the step's pods, each with gates of its own. They apply when running pods are replaced, and not on the way back.
                       items:
@@ -182,6 +202,14 @@ spec:
                             description: A Job spec. The Job runs once all the step's pods are ready, and must succeed.
                             nullable: true
                             properties:
+                              exec:
+                                description: Allowed only under pods.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              http:
+                                description: Allowed only under pods.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               ttlSecondsAfterFinished:
                                 description: Not allowed in a hook.
                                 type: integer
@@ -190,6 +218,8 @@ spec:
                             x-kubernetes-validations:
                             - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
                               rule: '!has(self.ttlSecondsAfterFinished)'
+                            - message: exec and http need a pod to call, so they are for the hooks under pods; here, give a Job spec
+                              rule: '!has(self.exec) && !has(self.http)'
                           approval:
                             description: Who lets a step start.
                             enum:
@@ -299,6 +329,14 @@ spec:
                       description: A Job spec that undoes `before`. It runs once the step is back on its old template, if `before` had started and `after` will now not run.
                       nullable: true
                       properties:
+                        exec:
+                          description: Allowed only under pods.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        http:
+                          description: Allowed only under pods.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         ttlSecondsAfterFinished:
                           description: Not allowed in a hook.
                           type: integer
@@ -307,14 +345,106 @@ spec:
                       x-kubernetes-validations:
                       - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
                         rule: '!has(self.ttlSecondsAfterFinished)'
+                      - message: exec and http need a pod to call, so they are for the hooks under pods; here, give a Job spec
+                        rule: '!has(self.exec) && !has(self.http)'
                     pods:
                       description: Lets the step's pods go one by one, each while the others are available. Under OnDelete the operator deletes them. `{}` is enough.
                       nullable: true
                       properties:
                         after:
-                          description: A Job spec. The Job runs once the new pod is ready, and must succeed.
+                          description: 'Runs once the new pod is ready, and must succeed: `exec`, `http` or a Job spec.'
                           nullable: true
                           properties:
+                            exec:
+                              description: A command that runs in the pod, again and again until it exits with 0. Needs the chart's value rbac.exec.
+                              nullable: true
+                              properties:
+                                command:
+                                  description: The program and its arguments. There is no shell unless this names one.
+                                  items:
+                                    type: string
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: The pod's first container by default.
+                                  maxLength: 63
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                                timeout:
+                                  description: 'How long one attempt may take: 10s by default, and at most 5m.'
+                                  maxLength: 32
+                                  nullable: true
+                                  pattern: '[1-9]'
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a duration such as 90s, 10m or 1h30m
+                                    rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
+                                  - message: one attempt can take at most 5m; have the hook fail sooner, since it is repeated
+                                    rule: duration(self) <= duration('5m')
+                              required:
+                              - command
+                              type: object
+                            http:
+                              description: A request to the pod's IP, sent again and again until it is answered with 2xx. `${POD}` in the path, a header's value or the body is the pod's name.
+                              nullable: true
+                              properties:
+                                body:
+                                  description: Text, sent as it is. Give its Content-Type in the headers.
+                                  nullable: true
+                                  type: string
+                                headers:
+                                  additionalProperties:
+                                    type: string
+                                  default: {}
+                                  description: Values by name.
+                                  type: object
+                                method:
+                                  description: GET by default.
+                                  nullable: true
+                                  pattern: ^[A-Z]{1,16}$
+                                  type: string
+                                path:
+                                  description: With any query. `/` by default.
+                                  maxLength: 4096
+                                  nullable: true
+                                  pattern: ^/[!-~]*$
+                                  type: string
+                                port:
+                                  description: A number, or the name of a container's port.
+                                  maxLength: 15
+                                  maximum: 65535.0
+                                  minimum: 1.0
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: HTTP by default. As with a probe, the certificate of HTTPS is not verified.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  - null
+                                  nullable: true
+                                  type: string
+                                timeout:
+                                  description: 'How long one attempt may take: 10s by default, and at most 5m.'
+                                  maxLength: 32
+                                  nullable: true
+                                  pattern: '[1-9]'
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a duration such as 90s, 10m or 1h30m
+                                    rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
+                                  - message: one attempt can take at most 5m; have the hook fail sooner, since it is repeated
+                                    rule: duration(self) <= duration('5m')
+                              required:
+                              - port
+                              type: object
+                            template:
+                              description: The pod template of a Job spec.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            timeout:
+                              description: Not allowed here, but in exec or http.
+                              type: string
                             ttlSecondsAfterFinished:
                               description: Not allowed in a hook.
                               type: integer
@@ -323,10 +453,104 @@ spec:
                           x-kubernetes-validations:
                           - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
                             rule: '!has(self.ttlSecondsAfterFinished)'
+                          - message: put timeout inside exec or http
+                            rule: '!has(self.timeout)'
+                          - message: a hook is one of exec, http and a Job spec
+                            rule: '(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.template) ? 1 : 0) <= 1'
                         before:
-                          description: A Job spec. The Job must succeed before a ready pod is replaced.
+                          description: 'Must succeed before a ready pod is replaced: `exec`, `http` or a Job spec.'
                           nullable: true
                           properties:
+                            exec:
+                              description: A command that runs in the pod, again and again until it exits with 0. Needs the chart's value rbac.exec.
+                              nullable: true
+                              properties:
+                                command:
+                                  description: The program and its arguments. There is no shell unless this names one.
+                                  items:
+                                    type: string
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: The pod's first container by default.
+                                  maxLength: 63
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                                timeout:
+                                  description: 'How long one attempt may take: 10s by default, and at most 5m.'
+                                  maxLength: 32
+                                  nullable: true
+                                  pattern: '[1-9]'
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a duration such as 90s, 10m or 1h30m
+                                    rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
+                                  - message: one attempt can take at most 5m; have the hook fail sooner, since it is repeated
+                                    rule: duration(self) <= duration('5m')
+                              required:
+                              - command
+                              type: object
+                            http:
+                              description: A request to the pod's IP, sent again and again until it is answered with 2xx. `${POD}` in the path, a header's value or the body is the pod's name.
+                              nullable: true
+                              properties:
+                                body:
+                                  description: Text, sent as it is. Give its Content-Type in the headers.
+                                  nullable: true
+                                  type: string
+                                headers:
+                                  additionalProperties:
+                                    type: string
+                                  default: {}
+                                  description: Values by name.
+                                  type: object
+                                method:
+                                  description: GET by default.
+                                  nullable: true
+                                  pattern: ^[A-Z]{1,16}$
+                                  type: string
+                                path:
+                                  description: With any query. `/` by default.
+                                  maxLength: 4096
+                                  nullable: true
+                                  pattern: ^/[!-~]*$
+                                  type: string
+                                port:
+                                  description: A number, or the name of a container's port.
+                                  maxLength: 15
+                                  maximum: 65535.0
+                                  minimum: 1.0
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: HTTP by default. As with a probe, the certificate of HTTPS is not verified.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  - null
+                                  nullable: true
+                                  type: string
+                                timeout:
+                                  description: 'How long one attempt may take: 10s by default, and at most 5m.'
+                                  maxLength: 32
+                                  nullable: true
+                                  pattern: '[1-9]'
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a duration such as 90s, 10m or 1h30m
+                                    rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
+                                  - message: one attempt can take at most 5m; have the hook fail sooner, since it is repeated
+                                    rule: duration(self) <= duration('5m')
+                              required:
+                              - port
+                              type: object
+                            template:
+                              description: The pod template of a Job spec.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            timeout:
+                              description: Not allowed here, but in exec or http.
+                              type: string
                             ttlSecondsAfterFinished:
                               description: Not allowed in a hook.
                               type: integer
@@ -335,6 +559,10 @@ spec:
                           x-kubernetes-validations:
                           - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
                             rule: '!has(self.ttlSecondsAfterFinished)'
+                          - message: put timeout inside exec or http
+                            rule: '!has(self.timeout)'
+                          - message: a hook is one of exec, http and a Job spec
+                            rule: '(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.template) ? 1 : 0) <= 1'
                         checks:
                           description: Prometheus queries that must hold throughout the soak, or once without one. `${POD}` is the pod's name.
                           items:
@@ -397,6 +625,112 @@ spec:
                           minimum: 1.0
                           nullable: true
                           type: integer
+                        onStart:
+                          description: 'Runs whenever a pod''s containers have started, before it has to be ready, and must succeed: `exec`, `http` or a Job spec.'
+                          nullable: true
+                          properties:
+                            exec:
+                              description: A command that runs in the pod, again and again until it exits with 0. Needs the chart's value rbac.exec.
+                              nullable: true
+                              properties:
+                                command:
+                                  description: The program and its arguments. There is no shell unless this names one.
+                                  items:
+                                    type: string
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: The pod's first container by default.
+                                  maxLength: 63
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                                timeout:
+                                  description: 'How long one attempt may take: 10s by default, and at most 5m.'
+                                  maxLength: 32
+                                  nullable: true
+                                  pattern: '[1-9]'
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a duration such as 90s, 10m or 1h30m
+                                    rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
+                                  - message: one attempt can take at most 5m; have the hook fail sooner, since it is repeated
+                                    rule: duration(self) <= duration('5m')
+                              required:
+                              - command
+                              type: object
+                            http:
+                              description: A request to the pod's IP, sent again and again until it is answered with 2xx. `${POD}` in the path, a header's value or the body is the pod's name.
+                              nullable: true
+                              properties:
+                                body:
+                                  description: Text, sent as it is. Give its Content-Type in the headers.
+                                  nullable: true
+                                  type: string
+                                headers:
+                                  additionalProperties:
+                                    type: string
+                                  default: {}
+                                  description: Values by name.
+                                  type: object
+                                method:
+                                  description: GET by default.
+                                  nullable: true
+                                  pattern: ^[A-Z]{1,16}$
+                                  type: string
+                                path:
+                                  description: With any query. `/` by default.
+                                  maxLength: 4096
+                                  nullable: true
+                                  pattern: ^/[!-~]*$
+                                  type: string
+                                port:
+                                  description: A number, or the name of a container's port.
+                                  maxLength: 15
+                                  maximum: 65535.0
+                                  minimum: 1.0
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: HTTP by default. As with a probe, the certificate of HTTPS is not verified.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  - null
+                                  nullable: true
+                                  type: string
+                                timeout:
+                                  description: 'How long one attempt may take: 10s by default, and at most 5m.'
+                                  maxLength: 32
+                                  nullable: true
+                                  pattern: '[1-9]'
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a duration such as 90s, 10m or 1h30m
+                                    rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
+                                  - message: one attempt can take at most 5m; have the hook fail sooner, since it is repeated
+                                    rule: duration(self) <= duration('5m')
+                              required:
+                              - port
+                              type: object
+                            template:
+                              description: The pod template of a Job spec.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            timeout:
+                              description: Not allowed here, but in exec or http.
+                              type: string
+                            ttlSecondsAfterFinished:
+                              description: Not allowed in a hook.
+                              type: integer
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
+                            rule: '!has(self.ttlSecondsAfterFinished)'
+                          - message: put timeout inside exec or http
+                            rule: '!has(self.timeout)'
+                          - message: a hook is one of exec, http and a Job spec
+                            rule: '(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.template) ? 1 : 0) <= 1'
                         soak:
                           description: How long the new pod must stay ready.
                           maxLength: 32
@@ -766,6 +1100,7 @@ spec:
                       enum:
                       - Approval
                       - Before
+                      - OnStart
                       - After
                       - Soak
                       - Checks

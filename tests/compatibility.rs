@@ -148,8 +148,9 @@ fn a_chain_in_flight_goes_on_waiting_for_the_same_pods_and_jobs() {
 #[test]
 fn a_reference_with_a_strategy_that_we_do_not_know_stalls_its_chain() {
     let mut fixture = Fixture::all("releases").into_iter().find(|(name, _)| name == "0.2.0-references.json").unwrap().1;
-    let set = fixture.0["items"].as_array_mut().unwrap().iter_mut().find(|object| object["kind"] == "StatefulSet");
-    set.unwrap()["spec"]["updateStrategy"] = json!({"type": "Recreate"});
+    for set in fixture.0["items"].as_array_mut().unwrap().iter_mut().filter(|object| object["kind"] == "StatefulSet") {
+        set["spec"]["updateStrategy"] = json!({"type": "Recreate"});
+    }
     let mut reconcile = fixture.reconcile(fixture.of_kind("RolloutChain").remove(0));
     let status = loop {
         match reconcile.next(Timestamp::now()) {

@@ -1,4 +1,4 @@
-//! Speed and size on the local cluster: `cargo bench [hand-off] [by-reference] [admission] [pod-to-pod] [memory] [growth] [failover] [containment]`.
+//! Speed and size on the local cluster: `cargo bench [hand-off] [by-reference] [admission] [pod-to-pod] [hooks] [memory] [growth] [failover] [containment]`.
 //!
 //! A number after `admission`, `pod-to-pod` or `growth` is the size to measure.
 //!
@@ -75,6 +75,9 @@ fn main() {
     }
     if wanted("admission") {
         sizes(&[1000]).for_each(|chains| admission::measure(&shapes[0], chains));
+    }
+    if wanted("hooks") {
+        pod_to_pod::with_hooks(&shapes[0], 10);
     }
     if wanted("pod-to-pod") {
         sizes(&[10, 100]).for_each(|pods| pod_to_pod::measure(&shapes[0], pods));

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use testbed::{
     Api, Change, Scene,
     chains::{With, chain, on_delete, stateful_set},
+    endpoint::Endpoint,
 };
 
 use crate::{
@@ -87,4 +88,24 @@ pub fn measure(shape: &Shape, size: u32) {
         println!("{label}: {times}, ratio {:.2}", times.median / floor.median);
         tell_requests("pod", rounds * size, &scene.requests()[before..]);
     }
+}
+
+/// The same with a `before` and an `after` that do nothing.
+pub fn with_hooks(shape: &Shape, size: u32) {
+    let scene = Scene::new();
+    let endpoint = Endpoint::start(&scene);
+    let hooked = |image: &str| {
+        let step = shape.step("a", image, size).with_spec("podManagementPolicy", "Parallel");
+        chain([step.with("pods", json!({"before": endpoint.hook("before"), "after": endpoint.hook("after")}))])
+    };
+    scene.roll_out(&hooked("v0"));
+    scene.steer(|rules| rules.pace = PACE);
+    let (before, rounds) = (scene.settle(), SAMPLES.div_ceil(size - 1));
+    let images = (1..=rounds).map(|round| format!("v{round}"));
+    let times = images.flat_map(|image| {
+        scene.await_ready();
+        time(&scene, &image, size, || scene.apply(&hooked(&image)))
+    });
+    println!("pod to pod with two http hooks, {size} pods: {}", Spread::of(times));
+    tell_requests("pod", rounds * size, &scene.requests()[before..]);
 }

@@ -48,6 +48,8 @@ hostNetwork: false
 rbac:
   # The operator's roles and bindings.
   create: true
+  # Let the operator run commands in pods, for exec hooks. Only those who may do that themselves can write one.
+  exec: false
   # Let the operator raise the requests of claims, for chains with growVolumes. It can never delete one.
   growVolumes: false
   # Roles named <release>-view and <release>-edit, for people.
@@ -123,7 +125,7 @@ networkPolicy:
   from: []
   # Peers that may call the webhook, which must include the API server. Empty allows all.
   webhookFrom: []
-  # Egress rules, which must let it reach the API server, DNS and Prometheus. Empty leaves egress open.
+  # Egress rules, which must let it reach the API server, DNS, Prometheus and the pods of http hooks. Empty leaves egress open.
   egress: []
 
 nameOverride: ""

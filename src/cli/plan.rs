@@ -73,8 +73,8 @@ fn set_by_hand(live: &Value) -> Map<String, Value> {
 
 async fn preview(cluster: &Cluster, chain: &Arc<RolloutChain>) -> Result<Preview, Error> {
     let workloads = cluster.labelled_for(Kind::StatefulSet, chain.name()).await?;
-    let probed =
-        if chain.spec.references().next().is_some() { cluster.probe_webhook(Registered::Whole).await } else { Ok(()) };
+    let needs_webhook = chain.spec.steps.iter().any(|step| step.workload_ref.is_some() || step.has_exec_hook());
+    let probed = if needs_webhook { cluster.probe_webhook(Registered::Whole).await } else { Ok(()) };
     // Our user may have no right to the probe.
     let no_webhook = probed.err().filter(|why| !matches!(why, NoWebhook::Untested(_)));
     let cached = Cached { chain: chain.clone(), workloads, jobs: Vec::new() };

@@ -32,6 +32,7 @@ impl Cluster {
                     self.list(Kind::ControllerRevision, &ListParams::default().labels(&workload.selector)).await?;
                 Fact::PodTemplates(workload.id.name.clone(), pod_templates(&workload.id.name, &revisions))
             }
+            Question::MayExec => Fact::MayExec(self.may_exec().await?),
             Question::Claims => Fact::Claims(self.list(Kind::Claim, &ListParams::default()).await?),
             Question::DryRunGrowth(sets) => Fact::GrowthVerdict(self.try_growth(sets).await?),
             Question::Jobs => Fact::Jobs(self.labelled_for(Kind::Job, chain.name()).await?),

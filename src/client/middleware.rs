@@ -60,7 +60,7 @@ async fn receive(client: Client, request: Request<Body>) -> Result<Response<Body
     let is_watch = is_watch(request.uri());
     let reply = client.send(request).await?;
     let code = reply.status();
-    if is_watch && code.is_success() {
+    if is_watch && code.is_success() || code == StatusCode::SWITCHING_PROTOCOLS {
         return Ok(reply);
     }
     let (head, body) = reply.into_parts();

@@ -5,6 +5,7 @@ mod authority;
 mod backoff;
 pub(crate) mod connect;
 mod error;
+mod exec;
 mod growth;
 mod lean;
 mod lean_chain;
@@ -18,7 +19,7 @@ mod webhook;
 use std::{fmt, sync::Arc, time::Duration};
 
 use http::{Request, StatusCode};
-use k8s_openapi::api::{admissionregistration, apps, batch, coordination, core};
+use k8s_openapi::api::{admissionregistration, apps, authorization, batch, coordination, core};
 use kube::{Client, api::ApiResource};
 use tokio::sync::OnceCell;
 
@@ -39,6 +40,7 @@ use crate::resource::{RolloutChain, keys};
 /// The kinds that we read or write. Each prints as its plural.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
+    AccessReview,
     Chain,
     Claim,
     ControllerRevision,
@@ -55,6 +57,7 @@ pub(crate) enum Kind {
 impl Kind {
     fn resource(self) -> ApiResource {
         match self {
+            Self::AccessReview => ApiResource::erase::<authorization::v1::SelfSubjectAccessReview>(&()),
             Self::Chain => ApiResource::erase::<RolloutChain>(&()),
             Self::Claim => ApiResource::erase::<core::v1::PersistentVolumeClaim>(&()),
             Self::ControllerRevision => ApiResource::erase::<apps::v1::ControllerRevision>(&()),

@@ -11,7 +11,7 @@ use serde::{
 };
 use serde_json::{Value, json};
 
-use super::prometheus::Prometheus;
+use super::{calls::Calls, prometheus::Prometheus};
 use crate::{
     client::{Cluster, Error, Kind, LeanChain, Patch},
     planner::{Action, Edits, Fact, Hook, Identity, PartitionPatch, Purpose, Question, condition, release_patch},
@@ -22,6 +22,7 @@ pub(super) struct Actor<'a> {
     pub cluster: &'a Cluster,
     pub chain: &'a RolloutChain,
     pub prometheus: Option<&'a Prometheus>,
+    pub calls: &'a Calls,
 }
 
 impl Actor<'_> {
@@ -72,6 +73,9 @@ impl Actor<'_> {
             Action::DeletePod { workload, pod, .. } => {
                 cluster.delete(Kind::Pod, &pod.name, &only_if_unchanged(pod, DeleteParams::background())).await?;
                 Fact::PodDeleted(workload.clone(), pod.uid.clone())
+            }
+            Action::Call(attempt) => {
+                Fact::Called(attempt.id.clone(), Box::pin(self.calls.make(cluster, attempt)).await)
             }
             Action::CreateJob(hook) => self.create_job(hook).await?,
             Action::DeleteJob(job) => {

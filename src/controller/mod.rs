@@ -4,8 +4,10 @@
 //! `webhook` answers the API server about others' writes.
 
 mod act;
+mod calls;
 mod clock;
 mod connect;
+mod crypto;
 mod events;
 mod http;
 mod informer;

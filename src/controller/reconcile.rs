@@ -16,6 +16,7 @@ use tracing::debug;
 
 use super::{
     act::Actor,
+    calls::Calls,
     clock::Clock,
     events::Events,
     informer::{ByChain, ChainRef},
@@ -51,6 +52,7 @@ pub(super) struct Reconciler {
     pub workloads: ByChain<Workload>,
     pub jobs: ByChain<Job>,
     pub prometheus: Option<Arc<Prometheus>>,
+    pub calls: Calls,
     pub metrics: Arc<Metrics>,
     pub events: Events,
     pub slots: Slots,
@@ -206,11 +208,12 @@ impl Reconciler {
             };
             let chain = reconcile.chain().clone();
             carryover.throttle.admit(&action, &chain, Instant::now()).map_err(Failure::Throttled)?;
-            // A Prometheus that hangs must not take the slots from other chains.
-            if matches!(action, Action::Ask(Question::Checks(_))) {
+            // A Prometheus or a hook that hangs must not take the slots from other chains.
+            if matches!(action, Action::Ask(Question::Checks(_)) | Action::Call(_)) {
                 slot.step_aside();
             }
-            let actor = Actor { cluster: &cluster, chain: &chain, prometheus: self.prometheus.as_deref() };
+            let actor =
+                Actor { cluster: &cluster, chain: &chain, prometheus: self.prometheus.as_deref(), calls: &self.calls };
             let fact = match slot.wait_for(actor.perform(&action)).await {
                 Ok(fact) => fact,
                 Err(error) => {
@@ -240,7 +243,7 @@ impl Reconciler {
                 carryover.failures = 0;
             }
             reconcile.learn(fact);
-            if is_recorded && started.elapsed() > FRESH_FOR && !is_set_back {
+            if (is_recorded && !is_set_back || matches!(action, Action::Call(_))) && started.elapsed() > FRESH_FOR {
                 return end(Some(Duration::ZERO));
             }
         }

@@ -9,6 +9,7 @@ use tracing::info;
 
 use super::{
     Options,
+    calls::{Calls, MOST_CALLS},
     clock::Clock,
     events,
     informer::{self, ByChain, ChainRef, Watches},
@@ -52,6 +53,7 @@ impl Term<'_> {
             workloads: ByChain::new(),
             jobs: ByChain::new(),
             prometheus: self.prometheus.clone(),
+            calls: Calls::new(),
             metrics: self.metrics.clone(),
             slots: Slots::new(self.options.concurrency),
             tenure,
@@ -73,8 +75,11 @@ impl Term<'_> {
             reconciler.jobs.watch(&watches, Kind::Job).boxed(),
         ]);
         // More than there are slots, since a reconcile that waits steps aside.
-        let most_started =
-            self.options.concurrency.get().saturating_add(MOST_CHAINS_WAITING + 2 * MOST_SLOW_IN_A_NAMESPACE);
+        let most_started = self
+            .options
+            .concurrency
+            .get()
+            .saturating_add(MOST_CHAINS_WAITING + MOST_CALLS + 2 * MOST_SLOW_IN_A_NAMESPACE);
         let reconciling = applier(
             |chain, _| reconciler.reconcile(ChainRef::from_obj(&*chain)).map(next_look).never_error().boxed(),
             |_, never, _| match *never {},

@@ -27,7 +27,7 @@ impl Throttle {
             .sum();
         let updated = updated.to_string();
         let object = match action {
-            Action::Ask(_) => return Ok(()),
+            Action::Ask(_) | Action::Call(_) => return Ok(()),
             Action::WriteStatus(..) | Action::SetFinalizers(..) => ["chain", &updated],
             Action::Apply(manifest) => ["statefulset", &manifest.target.name],
             Action::SetPartition(manifest, pod) => ["partition", pod.as_ref().unwrap_or(&manifest.target.name)],

@@ -10,7 +10,7 @@ use super::{
     objects::Version,
     protocol::{Action, Asking, Observed, Plan, Question},
     status::{report, timing, waiters},
-    step::{clocks, source},
+    step::{clocks, gate::on_start, source},
 };
 use crate::resource::{RolloutChain, keys};
 
@@ -23,7 +23,8 @@ pub fn plan(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Plan {
         // Nothing can be decided without this request, but the status can still say so.
         plan = timing::if_it_differs(chain, report::with_failing_request(chain, failing, now));
     }
-    let retry = observed.failing_requests.values().filter_map(|failing| failing.pause_left(now)).min();
+    let requests = observed.failing_requests.values().filter_map(|failing| failing.pause_left(now));
+    let retry = requests.chain(observed.attempts.values().filter_map(|attempts| attempts.pause_left(now))).min();
     match plan {
         Plan::Wait(wake) => Plan::Wait(wake.into_iter().chain(retry).min()),
         Plan::Defer(delay) => Plan::Defer(retry.map_or(delay, |retry| retry.min(delay))),
@@ -87,7 +88,7 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     if comes_first {
         return Ok(timing::now(chain, status));
     }
-    if let Some(action) = schedule.acting().and_then(|decision| decision.action.clone()) {
+    if let Some(action) = on_start::next(&steps).or_else(|| schedule.acting()?.action.clone()) {
         return Ok(Plan::Act(action));
     }
     if let Some(action) = housekeeping::due(cx, &steps, &status)?.chain(trim).find(|action| cx.can_try(action)) {

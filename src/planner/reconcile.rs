@@ -12,7 +12,7 @@ use super::{
     objects::{Job, Version, Workload},
     plan::plan,
     preview::{Preview, preview},
-    protocol::{Action, EditConflict, Fact, FailingRequest, Installation, Observed, Plan, Question, Request},
+    protocol::{Action, Attempts, EditConflict, Fact, FailingRequest, Installation, Observed, Plan, Question, Request},
     render::Snapshot,
 };
 use crate::resource::RolloutChain;
@@ -38,6 +38,7 @@ pub struct Replies {
     unreported_snapshots: BTreeMap<String, Option<Snapshot>>,
     edit_conflicts: BTreeMap<String, EditConflict>,
     failing_requests: BTreeMap<Request, FailingRequest>,
+    attempts: BTreeMap<String, Attempts>,
 }
 
 impl Replies {
@@ -47,6 +48,7 @@ impl Replies {
             && self.unreported_since.is_none()
             && self.edit_conflicts.is_empty()
             && self.failing_requests.is_empty()
+            && self.attempts.is_empty()
     }
 }
 
@@ -89,6 +91,7 @@ impl Reconcile {
         observed.edit_conflicts = std::mem::take(&mut replies.edit_conflicts);
         observed.failing_requests = std::mem::take(&mut replies.failing_requests);
         observed.failing_requests.values_mut().for_each(|failing| failing.is_fresh = false);
+        observed.attempts = std::mem::take(&mut replies.attempts);
         observed.jobs = cached
             .jobs
             .into_iter()
@@ -133,6 +136,12 @@ impl Reconcile {
         } else {
             // A request that was due and that the plan has not asked for is no longer needed.
             self.observed.failing_requests.retain(|_, failing| failing.pause_left(now).is_some());
+            // So is an attempt. One that has succeeded counts until nothing is left to wait for.
+            self.observed.attempts.retain(|_, attempts| {
+                let is_needed = attempts.outcome.is_ok() || attempts.pause_left(now).is_some();
+                attempts.is_fresh = false;
+                is_needed && !matches!(plan, Plan::Wait(None))
+            });
         }
         match &plan {
             Plan::Act(Action::WriteStatus(..) | Action::SetFinalizers(..)) => {
@@ -193,6 +202,10 @@ impl Reconcile {
                     self.observed.edit_conflicts.insert(name.clone(), conflict);
                 }
             }
+            Fact::Called(id, outcome) => {
+                let all = Attempts::with_another(self.observed.attempts.get(id), outcome.clone(), self.planned_at);
+                self.observed.attempts.insert(id.clone(), all);
+            }
             Fact::Jobs(jobs) => jobs.retain(|job| job.is_of(&self.chain)),
             _ => {}
         }
@@ -217,6 +230,7 @@ impl Reconcile {
             unreported_snapshots: self.observed.unreported_since.map(|_| self.observed.snapshots).unwrap_or_default(),
             edit_conflicts: self.observed.edit_conflicts,
             failing_requests: self.observed.failing_requests,
+            attempts: self.observed.attempts,
             ..self.replies
         }
     }

@@ -12,9 +12,12 @@ use super::{duration::Duration, json::Json};
 pub enum Gate {
     /// A person's word.
     Approval,
-    /// A Job before the write.
+    /// A hook before the write.
     Before,
-    /// A Job once ready.
+    /// A hook once a pod's containers run.
+    #[strum(to_string = "onStart")]
+    OnStart,
+    /// A hook once ready.
     After,
     /// Time spent ready.
     Soak,
@@ -62,6 +65,7 @@ pub enum Approval {
 pub(crate) struct Gates<'a> {
     pub approval: Option<Approval>,
     pub before: Option<&'a Json>,
+    pub on_start: Option<&'a Json>,
     pub after: Option<&'a Json>,
     pub on_abort: Option<&'a Json>,
     pub soak: Option<Duration>,
@@ -72,7 +76,7 @@ impl<'a> Gates<'a> {
     pub fn has(self, gate: Gate) -> bool {
         match gate {
             Gate::Approval => self.approval.is_some(),
-            Gate::Before | Gate::After | Gate::Abort => self.hook(gate).is_some(),
+            Gate::Before | Gate::OnStart | Gate::After | Gate::Abort => self.hook(gate).is_some(),
             Gate::Volumes => false,
             Gate::Soak => self.soak.is_some(),
             Gate::Checks => !self.checks.is_empty(),
@@ -88,10 +92,11 @@ impl<'a> Gates<'a> {
         !Gate::VARIANTS.iter().any(|gate| self.has(*gate))
     }
 
-    /// The Job spec of a gate that is a hook.
+    /// The spec of a gate that is a hook.
     pub fn hook(self, gate: Gate) -> Option<&'a Json> {
         match gate {
             Gate::Before => self.before,
+            Gate::OnStart => self.on_start,
             Gate::After => self.after,
             Gate::Abort => self.on_abort,
             Gate::Approval | Gate::Soak | Gate::Checks | Gate::Volumes => None,

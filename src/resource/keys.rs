@@ -20,6 +20,8 @@ pub const REFERENCED: &str = "rolloutchain.dev/referenced";
 pub const BY_OWNER: &str = "owner";
 /// Its value in 0.2.0, which held a StatefulSet even at rest.
 pub const ALWAYS_HELD: &str = "true";
+/// On a Job, `true`: it is an `onStart` hook, which other hooks and fixes do not wait for.
+pub const ON_START: &str = "rolloutchain.dev/on-start";
 /// Label: a dry run that tests whether the API server calls our webhook.
 pub const PROBE: &str = "rolloutchain.dev/probe";
 

@@ -2,6 +2,7 @@
 //!
 //! Doc comments on fields become the descriptions that `kubectl explain` prints.
 
+mod call;
 #[cfg(feature = "internals")]
 mod crd;
 mod digest;
@@ -22,6 +23,7 @@ mod step;
 mod text;
 mod volumes;
 
+pub use call::{Call, Exec, Http};
 #[cfg(feature = "internals")]
 pub use crd::crd;
 pub use digest::Digest;

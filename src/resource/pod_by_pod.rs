@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
+    call::PodHook,
     duration::Duration,
     gates::{Approval, Check},
     json::Json,
-    schema::{named_list, without_ttl},
+    schema::{job_spec, named_list},
 };
 
 /// A stop on the way through a step's pods. Its gates run in this order: after, soak with checks, approval.
@@ -25,7 +26,7 @@ pub struct Stop {
     pub pods: PodCount,
     /// A Job spec. The Job runs once all the step's pods are ready, and must succeed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(transform = without_ttl)]
+    #[schemars(transform = job_spec)]
     pub after: Option<Json>,
     /// How long all the step's pods must stay ready.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,11 +50,14 @@ pub struct PodsSpec {
     /// How many pods may be unavailable at once; 1 by default. More is for OnDelete only.
     #[schemars(range(min = 1, max = 100), extend("format" = "int32"))]
     pub max_unavailable: Option<u32>,
-    /// A Job spec. The Job must succeed before a ready pod is replaced.
-    #[schemars(transform = without_ttl)]
+    /// Must succeed before a ready pod is replaced: `exec`, `http` or a Job spec.
+    #[schemars(with = "Option<PodHook>")]
     pub before: Option<Json>,
-    /// A Job spec. The Job runs once the new pod is ready, and must succeed.
-    #[schemars(transform = without_ttl)]
+    /// Runs whenever a pod's containers have started, before it has to be ready, and must succeed: `exec`, `http` or a Job spec.
+    #[schemars(with = "Option<PodHook>")]
+    pub on_start: Option<Json>,
+    /// Runs once the new pod is ready, and must succeed: `exec`, `http` or a Job spec.
+    #[schemars(with = "Option<PodHook>")]
     pub after: Option<Json>,
     /// How long the new pod must stay ready.
     pub soak: Option<Duration>,

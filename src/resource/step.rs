@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, Check, Duration, Gate, Gates, GatesOn, Json, PodsSpec, Scope, Stop, WorkloadRef,
+    Approval, Call, Check, Duration, Gate, Gates, GatesOn, Json, PodsSpec, Scope, Stop, WorkloadRef,
     pod_by_pod::rising,
-    schema::{DNS_LABEL, named_list, not_zero, without_ttl},
+    schema::{DNS_LABEL, job_spec, named_list, not_zero},
 };
 
 /// One StatefulSet, and the gates around its update.
@@ -40,10 +40,10 @@ pub struct StepSpec {
     /// Manual waits for the annotation `rolloutchain.dev/approve=<step>@<status.revision>` before anything else.
     pub approval: Option<Approval>,
     /// A Job spec. The Job must succeed before the StatefulSet is touched.
-    #[schemars(transform = without_ttl)]
+    #[schemars(transform = job_spec)]
     pub before: Option<Json>,
     /// A Job spec. The Job runs once the StatefulSet is ready, and must succeed.
-    #[schemars(transform = without_ttl)]
+    #[schemars(transform = job_spec)]
     pub after: Option<Json>,
     /// How long the StatefulSet must stay ready. Starts again when a pod loses readiness.
     pub soak: Option<Duration>,
@@ -52,7 +52,7 @@ pub struct StepSpec {
     #[schemars(length(max = 16), transform = named_list)]
     pub checks: Vec<Check>,
     /// A Job spec that undoes `before`. It runs once the step is back on its old template, if `before` had started and `after` will now not run.
-    #[schemars(transform = without_ttl)]
+    #[schemars(transform = job_spec)]
     pub on_abort: Option<Json>,
     /// When the step has to pass its gates: on `AnyChange` of its template, which is the default, or only on a `PodChange` that replaces running pods.
     pub gates_on: Option<GatesOn>,
@@ -117,6 +117,10 @@ impl StepSpec {
         !self.gates(Scope::ANY_POD).is_empty()
     }
 
+    pub(crate) fn has_exec_hook(&self) -> bool {
+        self.gates(Scope::ANY_POD).hooks().filter_map(|(_, hook)| Call::of(hook)).any(|call| call.is_exec())
+    }
+
     pub(crate) fn stops(&self) -> impl Iterator<Item = Scope> {
         self.canary.iter().zip(1..).map(|(stop, number)| Scope::Stop { number, pods: stop.pods })
     }
@@ -135,6 +139,7 @@ impl StepSpec {
                 on_abort: self.on_abort.as_ref(),
                 soak: self.soak,
                 checks: &self.checks,
+                on_start: None,
             }),
             Scope::Stop { number, .. } => self.canary.get(number.wrapping_sub(1)).map(|stop| Gates {
                 approval: stop.approval,
@@ -145,6 +150,7 @@ impl StepSpec {
             }),
             Scope::Pod { .. } => self.pods.as_ref().map(|pods| Gates {
                 before: pods.before.as_ref(),
+                on_start: pods.on_start.as_ref(),
                 after: pods.after.as_ref(),
                 soak: pods.soak,
                 checks: &pods.checks,

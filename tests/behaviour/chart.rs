@@ -55,7 +55,7 @@ fn the_rules_have_no_wildcard_or_secret_of_others_and_one_namespace_needs_nothin
     let objects =
         testbed::documents(&template("watchNamespace=data,crd.install=false,metrics.serviceMonitor.enabled=true").ok());
     assert!(objects.iter().all(|object| object["metadata"]["namespace"].is_string()));
-    let rules = objects.iter().flat_map(|object| object["rules"].as_array()).flatten();
+    let rules = objects.iter().filter_map(|object| object["rules"].as_array()).flatten();
     let rules =
         json!(rules.filter(|rule| rule["resourceNames"] != json!(["rolloutchain-data-webhook"])).collect::<Vec<_>>())
             .to_string();

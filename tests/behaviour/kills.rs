@@ -76,6 +76,7 @@ fn references(round: Round) -> Value {
 /// Applies a round's chains, plays the storage driver and the approver, and kills the operator until all have ended.
 fn play(scene: &mut Scene, proxy: &Proxy, round: Round, roll: &mut impl FnMut(u64) -> u64) -> u64 {
     // With no webhook to answer, the owner's write would be refused.
+    proxy.heal();
     scene.restart_operator();
     write(scene, &["x", "y"], &round.image());
     for chain in [shards(round, &class(scene, true)), quorum(round), references(round)] {

@@ -6,6 +6,7 @@ mod aborting;
 mod adoption;
 mod approvals;
 mod bad_input;
+mod calls;
 mod canary;
 mod changes_of_mind;
 mod chart;

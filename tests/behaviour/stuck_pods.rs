@@ -89,7 +89,7 @@ fn a_step_that_may_need_a_later_broken_one_names_it_and_a_way_out_that_works() {
 fn a_step_that_is_skipped_because_it_held_the_others_still_gets_its_fix() {
     let scene = Scene::with(&abc(&["v1", "v2"]));
     scene.crash("v2");
-    scene.await_pod("db-b-0", "v2", false);
+    scene.await_reason("WaitingForPods", &["b: "]);
     scene.apply(&abc(&["v3", "v3"]));
     scene.await_reason("HeldWhileDegraded", &["skip db b"]);
     scene.plugin("skip db b", "").succeeds();

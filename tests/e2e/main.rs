@@ -1,8 +1,12 @@
 //! Tests on the node that `tests/e2e/run` starts, with a real kubelet and real containers.
 
 mod databases;
+mod etcd;
 mod installation;
+mod recipes;
 mod release;
+mod site;
+mod writer;
 
 use std::{
     env,

@@ -28,7 +28,10 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestError, TestRunner};
+use proptest::{
+    strategy::Strategy,
+    test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestError, TestRunner},
+};
 
 use strum::VariantArray;
 
@@ -46,7 +49,7 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
 }
 
-fn explore(seed: u64, cases: u32) {
+fn explore(seed: u64, cases: u32, histories: &impl Strategy<Value = (Setup, Vec<Move>)>) {
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(seed),
@@ -57,7 +60,7 @@ fn explore(seed: u64, cases: u32) {
     };
     let starts = RefCell::new(HashMap::new());
     let has_failed = Cell::new(false);
-    let result = TestRunner::new(config).run(&moves::history(), |(setup, moves)| {
+    let result = TestRunner::new(config).run(histories, |(setup, moves)| {
         // One story is enough.
         if ANY_HAS_FAILED.load(Ordering::Relaxed) && !has_failed.get() {
             return Ok(());
@@ -93,7 +96,11 @@ fn the_guarantees_hold_in_every_history() {
     let (seed, cases) = (setting("SEED", 1), setting("HISTORIES", 5_000).div_ceil(THREADS));
     std::thread::scope(|scope| {
         for thread in 0..THREADS {
-            scope.spawn(move || explore(seed * THREADS + thread, cases.try_into().unwrap()));
+            let (seed, cases) = (seed * THREADS + thread, u32::try_from(cases).unwrap());
+            scope.spawn(move || {
+                explore(seed, cases, &moves::history());
+                explore(seed, cases.div_ceil(8), &moves::history_with_calls());
+            });
         }
     });
     for rule in Rule::VARIANTS {

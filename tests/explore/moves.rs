@@ -45,6 +45,8 @@ pub struct Paced {
     /// Its canary's one stop: after how many pods, and the gate there.
     pub stop: Option<(u32, StopGate)>,
     pub hooks: bool,
+    /// Its pods' hooks are requests and no Jobs, and `onStart` is among them.
+    pub calls: bool,
     /// Whenever it is OnDelete, its leader goes last and this many pods may be down.
     pub most_down: u32,
 }
@@ -59,7 +61,9 @@ pub enum StopGate {
 impl Setup {
     pub fn place_of(&self, gate: Gate) -> Option<usize> {
         // `onAbort` needs a `before` hook, and is there whenever one is.
-        self.gates_at[if gate == Gate::Abort { Gate::Before } else { gate } as usize]
+        let gate = if gate == Gate::Abort { Gate::Before } else { gate };
+        let in_order = [Gate::Approval, Gate::Before, Gate::After, Gate::Soak, Gate::Checks];
+        self.gates_at[in_order.iter().position(|other| *other == gate)?]
     }
 }
 
@@ -199,8 +203,9 @@ pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
     let features = prop::array::uniform(prop::bool::weighted(0.15));
     let group = prop::option::weighted(0.2, (0..2_usize, 1..4_u32));
     let stop = prop::option::weighted(0.6, (select(&[1, 1, 2, 3][..]), select(StopGate::VARIANTS)));
-    let paced = (0..2_usize, any::<bool>(), stop, any::<bool>(), select(&[1, 1, 2][..]))
-        .prop_map(|(step, on_delete, stop, hooks, most_down)| Paced { step, on_delete, stop, hooks, most_down });
+    let paced = (0..2_usize, any::<bool>(), stop, any::<bool>(), select(&[1, 1, 2][..])).prop_map(
+        |(step, on_delete, stop, hooks, most_down)| Paced { step, on_delete, stop, hooks, calls: false, most_down },
+    );
     let setup = (switches, features, group, gates, prop::option::weighted(0.3, paced)).prop_map(
         |(
             switches,
@@ -305,4 +310,11 @@ fn any_move() -> impl Strategy<Value = Move> {
         2 => (step(), any::<bool>()).prop_map(|(step, orphan)| Move::DeleteWorkload { step, orphan }),
         2 => (step(), by_hand).prop_map(|(step, change)| Move::EditByHand(step, change)),
     ]
+}
+
+/// The same, where a step's pods have requests for hooks.
+pub fn history_with_calls() -> impl Strategy<Value = (Setup, Vec<Move>)> {
+    history().prop_filter_map("no step goes pod by pod", |(setup, moves)| {
+        Some((Setup { paced: Some(Paced { calls: true, ..setup.paced? }), ..setup }, moves))
+    })
 }

@@ -194,6 +194,7 @@ fn describe(action: &Action) -> String {
             format!("sets the partition of {} to {:?}: {purpose:.24}", hold.workload.name, hold.strategy)
         }
         Action::CreateJob(hook) => format!("creates Job {}", hook.name),
+        Action::Call(attempt) => format!("calls the {} hook of {}", attempt.hook.gate, attempt.pod),
         Action::DeletePod { pod, cause, .. } => format!("deletes pod {}: {cause:?}", pod.name),
         other => format!("does {other:?}").chars().take(60).collect(),
     }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use rolloutchain::internals::{
-    Action, CheckResult, Fact, Identity, Job, JobState, OnHold, Pod, Question, Refusal, RolloutChain, claim_sizes,
+    Action, CallFailure, CheckResult, Fact, Hook, Identity, Job, JobState, OnHold, Pod, Question, Refusal,
+    RolloutChain, claim_sizes,
 };
 use serde_json::json;
 
 use crate::{
     cluster::{Cluster, untouched_fields},
-    moves::{Answer, Refused},
+    moves::{Answer, Hooks, Refused},
     stateful_set::{Set, identity},
     template::{Template, pod_template},
     volumes,
@@ -49,6 +50,7 @@ pub fn answer(cluster: &Cluster, question: &Question) -> Option<Fact> {
                 names.map(|name| (name.clone(), pod_template(name.trim_end_matches('+')))).collect(),
             )
         }
+        Question::MayExec => Fact::MayExec(true),
         Question::Claims => Fact::Claims(cluster.claims.values().cloned().collect()),
         Question::DryRunGrowth(_) => Fact::GrowthVerdict(Ok(())),
         Question::Jobs => Fact::Jobs(cluster.jobs.values().cloned().collect()),
@@ -183,23 +185,11 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             cluster.sets.get_mut(workload)?.pods.values_mut().find(|live| live.id == *pod)?.terminating = true;
             Fact::PodDeleted(workload.clone(), pod.uid.clone())
         }
-        Action::CreateJob(hook) => {
-            let job = Job {
-                id: identity(&hook.name, cluster.next_version()),
-                owner: Some(cluster.chain.as_ref()?.uid().into()),
-                revision: hook.revision,
-                step: hook.step.clone(),
-                pod: hook.scope.ordinal().map(|ordinal| format!("db-{}-{ordinal}", hook.step)),
-                created: cluster.now,
-                deleting: false,
-                state: JobState::Running,
-            };
-            cluster.jobs_changed = true;
-            Fact::Job(
-                hook.name.clone(),
-                Some(Job::clone(cluster.jobs.entry(hook.name.clone()).or_insert(Arc::new(job)))),
-            )
+        Action::Call(attempt) => {
+            let failure = CallFailure::Status(http::StatusCode::SERVICE_UNAVAILABLE);
+            Fact::Called(attempt.id.clone(), if cluster.hooks == Hooks::Succeed { Ok(()) } else { Err(failure) })
         }
+        Action::CreateJob(hook) => Fact::Job(hook.name.clone(), Some(create_job(cluster, hook)?)),
         Action::DeleteJob(job) => {
             cluster.stopping.remove(&job.id.name);
             cluster.jobs_changed |= cluster.jobs.remove(&job.id.name).is_some();
@@ -214,4 +204,20 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             Fact::Snapshot(name.clone(), None)
         }
     })
+}
+
+fn create_job(cluster: &mut Cluster, hook: &Hook) -> Option<Job> {
+    let job = Job {
+        id: identity(&hook.name, cluster.next_version()),
+        owner: Some(cluster.chain.as_ref()?.uid().into()),
+        revision: hook.revision,
+        step: hook.step.clone(),
+        pod: hook.scope.ordinal().map(|ordinal| format!("db-{}-{ordinal}", hook.step)),
+        is_on_start: false,
+        created: cluster.now,
+        deleting: false,
+        state: JobState::Running,
+    };
+    cluster.jobs_changed = true;
+    Some(Job::clone(cluster.jobs.entry(hook.name.clone()).or_insert(Arc::new(job))))
 }

@@ -225,6 +225,7 @@ impl Set {
                 ordinal,
                 revision: revision.clone(),
                 image: image_of(revision).into(),
+                ip: "192.0.2.1".into(),
                 ..Pod::default()
             });
             if !spec.parallel && !is_healthy(pod) {
@@ -292,6 +293,8 @@ impl Set {
             if ready != pod.ready {
                 (pod.ready, pod.since, pod.id.version) = (ready, Some(now), Version(version.to_string()));
             }
+            pod.start = (!crashes)
+                .then(|| pod.id.uid.bytes().fold(0, |start: u32, byte| start.rotate_left(7) ^ u32::from(byte)));
             if crashes != pod.trouble.is_some() {
                 pod.trouble = crashes.then(|| Trouble { reason: "CrashLoopBackOff".into(), message: String::new() });
             }

@@ -32,8 +32,9 @@ fn step(setup: Setup, index: usize, image: Image) -> StepSpec {
     if let Some(paced) = setup.paced.filter(|paced| paced.step == index) {
         let partition = (!paced.on_delete).then_some(0);
         Template { replicas: 3, partition, ..Template::of_step(&plain) }.give_to(&mut plain);
-        let hook = || paced.hooks.then(job);
-        plain.pods = Some(PodsSpec { before: hook(), after: hook(), ..PodsSpec::default() }.into());
+        let call = || paced.calls.then(|| from_value(json!({"http": {"port": 80}})).unwrap());
+        let hook = || call().or_else(|| Some(job())).filter(|_| paced.hooks);
+        plain.pods = Some(PodsSpec { before: hook(), on_start: call(), after: hook(), ..PodsSpec::default() }.into());
         plain.canary.extend(paced.stop.map(|(pods, gate)| Stop {
             pods: PodCount::Exactly(pods),
             after: (gate == StopGate::After).then(job),

@@ -164,7 +164,7 @@ impl World {
             Move::Upheaval { what, and_rest } => self.upheaval(what, and_rest)?,
             Move::DeleteWorkload { step, orphan } => self.cluster.remove_set(&name(step), orphan),
             Move::OwnerWrites { step, names_partition } => {
-                self.owner.write(&name(step), names_partition, &mut self.cluster)
+                self.owner.write(&name(step), names_partition, &mut self.cluster);
             }
             Move::EditByHand(index, change) => {
                 self.judge.note_hand_edit(&name(index));

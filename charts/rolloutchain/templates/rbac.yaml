@@ -59,6 +59,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create]
+  {{- if .Values.rbac.exec }}
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
+  {{- end }}
   {{- if .Values.rbac.growVolumes }}
   - apiGroups: [""]
     resources: [persistentvolumeclaims]

@@ -109,8 +109,11 @@ fn itinerary(step: &StepSpec, route: &[String], is_judged: bool) -> Vec<String> 
             Scope::Pod { .. } => Some("each pod".into()),
         };
         let runs = |gate: &Gate| step.gates(scope).has(*gate) && (is_judged || step.gates(scope).hook(*gate).is_some());
-        let order =
-            if scope.stop().is_some() { Gate::AT_STOP.into() } else { [Gate::BEFORE_POD, Gate::ON_EXIT].concat() };
+        let order = if scope.stop().is_some() {
+            Gate::AT_STOP.into()
+        } else {
+            [Gate::BEFORE_POD, &[Gate::OnStart], Gate::ON_EXIT].concat()
+        };
         let names: Vec<_> = order.into_iter().filter(runs).map(|gate| gate.to_string()).collect();
         title.filter(|_| !names.is_empty()).map(|title| format!("{title}: {}", names.join(", ")))
     };

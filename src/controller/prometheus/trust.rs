@@ -16,13 +16,14 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_name,
     },
-    crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature},
+    crypto::{verify_tls12_signature, verify_tls13_signature},
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
 };
 
+use crate::controller::crypto::{install_provider, provider};
+
 pub(super) fn configure(client: ClientBuilder, ca_file: Option<&Path>, is_tls: bool) -> Result<ClientBuilder, Error> {
-    // reqwest takes the process's provider.
-    CryptoProvider::clone(&provider()).install_default().ok();
+    install_provider();
     let tls = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let Some(file) = ca_file.map(|file| CaFile(file.into())) else {
         // Plain HTTP must work on a machine that has no authorities.
@@ -32,11 +33,6 @@ pub(super) fn configure(client: ClientBuilder, ca_file: Option<&Path>, is_tls: b
     Ok(client.tls_backend_preconfigured(
         tls.dangerous().with_custom_certificate_verifier(Arc::new(file)).with_no_client_auth(),
     ))
-}
-
-#[expect(deprecated, reason = "ring is the provider that kube is built with")]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 /// It is read for each connection, since a Secret may be replaced.

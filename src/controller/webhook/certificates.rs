@@ -7,7 +7,6 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::watcher::Config;
 use parking_lot::Mutex;
 use rustls::{
-    crypto::CryptoProvider,
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
@@ -19,7 +18,7 @@ use tracing::{info, warn};
 
 use crate::{
     client::{self, Authority, Cluster, Kind, Patch},
-    controller::StartError,
+    controller::{StartError, crypto::provider},
 };
 
 /// How long the API server gets to trust a new key before we use it, and the other replicas to use it before the old one goes.
@@ -121,9 +120,4 @@ impl Source {
             }
         }
     }
-}
-
-#[expect(deprecated, reason = "ring is the provider that kube is built with")]
-pub(super) fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }

@@ -95,7 +95,7 @@ impl Registrar<'_> {
             let next_look = async {
                 match attempt {
                     Attempt::Ours(ours) => {
-                        _ = changes.by_ref().any(|live| ready(live.is_none_or(|live| live != ours))).await
+                        _ = changes.by_ref().any(|live| ready(live.is_none_or(|live| live != ours))).await;
                     }
                     Attempt::Theirs => sleep(UNWATCHED_PROBE).await,
                     Attempt::Missing | Attempt::Failed(_) => sleep(backoff(FIRST_PAUSE, longest, failures)).await,

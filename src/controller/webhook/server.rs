@@ -27,13 +27,10 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_rustls::TlsAcceptor;
 use tracing::warn;
 
-use super::{
-    certificates::{Certificates, provider},
-    review,
-};
+use super::{certificates::Certificates, review};
 use crate::{
     client::Cluster,
-    controller::{StartError, metrics::Metrics},
+    controller::{StartError, crypto::provider, metrics::Metrics},
     resource::plain,
 };
 
@@ -62,7 +59,7 @@ impl Server {
         cluster: Cluster,
         metrics: Arc<Metrics>,
     ) -> Result<Arc<Self>, StartError> {
-        let tls = ServerConfig::builder_with_provider(Arc::new(provider())).with_safe_default_protocol_versions();
+        let tls = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
         let tls = tls
             .map_err(|why| StartError::Webhook(why.to_string()))?
             .with_no_client_auth()

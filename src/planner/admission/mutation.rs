@@ -36,6 +36,17 @@ pub enum Admitted {
     Probe,
 }
 
+impl Admitted {
+    /// The answer to every write of a chain that the registration lets through to us.
+    pub fn exec_without_rights() -> Self {
+        Self::Refused(
+            "to write an exec hook, or aim one at another StatefulSet, you need the right to create pods/exec in this \
+             namespace; ask for that, or use http or a Job"
+                .into(),
+        )
+    }
+}
+
 impl Review {
     pub fn new(old_object: Option<Value>, object: Value) -> serde_json::Result<Self> {
         let old = old_object.as_ref().map(Workload::deserialize).transpose()?.unwrap_or_default();

@@ -96,6 +96,7 @@ impl Registration<'_> {
         if extent == Registered::Whole {
             webhooks.extend(self.for_updates());
             webhooks.extend(self.for_creations());
+            webhooks.push(self.for_chains());
         }
         let owner =
             |home: &Identity| json!({"apiVersion": "v1", "kind": "Namespace", "name": home.name, "uid": home.uid});
@@ -140,6 +141,29 @@ impl Registration<'_> {
             "matchConditions": [{"name": "concerns-us", "expression": format!("!{} && !{}", is_ours(), is_bypassed())}],
         });
         (!namespaces.is_empty()).then(|| self.webhook(webhook, "Ignore", OPTIONAL_SECONDS))
+    }
+
+    /// The API server itself finds out whether a write of an `exec` hook is allowed, and sends us only those to refuse.
+    fn for_chains(&self) -> Value {
+        let same = |field| format!("step.?{field} == old.?{field}");
+        let is_unchanged =
+            ["name", "workloadRef", "template.?metadata.?name", "pods[?hook].?exec"].map(same).join(" && ");
+        let writes_exec = format!(
+            "object.?spec.?steps.orValue([]).exists(step, ['before', 'onStart', 'after'].exists(hook, \
+             step.?pods[?hook].?exec.?command.hasValue() && (oldObject == null || \
+             object.spec.?adopt.orValue(false) && !oldObject.spec.?adopt.orValue(false) || \
+             !oldObject.spec.steps.exists(old, {is_unchanged}))))"
+        );
+        let may_exec = "authorizer.group('').resource('pods').subresource('exec').namespace(request.namespace).check('create').allowed()";
+        let rule = json!({
+            "apiGroups": ["rolloutchain.dev"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["rolloutchains"],
+        });
+        let webhook = json!({
+            "name": "exec-needs-the-right-to-exec.rolloutchain.dev",
+            "rules": [rule],
+            "matchConditions": [{"name": "concerns-us", "expression": format!("{writes_exec} && !{may_exec}")}],
+        });
+        self.webhook(webhook, "Fail", OPTIONAL_SECONDS)
     }
 
     fn webhook(&self, particulars: Value, on_failure: &str, seconds: u32) -> Value {

@@ -5,9 +5,13 @@ use crate::{
         objects::UpdateStrategy,
         protocol::{Asking, Decision, Question, Stall},
         render::{Mistake, lint},
-        step::{Context, OwedGates, Role, Step, gate::hooks, source},
+        step::{
+            Context, OwedGates, Role, Step,
+            gate::{call, hooks},
+            source,
+        },
     },
-    resource::{Digest, Gate, Scope},
+    resource::{Call, Digest, Gate, Scope},
 };
 
 /// The first step that cannot be written. What passes is remembered, so a hand-off asks nothing again.
@@ -115,6 +119,20 @@ fn dry_run_hooks(cx: Context, step: &Step, accepted: &mut Vec<Digest>) -> Asking
         .flat_map(|scope| step.spec.gates(scope).hooks().map(move |(gate, _)| (scope, gate)));
     for hook in own.chain(of_pods).filter_map(|(scope, gate)| hooks::of(step, scope, gate)) {
         let (field, digest) = (hook.scope.field(hook.gate), hook.spec.digest());
+        if let Some(call) = Call::of(&hook.spec).filter(|_| hook.scope.ordinal().is_some()) {
+            // Another template may have other containers.
+            let digest = Digest::of([digest.bytes(), step.target.digest.bytes()]);
+            if !step.state.cache.checked_hooks.contains(&digest)
+                && let Err(flaw) = call::check(step, &hook, &call)?
+            {
+                return Ok(Err(Stall::CannotCall(field, flaw)));
+            }
+            accepted.push(digest);
+            match &cx.observed.installation.no_webhook {
+                Some(why) if call.is_exec() => return Ok(Err(Stall::UnguardedExec(why.clone()))),
+                _ => continue,
+            }
+        }
         match cx.observed.hook_verdict(digest) {
             Some(Err(refusal)) => return Ok(Err(Stall::HookRefused(field, refusal.clone()))),
             None if !step.state.cache.checked_hooks.contains(&digest) => {

@@ -22,6 +22,7 @@ pub struct Job {
     pub step: String,
     /// The pod that it ran for, if it is a pod's hook.
     pub pod: Option<String>,
+    pub is_on_start: bool,
     pub created: Timestamp,
     /// It is going, with its pods.
     pub deleting: bool,
@@ -76,6 +77,7 @@ impl From<Wire> for Job {
             revision: metadata.annotations.get(keys::REVISION).and_then(|text| text.parse().ok()).unwrap_or_default(),
             step: metadata.labels.get(keys::STEP).cloned().unwrap_or_default(),
             pod: metadata.annotations.get(keys::POD).cloned(),
+            is_on_start: metadata.annotations.contains_key(keys::ON_START),
             created: metadata.creation_timestamp,
             deleting: metadata.deletion_timestamp.is_some(),
             state: match (condition("Failed"), condition("Complete")) {

@@ -1,5 +1,6 @@
 //! StatefulSets, pods and Jobs as we see them; who owns their fields; and when they are ready.
 
+mod containers;
 mod fields;
 pub mod foreign;
 mod hold;
@@ -16,9 +17,8 @@ pub(crate) mod volume_claim;
 mod wire;
 mod workload;
 
-#[cfg(any(test, feature = "internals"))]
-pub use self::{fields::OwnedFields, workload::Controller};
 pub use self::{
+    containers::Containers,
     fields::{Edits, FieldRemoval, Handover, release_patch, without_manager},
     hold::Hold,
     identity::{Identity, Version},
@@ -29,6 +29,8 @@ pub use self::{
     volume_claim::{VolumeClaim, bytes, claim_sizes},
     workload::{Counters, Ownership, UpdateStrategy, Workload},
 };
+#[cfg(any(test, feature = "internals"))]
+pub use self::{fields::OwnedFields, workload::Controller};
 pub(crate) use self::{
     fields::{fields_of_others, is_part_of, keep_pull_policies},
     hold::HOLD,

@@ -6,10 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
+    containers::Containers,
     identity::Identity,
     wire::{Metadata, State},
 };
-use crate::resource::{GoodRevisions, abridged};
+use crate::resource::{Digest, GoodRevisions, abridged};
 
 /// A pod, as one listing showed it.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -33,7 +34,10 @@ pub struct Pod {
     pub terminating: bool,
     /// From when to when it may take to stop, once it is deleted.
     pub grace: Option<(Timestamp, Timestamp)>,
+    /// While all its containers run: a number that is another for each pod, and after each restart.
+    pub start: Option<u32>,
     pub image: String,
+    pub containers: Containers,
     pub labels: BTreeMap<String, String>,
     /// Its address, or nothing before it has one.
     pub ip: String,
@@ -79,15 +83,9 @@ impl Pod {
 struct Wire {
     metadata: Metadata,
     #[serde(default)]
-    spec: WireSpec,
+    spec: Containers,
     #[serde(default)]
     status: WireStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct WireSpec {
-    containers: Vec<WireContainer>,
 }
 
 #[derive(Default, Deserialize)]
@@ -101,12 +99,11 @@ struct WireStatus {
     container_statuses: Vec<WireContainer>,
 }
 
-/// A container, or its status.
+/// The status of a container.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct WireContainer {
     name: String,
-    image: String,
     restart_count: i32,
     state: WireStates,
     last_state: WireStates,
@@ -118,6 +115,16 @@ struct WireStates {
     waiting: Option<State>,
     running: Option<IgnoredAny>,
     terminated: Option<State>,
+}
+
+impl WireStatus {
+    fn start(&self, pod: &Identity) -> Option<u32> {
+        let all = &self.container_statuses;
+        let restarts: i64 = all.iter().map(|container| i64::from(container.restart_count)).sum();
+        let [a, b, c, d, ..] = Digest::of([pod.uid.as_bytes(), &restarts.to_be_bytes()]).bytes();
+        let is_running = self.phase == "Running" && all.iter().all(|container| container.state.running.is_some());
+        is_running.then(|| u32::from_be_bytes([a, b, c, d]))
+    }
 }
 
 impl WireContainer {
@@ -168,7 +175,9 @@ impl From<Wire> for Pod {
             terminating: metadata.deletion_timestamp.is_some(),
             // The deletion timestamp is when the grace period ends.
             grace: metadata.deletion_timestamp.and_then(|end| Some((end.checked_sub(grace).ok()?, end))),
-            image: spec.containers.iter().map(|container| container.image.as_str()).collect::<Vec<_>>().join(","),
+            start: status.start(&id),
+            image: spec.images(),
+            containers: spec,
             trouble: unscheduled
                 .map(Trouble::from)
                 .or_else(|| containers.find_map(|container| container.trouble(&metadata))),

@@ -51,6 +51,8 @@ pub enum Problem {
     NotReady,
     #[error("{}", describe(.0))]
     Troubled(Trouble),
+    #[error("has started, and {why}")]
+    Starting { why: String, has_failed: bool },
     #[error("is still on the old template")]
     Outdated,
     #[error("is outside the StatefulSet's ordinals, and has yet to go")]
@@ -68,6 +70,11 @@ pub enum Problem {
 }
 
 impl Unready {
+    /// Whether it is for a pod's `onStart` hook.
+    pub(crate) fn is_starting(&self) -> bool {
+        matches!(self, Self::Pod { problem: Problem::Starting { .. }, .. })
+    }
+
     /// The same without the advice to delete a pod.
     pub(crate) fn without_advice(self) -> Self {
         match self {

@@ -4,10 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use thiserror::Error;
 
+use super::attempts::CallFailure;
 use crate::{
     planner::{
         objects::{ChainMetadata, Edits, Identity, Job, Pod, PodTemplates, Version, VolumeClaim, Workload},
-        render::{ControllerRevision, Hook, Manifest, PartitionPatch, Refusal, Snapshot},
+        render::{Attempt, ControllerRevision, Hook, Manifest, PartitionPatch, Refusal, Snapshot},
     },
     resource::{Digest, Regrowth, RolloutChain, RolloutChainStatus, Sizes},
 };
@@ -62,6 +63,8 @@ pub enum Action {
         pod: Identity,
         cause: Cause,
     },
+    /// Make one attempt at an `exec` or `http` hook.
+    Call(Box<Attempt>),
     /// Create a hook's Job, unless it exists.
     CreateJob(Box<Hook>),
     /// Delete a Job, in the foreground so that it outlasts its pods.
@@ -108,6 +111,8 @@ pub enum Question {
     DryRun(Box<Manifest>),
     /// Whether it would take this Job.
     DryRunJob(Box<Hook>),
+    /// Whether we may run commands in pods.
+    MayExec,
     Claims,
     /// Whether the claims of these StatefulSets can all grow to these sizes.
     DryRunGrowth(Vec<(String, Sizes)>),
@@ -147,6 +152,9 @@ pub enum Fact {
     Verdict(String, Digest, Result<Option<Digest>, Refusal>),
     /// Whether the Job spec with this digest was accepted.
     HookVerdict(Digest, Result<(), Refusal>),
+    MayExec(bool),
+    /// What came of the attempt with this id.
+    Called(String, Result<(), CallFailure>),
     /// The pods that match a StatefulSet's selector.
     Pods(String, Vec<Pod>),
     PodTemplates(String, PodTemplates),

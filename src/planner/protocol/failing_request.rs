@@ -17,11 +17,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 pub(crate) struct Request(&'static str, String, Option<Digest>);
 
 impl Request {
-    /// None for the status, which could not tell of its own failure.
+    /// None for the status, which could not tell of its own failure, and for a hook, whose failure is its answer.
     pub fn of(action: &Action) -> Option<Self> {
         let (kind, name, template) = match action {
             Action::Ask(question) => return Some(Self::asking(question)),
-            Action::WriteStatus(..) => return None,
+            Action::WriteStatus(..) | Action::Call(_) => return None,
             Action::SetFinalizers(..) => ("finalize", "", None),
             Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
                 ("apply", &*manifest.target.name, Some(manifest.target.digest))
@@ -52,6 +52,7 @@ impl Request {
             Question::ClaimSizes(name) => ("claim sizes", &**name, None),
             Question::Pods(workload) => ("pods", &*workload.id.name, None),
             Question::PodTemplates(workload) => ("pod templates", &*workload.id.name, None),
+            Question::MayExec => ("may exec", "", None),
             Question::Claims => ("claims", "", None),
             Question::DryRunGrowth(_) => ("dry run growth", "", None),
             Question::Jobs => ("jobs", "", None),

@@ -1,6 +1,7 @@
 //! What goes into a plan and what comes out: observations in, actions and reasons out.
 
 mod action;
+mod attempts;
 mod edit_conflict;
 mod failing_request;
 mod observed;
@@ -9,6 +10,7 @@ mod schedule;
 
 pub(crate) use self::{
     action::Asking,
+    attempts::Attempts,
     edit_conflict::EditConflict,
     failing_request::{FailingRequest, Request},
     reason::{Stall, Stranded, Wait, Why, delete_command, plugin_command},
@@ -16,5 +18,6 @@ pub(crate) use self::{
 };
 pub use self::{
     action::{Action, CannotGrow, Cause, CheckResult, Fact, Plan, Question},
+    attempts::CallFailure,
     observed::{Installation, Observed},
 };

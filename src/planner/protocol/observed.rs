@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 use super::{
     action::{Action, Asking, CannotGrow, CheckResult, Fact, Question},
+    attempts::Attempts,
     edit_conflict::EditConflict,
     failing_request::{FailingRequest, Request},
 };
@@ -41,6 +42,9 @@ pub struct Observed {
     /// The hand edits that were put back of late, by StatefulSet.
     pub(crate) edit_conflicts: BTreeMap<String, EditConflict>,
     pub(crate) failing_requests: BTreeMap<Request, FailingRequest>,
+    /// By their id.
+    pub(crate) attempts: BTreeMap<String, Attempts>,
+    may_exec: Option<bool>,
     /// Jobs by name.
     pub(crate) jobs: BTreeMap<String, Arc<Job>>,
     /// Our copy of the chain may be older than our own write.
@@ -105,6 +109,9 @@ impl Observed {
             Fact::Changed(name) => _ = self.workloads_in_doubt.insert(name),
             Fact::Verdict(name, template, verdict) => _ = self.verdicts.insert((template, name), verdict),
             Fact::HookVerdict(hook, verdict) => _ = self.hook_verdicts.insert(hook, verdict),
+            Fact::MayExec(may) => self.may_exec = Some(may),
+            // A hook changes pods, and its own may have been replaced meanwhile.
+            Fact::Called(..) => self.pods.clear(),
             Fact::Pods(name, pods) => self.learn_pods(name, pods),
             Fact::PodTemplates(name, templates) => _ = self.pod_templates.insert(name, templates),
             Fact::PodDeleted(name, uid) => {
@@ -199,6 +206,10 @@ impl Observed {
 
     pub(crate) fn hook_verdict(&self, hook: Digest) -> Option<&Result<(), Refusal>> {
         self.hook_verdicts.get(&hook)
+    }
+
+    pub(crate) fn may_exec(&self) -> Asking<bool> {
+        self.may_exec.ok_or(Question::MayExec)
     }
 
     pub(crate) fn pods(&self, workload: &Arc<Workload>) -> Asking<&[Pod]> {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use thiserror::Error;
 
-use super::{action::CannotGrow, failing_request::FailingRequest};
+use super::{action::CannotGrow, attempts::CallFailure, failing_request::FailingRequest};
 use crate::{
     planner::{
         admission::NoWebhook,
@@ -12,7 +12,7 @@ use crate::{
             readiness::{Problem, Unready},
         },
         render::{
-            Mistake, Refusal,
+            CallFlaw, Mistake, Refusal,
             lint::{NotPodByPod, TooLarge},
         },
     },
@@ -87,6 +87,8 @@ pub(crate) enum Wait {
     Approval(String),
     #[error("the {gate} hook's Job {job} has not finished{}", cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default())]
     Hook { gate: Gate, job: String, cause: Option<Box<Unready>>, has_failed: bool },
+    #[error("the {gate} hook has not {}", failure.as_ref().map_or("finished".into(), |failure| format!("succeeded: {failure}")))]
+    Call { gate: Gate, id: String, failure: Option<CallFailure> },
     #[error("waiting for Job {0}, an earlier hook, to finish")]
     EarlierHook(String),
     #[error("soaking for {length}, until {until:.0}")]
@@ -147,20 +149,19 @@ impl Wait {
         !matches!(self, Self::Approval(_) | Self::Soak { .. })
     }
 
-    /// The hook's own Job or the claim, if that is what is waited for.
+    /// The run of a hook, or the claim, if that is what is waited for.
     pub fn object(&self) -> Option<&String> {
-        if let Self::Hook { job: name, .. } | Self::Claim { claim: name, .. } | Self::FileSystem { claim: name, .. } =
-            self
-        {
-            Some(name)
-        } else {
-            None
+        match self {
+            Self::Hook { job: name, .. } | Self::Call { id: name, .. } => Some(name),
+            Self::Claim { claim, .. } | Self::FileSystem { claim, .. } => Some(claim),
+            _ => None,
         }
     }
 
     /// The reason in the Ready and Reconciling conditions.
     pub fn reason(&self) -> &'static str {
         match self {
+            Self::Pods(unready) if unready.is_starting() => "WaitingForHook",
             Self::Writing
             | Self::Holding(_)
             | Self::Pods(_)
@@ -169,7 +170,7 @@ impl Wait {
             | Self::RollbackBegins(_) => "WaitingForPods",
             Self::Degraded { .. } => "HeldWhileDegraded",
             Self::Approval(_) => "WaitingForApproval",
-            Self::Hook { .. } | Self::EarlierHook(_) => "WaitingForHook",
+            Self::Hook { .. } | Self::Call { .. } | Self::EarlierHook(_) => "WaitingForHook",
             Self::Soak { .. } => "Soaking",
             Self::Prometheus { .. } => "WaitingForPrometheus",
             Self::Request(_) => "RequestFailing",
@@ -224,6 +225,10 @@ pub(crate) enum Stall {
     Refused(Refusal),
     #[error("the {0} hook is refused: {1}")]
     HookRefused(String, Refusal),
+    #[error("the {0} hook cannot run: {1}")]
+    CannotCall(String, CallFlaw),
+    #[error("{}", CallFailure::Unguarded(.0.clone()))]
+    UnguardedExec(NoWebhook),
     #[error(
         "StatefulSet {0} exists and is not this chain's; set spec.adopt to take it over, or another template.metadata.name"
     )]
@@ -284,13 +289,17 @@ impl Stall {
     pub fn reason(&self) -> StallReason {
         match self {
             Self::Refused(Refusal::Immutable { .. }) => StallReason::ImmutableField,
-            Self::Mistake(_) | Self::TooLarge(_) | Self::NotPodByPod(_) | Self::Refused(_) | Self::HookRefused(..) => {
-                StallReason::InvalidTemplate
-            }
+            Self::Mistake(_)
+            | Self::TooLarge(_)
+            | Self::NotPodByPod(_)
+            | Self::Refused(_)
+            | Self::HookRefused(..)
+            | Self::CannotCall(..) => StallReason::InvalidTemplate,
             Self::NotAdopted(_) | Self::Taken { .. } | Self::ReferenceTaken { .. } => StallReason::NotOwned,
             Self::CannotGrow(_) => StallReason::CannotGrow,
-            Self::NoWebhook(..) | Self::UnknownStrategy(..) => StallReason::CannotHold,
+            Self::NoWebhook(..) | Self::UnguardedExec(_) | Self::UnknownStrategy(..) => StallReason::CannotHold,
             Self::Deadline(Wait::Hook { has_failed: true, .. }) => StallReason::HookFailed,
+            Self::Deadline(Wait::Pods(unready)) if unready.is_starting() => StallReason::HookFailed,
             Self::Deadline(_) => StallReason::ProgressDeadlineExceeded,
             Self::Failed(failure) => failure.reason,
             Self::NotRestored(_) => StallReason::NotRestored,

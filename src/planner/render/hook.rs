@@ -1,4 +1,4 @@
-//! Hooks: the Jobs that run around a step or a pod, and at a stop.
+//! Hooks: what runs around a step or a pod, and at a stop; and the Job for one that is a Job spec.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,6 @@ use crate::{
 pub struct Hook {
     /// The Job's name. It is fixed by the chain, step, scope, gate, revision and retry, so a crash cannot start a second.
     pub name: String,
-    /// Before, After or Abort.
     pub gate: Gate,
     pub spec: Json,
     pub revision: i64,
@@ -44,7 +43,7 @@ impl Hook {
             Scope::Pod { ordinal, disruption } => (format!("-{ordinal}"), Some(disruption.to_string())),
         };
         let unique = Digest::of([chain.uid(), &stateful_set, &retries.to_string()].into_iter().chain(which.as_deref()));
-        let suffix = format!("{place}-{gate}-r{revision}-{}", unique.suffix()).replace("onAbort", "abort");
+        let suffix = format!("{place}-{gate}-r{revision}-{}", unique.suffix()).replace("-on", "-").to_lowercase();
         // A Job's name becomes a label on its pods, and with an index after it their host name.
         let room = 63_usize.saturating_sub(suffix.len() + longest_index(&spec));
         Some(Self {
@@ -84,8 +83,9 @@ impl Hook {
     pub fn object(&self) -> Value {
         let variables = self.variables();
         let pod = self.pod().map(|pod| (keys::POD, pod));
+        let on_start = (self.gate == Gate::OnStart).then(|| (keys::ON_START, "true".into()));
         let annotations: BTreeMap<_, _> =
-            [(keys::REVISION, self.revision.to_string())].into_iter().chain(pod).collect();
+            [(keys::REVISION, self.revision.to_string())].into_iter().chain(pod).chain(on_start).collect();
         let mut spec: Value = self.spec.parse().unwrap_or_default();
         for list in ["/template/spec/initContainers", "/template/spec/containers"] {
             let containers = spec.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();

@@ -1,5 +1,6 @@
 //! What we write: manifests, hooks and ControllerRevisions; and what is wrong with them.
 
+mod call;
 pub(crate) mod condition;
 mod controller_revision;
 mod effect;
@@ -15,6 +16,7 @@ mod regrowth;
 mod target;
 
 pub use self::{
+    call::{Attempt, CallFlaw, PodRequest},
     controller_revision::{ControllerRevision, Snapshot},
     effect::{after_handover, replaced_pods},
     hook::Hook,

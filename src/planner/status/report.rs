@@ -12,8 +12,8 @@ use crate::{
         step::{Context, Position, Role, Step, Whereabouts, source},
     },
     resource::{
-        Condition, ConditionStatus, ConditionType, Creation, Phase, RolloutChain, RolloutChainStatus, StallReason,
-        StepPhase, StepState, StepStatus, keys, plain,
+        Condition, ConditionStatus, ConditionType, Creation, Gate, Phase, RolloutChain, RolloutChainStatus,
+        StallReason, StepPhase, StepState, StepStatus, keys, plain,
     },
 };
 
@@ -209,13 +209,14 @@ fn describe(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
     let counters = step.workload.map(|workload| (&workload.status, step.was_given_target() && workload.is_observed()));
     let failed_gate =
         step.state.decisions.gates.failure.as_ref().filter(|_| phase == StepPhase::Stalled).map(|failure| failure.gate);
+    let on_start = step.readiness.as_ref().is_err_and(Unready::is_starting).then_some(Gate::OnStart);
     let Whereabouts { stop, pod, upcoming } = Whereabouts::of(step);
     StepStatus {
         phase,
         message: plain(&message),
         ready_replicas: counters.map_or(0, |(counters, _)| counters.ready_replicas),
         updated_replicas: counters.filter(|(_, current)| *current).map_or(0, |(counters, _)| counters.updated_replicas),
-        gate: decision.and_then(|decision| decision.gate.as_ref()).map(|(gate, _)| *gate).or(failed_gate),
+        gate: decision.and_then(|decision| decision.gate.as_ref()).map(|(gate, _)| *gate).or(failed_gate).or(on_start),
         stop,
         pod,
         upcoming,

@@ -56,6 +56,7 @@ fn is_moving(decision: Option<&Decision>, current: Option<&Step>) -> bool {
                     | Wait::UpdatingMetadata(_)
                     | Wait::Pods(_)
                     | Wait::Hook { .. }
+                    | Wait::Call { .. }
             )
         )
     });

@@ -43,7 +43,9 @@ pub(crate) fn wake(step: &Step) -> Option<Duration> {
         .then(|| (idle.elapsed(step.cx.now) / 4).clamp(Duration::from_secs(1), ABSENCE_POLL));
     let gate = poll(step, step.state.decisions.gates.waited, CHECK_INTERVAL);
     let conflict = source::of(step.spec).paused_until(step).map(|until| elapsed(step.cx.now, until));
-    [for_pods(step), conflict, stall, absence, gate, for_soak(step)].into_iter().flatten().min()
+    let start = (step.diagnosis.has_pod_to_start && !step.cx.chain.spec.suspend)
+        .then(|| (idle.elapsed(step.cx.now) / 8).clamp(Duration::from_millis(500), ABSENCE_POLL));
+    [for_pods(step), start, conflict, stall, absence, gate, for_soak(step)].into_iter().flatten().min()
 }
 
 fn for_pods(step: &Step) -> Option<Duration> {

@@ -18,7 +18,7 @@ use crate::{
         protocol::{Action, Decision, Stall, Stranded, Wait, Why, plugin_command},
         render::Target,
     },
-    resource::{Checked, StepSpec, StepState, StepStatus},
+    resource::{Checked, Scope, StepSpec, StepState, StepStatus},
 };
 
 pub(crate) struct Step<'a> {
@@ -63,6 +63,26 @@ pub(crate) struct Diagnosis<'a> {
     pub stranded: Option<Stranded>,
     /// A pod on the template that it carries is in a crash loop, or cannot be pulled or configured.
     pub has_broken_pod: bool,
+    /// The running pods that have yet to pass `onStart`.
+    pub starting: Vec<Starting<'a>>,
+    /// Another will have to, once it runs.
+    pub has_pod_to_start: bool,
+}
+
+pub(crate) struct Starting<'a> {
+    pub pod: &'a Pod,
+    pub scope: Scope,
+    pub problem: Problem,
+    /// What would help it on.
+    pub action: Option<Action>,
+    /// The step is not ready without it.
+    pub is_awaited: bool,
+}
+
+impl<'a> Diagnosis<'a> {
+    pub fn awaited_starts(&self) -> impl Iterator<Item = &Starting<'a>> {
+        self.starting.iter().filter(|starting| starting.is_awaited)
+    }
 }
 
 impl<'a> Step<'a> {
@@ -226,7 +246,9 @@ impl<'a> Step<'a> {
     }
 
     pub(super) fn wait_until_deadline(&self, why: Wait) -> Decision {
-        if self.deadline().is_missed() { self.decision(Stall::Deadline(why)) } else { self.decision(why) }
+        let has_failed =
+            matches!(why, Wait::Pods(Unready::Pod { problem: Problem::Starting { has_failed: true, .. }, .. }));
+        if has_failed || self.deadline().is_missed() { self.decision(Stall::Deadline(why)) } else { self.decision(why) }
     }
 
     /// For a step in flight that something else is `waiting` for. It says until when, and how to go on.

@@ -7,7 +7,7 @@ use super::{
     context::Context,
     diagnose::diagnose,
     facts::{Obstacle, Step},
-    gate::hooks,
+    gate::{hooks, on_start},
     pod_rollout::{self, new_pods},
     record::Record,
     source::{self, Source},
@@ -37,6 +37,7 @@ pub(crate) fn observe(step: &mut Step, is_new: bool) -> Asking<()> {
         step.carries_target = source.carries_target(step, workload)?;
     }
     hooks::observe(step)?;
+    on_start::observe(step)?;
     step.workload.map_or(Ok(()), |workload| judge(step, source, workload))
 }
 
@@ -149,6 +150,7 @@ fn judge<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Workloa
     abandoned::find(step, workload)?;
     step.carries_target = source.carries_target(step, workload)?;
 
+    on_start::explain(step, workload)?;
     if step.readiness.is_ok() {
         Record::new(&mut step.state, workload).note_ready();
         update::finish_unless_gated(step);
@@ -159,7 +161,8 @@ fn judge<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Workloa
         Record::new(&mut step.state, workload).note_good_revision();
     }
     Record::new(&mut step.state, workload).note_unready(step.cx.revision);
-    diagnose(step, workload)
+    diagnose(step, workload)?;
+    on_start::explain(step, workload)
 }
 
 /// The counters stay as they are while the StatefulSet controller is stopped. Pods that have been listed overrule them.

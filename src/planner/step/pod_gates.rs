@@ -21,10 +21,16 @@ pub(super) fn is_about_to_go(step: &Step, pods: &Pods, pod: &Pod) -> bool {
     stage(step, pod).is_some_and(|stage| stage != Stage::PutOff) && pods.is_kept(pod)
 }
 
-/// The pods that are ready, and have yet to pass the gates that come after a pod.
+/// The pods that are ready, and have yet to pass `onStart` or the gates that come after a pod.
 pub(super) fn back_at_gates<'p>(step: &Step, pods: &'p Pods) -> impl Iterator<Item = &'p Pod> {
     let at_gates = step.state.decisions.pods_at_gates().filter_map(|(ordinal, _)| pods.pod(ordinal));
-    at_gates.filter(|pod| pod.is_healthy() && !is_about_to_go(step, pods, pod))
+    let starting = step.diagnosis.awaited_starts().filter_map(|starting| pods.pod(starting.pod.ordinal));
+    let owing = at_gates.filter(|pod| !is_about_to_go(step, pods, pod) && !is_starting(step, pod));
+    owing.chain(starting).filter(|pod| pod.is_healthy())
+}
+
+pub(super) fn is_starting(step: &Step, pod: &Pod) -> bool {
+    step.diagnosis.awaited_starts().any(|starting| starting.pod.ordinal == pod.ordinal)
 }
 
 /// Whether a pod has gates to pass that need no other pod to go.
@@ -40,10 +46,10 @@ pub(super) fn is_finishing_a_pod(step: &Step) -> bool {
 pub(super) fn is_at_hook(step: &Step, pod: &Pod) -> bool {
     let decisions = &step.state.decisions;
     let has_failed = decisions.gates.failure.is_some() && decisions.gates.scope.ordinal() == Some(pod.ordinal);
-    let is_running =
-        step.cx.observed.jobs.values().any(|job| job.is_active() && job.pod.as_ref() == Some(&pod.id.name));
-    let is_starting = decisions
+    let mut jobs = step.cx.observed.jobs.values().filter(|job| job.is_active() && !job.is_on_start);
+    let is_running = jobs.any(|job| job.pod.as_ref() == Some(&pod.id.name));
+    let is_preparing = decisions
         .progress_of_pod(pod.ordinal)
         .is_some_and(|progress| progress.stage == Stage::Preparing && progress.passed.is_empty());
-    has_failed || is_running || is_starting
+    has_failed || is_running || is_preparing
 }

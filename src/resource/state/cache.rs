@@ -34,6 +34,8 @@ pub struct StepCache {
     pub checked: Option<Checked>,
     /// The hooks that the API server accepted.
     pub checked_hooks: Vec<Digest>,
+    /// The last start of each ordinal that has passed `onStart`. None until the pods have been seen with that hook set.
+    pub started: Option<Vec<(i32, u32)>>,
     #[serde(flatten)]
     pub progress: Progress,
     /// It is unready through no write of the rollout under way, and has not been ready since.

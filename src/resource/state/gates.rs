@@ -30,7 +30,7 @@ pub struct GateState {
     pub failure: Option<Failure>,
     /// Time spent at a gate that has a deadline.
     pub waited: Stopwatch,
-    /// The hook's Job that this time was spent on.
+    /// The run of a hook that this time was spent on.
     pub job: Option<String>,
     pub soak: Option<Soak>,
 }

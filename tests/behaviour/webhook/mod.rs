@@ -166,7 +166,7 @@ fn a_registration_that_is_damaged_is_mended_and_one_that_is_removed_stays_so() {
 #[test]
 fn a_registration_that_argo_cd_manages_has_no_owner_so_that_argo_cd_deletes_it() {
     let scene = Scene::admitting();
-    let owner = || scene.get(&scene.registration())["metadata"]["ownerReferences"][0]["kind"].take();
+    let owner = || scene.get(&scene.registration())["metadata"]["ownerReferences"][0]["kind"].clone();
     assert_eq!(owner(), "Namespace");
     let tracked = "argocd.argoproj.io/tracking-id=operator --field-manager=argocd-controller";
     scene.kubectl(&format!("annotate {} {tracked}", scene.registration()), "").succeeds();

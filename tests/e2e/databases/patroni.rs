@@ -4,8 +4,11 @@ use std::process::Command;
 
 use testbed::{Api, run};
 
-use super::{Site, Way, address, ready_pods, ways, writer::Writer};
-use crate::fetched;
+use crate::{
+    fetched,
+    site::{Site, Way, address, ready_pods, ways},
+    writer::Writer,
+};
 
 /// Asks the pod that the Service `pg` selects.
 fn sql(api: &Api, statement: &str) -> Option<String> {
@@ -68,9 +71,7 @@ fn postgresql_is_upgraded_with_one_change_of_leader_and_loses_no_write() {
         println!("PostgreSQL, {way:?}: {outcome}; changes of leader: {changes}");
         assert!(sql(&site.api, "show server_version").unwrap().starts_with("17.10"));
         if way == Way::Chain {
-            let history = site.history.of(&site.api).split_off(since);
-            let last = history.iter().rfind(|pod| pod.is_pod_of("pg-db") && pod.terminating).unwrap();
-            assert_eq!((&last.name, changes, outcome.lost), (&old_leader, 1, 0));
+            assert_eq!((site.replaced("pg-db", since).pop(), changes, outcome.lost), (Some(old_leader), 1, 0));
             assert!(outcome.acknowledged > outcome.failed);
         }
     }

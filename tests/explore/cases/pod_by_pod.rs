@@ -32,6 +32,7 @@ fn a_detour_by_another_template_does_not_open_the_last_stop() {
     replay(
         Setup {
             paced: Some(Paced {
+                calls: false,
                 step: 0,
                 stop: Some((3, StopGate::Approval)),
                 hooks: true,

@@ -277,11 +277,15 @@ impl Judge {
                     | Action::SetPartition(..)
                     | Action::DeletePod { .. }
                     | Action::CreateJob(_)
+                    | Action::Call(_)
                     | Action::Scale { .. }
                     | Action::GrowClaim(..)
                     | Action::Orphan(..)
             );
             require!(Rule::Suspension, !touches_workload, "a suspended chain writes");
+        }
+        if let (Action::Call(attempt), Some(pace)) = (action, &mut self.pace) {
+            return pace.call(&attempt.hook, cluster);
         }
         if let Action::WriteStatus(status, _) = action {
             self.note_unpaced(status, chain);

@@ -10,7 +10,7 @@ use rolloutchain::internals::{
 use super::{Judge, name, release, template};
 use crate::{
     cluster::{Cluster, untouched_fields},
-    moves::{Paced, STEPS, StopGate},
+    moves::{Hooks, Paced, STEPS, StopGate},
     rule::{Rule, Verdict, require},
     stateful_set::{Set, is_healthy, partition_of},
     template::{Image, Template},
@@ -40,6 +40,9 @@ pub(super) struct Pace {
     replaced: BTreeSet<i32>,
     /// Each ordinal with the images on which its `after` has succeeded.
     hooked: BTreeSet<(i32, Image)>,
+    /// The UIDs of the pods whose `onStart` has succeeded. With the status goes what the operator knew of that.
+    started: BTreeSet<String>,
+    has_forgotten: bool,
     /// Each pod's last hook, and the attempt that it belonged to.
     last_hooks: BTreeMap<i32, (Gate, Attempt)>,
 }
@@ -67,15 +70,8 @@ impl Pace {
 
     pub fn watch(&mut self, cluster: &Cluster) {
         for job in cluster.jobs.values().filter(|job| job.state == JobState::Succeeded) {
-            match self.running.remove(&job.id.name) {
-                Some((Scope::Pod { ordinal, .. }, Gate::Before, _)) => _ = self.prepared.insert(ordinal),
-                Some((Scope::Pod { ordinal, .. }, _, image)) => {
-                    self.hooked.insert((ordinal, image));
-                    self.prepared.remove(&ordinal);
-                    self.replaced.remove(&ordinal);
-                }
-                Some((.., image)) => _ = self.stop_hooked.insert(image),
-                None => {}
+            if let Some(hook) = self.running.remove(&job.id.name) {
+                self.note_success(hook);
             }
         }
         // A hook that was stopped at its deadline is still owed.
@@ -106,6 +102,36 @@ impl Pace {
         }
     }
 
+    fn note_success(&mut self, hook: (Scope, Gate, Image)) {
+        match hook {
+            (Scope::Pod { ordinal, .. }, Gate::Before, _) => _ = self.prepared.insert(ordinal),
+            (Scope::Pod { ordinal, .. }, _, image) => {
+                self.hooked.insert((ordinal, image));
+                self.prepared.remove(&ordinal);
+                self.replaced.remove(&ordinal);
+            }
+            (.., image) => _ = self.stop_hooked.insert(image),
+        }
+    }
+
+    /// An attempt may be repeated, and is answered at once.
+    pub fn call(&mut self, hook: &Hook, cluster: &Cluster) -> Verdict {
+        let Some(set) = cluster.sets.get(&self.name) else { return Ok(()) };
+        let Some(pod) = hook.scope.ordinal().and_then(|ordinal| set.pods.get(&ordinal)) else { return Ok(()) };
+        let is_early = hook.gate == Gate::After && self.going.get(&pod.ordinal) == Some(&pod.id.uid);
+        require!(Rule::PodHooks, !is_early, "the after hook runs before {} is replaced", pod.id.name);
+        if hook.gate == Gate::After && pod.image == set.spec.image && !self.once_down.contains(&pod.ordinal) {
+            let has_started = self.started.contains(&pod.id.uid) || self.has_forgotten;
+            require!(Rule::PodHooks, has_started, "the after hook of {} runs before its onStart", pod.id.name);
+        }
+        match (cluster.hooks, hook.gate) {
+            (Hooks::Succeed, Gate::OnStart) => _ = self.started.insert(pod.id.uid.clone()),
+            (Hooks::Succeed, _) => self.note_success((hook.scope, hook.gate, set.spec.image)),
+            _ => {}
+        }
+        Ok(())
+    }
+
     pub fn hook(&mut self, hook: &Hook, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         let Some(set) = cluster.sets.get(&self.name).filter(|_| !cluster.jobs.contains_key(&hook.name)) else {
             return Ok(());
@@ -130,6 +156,7 @@ impl Judge {
         if let Some(pace) = self.pace.as_mut().filter(|pace| pace.name == name) {
             pace.replaced.clear();
             pace.last_hooks.clear();
+            pace.has_forgotten = true;
         }
     }
 

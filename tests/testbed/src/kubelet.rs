@@ -45,6 +45,8 @@ pub struct Rules {
     pub crashing: BTreeSet<String>,
     /// These do not finish terminating.
     pub lingering: BTreeSet<String>,
+    /// All have the address of loopback, where a test can answer for them.
+    pub is_on_loopback: bool,
 }
 
 #[derive(Clone)]
@@ -127,7 +129,7 @@ async fn tend(
         };
 
         if let Some(state) = state.filter(|state| Some(*state) != reported) {
-            match report(&api, &pod, state).await {
+            match report(&api, &pod, state, &rules).await {
                 Ok(()) => reported = Some(state),
                 Err(Refused { code: 404 | 422, .. }) => return,
                 Err(_) => {
@@ -162,7 +164,7 @@ async fn obstacle(api: &Api, pod: &Value, reported: Option<State>) -> Option<&'s
     None
 }
 
-async fn report(api: &Api, pod: &DynamicObject, state: State) -> Result<(), Refused> {
+async fn report(api: &Api, pod: &DynamicObject, state: State, rules: &Rules) -> Result<(), Refused> {
     let (name, uid) = (pod.metadata.name.as_deref().unwrap_or_default(), &pod.metadata.uid);
     let url = |subresource| api.path(&format!("pod/{name}{subresource}"));
     let spec = &pod.data["spec"];
@@ -200,7 +202,7 @@ async fn report(api: &Api, pod: &DynamicObject, state: State) -> Result<(), Refu
     let last = if has_crashed { json!({"terminated": {"exitCode": 3, "reason": "Error"}}) } else { json!({}) };
     let status = json!({
         "phase": phase,
-        "podIP": address(name),
+        "podIP": if rules.is_on_loopback { "127.0.0.1".into() } else { address(name) },
         "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": now}],
         "containerStatuses": [{"name": spec["containers"][0]["name"], "image": image, "imageID": "", "restartCount": 0, "ready": ready, "state": container, "lastState": last}],
     });

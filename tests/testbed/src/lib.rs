@@ -11,6 +11,7 @@ mod balancer;
 pub mod chains;
 mod cluster;
 mod command;
+pub mod endpoint;
 mod history;
 mod kubelet;
 mod operator;

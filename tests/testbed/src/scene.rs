@@ -160,7 +160,9 @@ impl Scene {
     }
 
     pub fn heal(&self) {
-        self.steer(|rules| *rules = Rules { pace: rules.pace, ..Rules::default() });
+        self.steer(|rules| {
+            *rules = Rules { pace: rules.pace, is_on_loopback: rules.is_on_loopback, ..Rules::default() }
+        });
     }
 
     pub fn annotate(&self, name: &str, value: &str) {

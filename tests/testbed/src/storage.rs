@@ -2,21 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::{Scene, eventually, programs::Program, repository, run};
+use crate::{Scene, eventually};
 
-/// Gives the scene's operator the right that the chart's `rbac.growVolumes` adds.
 pub fn allow_growth(scene: &Scene) {
-    let chart = repository("charts/rolloutchain");
-    let arguments = ["--set=rbac.growVolumes=true", "--show-only=templates/rbac.yaml"];
-    let rbac = run(scene.aim(&mut Program::Helm.command()).args(["template", "ours"]).arg(chart).args(arguments), "");
-    let rules =
-        crate::documents(&rbac.ok()).into_iter().find(|object| object["kind"] == "ClusterRole").unwrap()["rules"]
-            .take();
-    scene.patch(&format!("role/rolloutchain-{}", scene.namespace), &json!({"rules": rules}));
-    let account = format!("--as=system:serviceaccount:{}:operator", scene.namespace);
-    eventually("the role is in force", || {
-        scene.kubectl(&format!("auth can-i patch pvc {account}"), "").code == Some(0)
-    });
+    scene.allow("rbac.growVolumes", "patch pvc");
 }
 
 /// A class of this scene's own.

@@ -3,7 +3,7 @@
 use super::owed::OwedGates;
 use crate::{
     planner::{
-        objects::{Job, JobState},
+        objects::{Job, JobState, Pod},
         protocol::Asking,
         render::Hook,
         step::{context::Context, facts::Step},
@@ -17,9 +17,13 @@ pub(crate) fn of(step: &Step, scope: Scope, gate: Gate) -> Option<Hook> {
     let (revision, retries) =
         before.map_or((step.cx.revision, retries(step)), |before| (before.revision, before.retries));
     let mut hook = Hook::new(step.cx.chain, step.spec, (scope, gate), revision, retries)?;
-    let pod = step.pods.as_ref().zip(scope.ordinal()).and_then(|(pods, ordinal)| pods.pod(ordinal));
-    hook.pod_ip = pod.map(|pod| pod.ip.clone()).unwrap_or_default();
+    hook.pod_ip = pod_of(step, scope).map(|pod| pod.ip.clone()).unwrap_or_default();
     Some(hook)
+}
+
+/// The pod that a scope is about, if the step's pods have been listed.
+pub(super) fn pod_of<'a>(step: &Step<'a>, scope: Scope) -> Option<&'a Pod> {
+    step.cx.observed.pods(step.workload?).ok()?.iter().find(|pod| Some(pod.ordinal) == scope.ordinal())
 }
 
 fn retries(step: &Step) -> i32 {
@@ -38,6 +42,7 @@ pub(crate) fn ahead(step: &Step) -> Vec<Hook> {
             .filter(|gate| !progress.passed.contains(gate));
         gates.extend(owed.map(|gate| (progress.scope, gate)));
     }
+    gates.extend(step.diagnosis.starting.iter().map(|starting| (starting.scope, Gate::OnStart)));
     gates.into_iter().filter_map(|(scope, gate)| of(step, scope, gate)).collect()
 }
 

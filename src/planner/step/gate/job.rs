@@ -50,8 +50,8 @@ pub(super) fn judge(step: &mut Step, hook: Hook) -> Asking<Verdict> {
             Verdict::Failed(StallReason::HookFailed, format!("the {gate} hook's Job {} failed: {how}", hook.name))
         }
         JobState::Running | JobState::Failed(_) => {
-            let is_slow =
-                step.state.decisions.gates.job.as_ref() == Some(&hook.name) && step.deadline().is_slow_at_gate();
+            let is_awaited = step.state.decisions.gates.job.as_ref() == Some(&hook.name);
+            let is_slow = is_awaited && step.deadline().is_slow_at_gate() || job.is_on_start;
             let (cause, has_failed) = if is_slow { troubled_pod(cx, job)? } else { None }.unzip();
             let (cause, has_failed) = (cause.map(Box::new), has_failed == Some(true));
             Verdict::Closed(Wait::Hook { gate, job: hook.name, cause, has_failed }, None)
@@ -60,11 +60,13 @@ pub(super) fn judge(step: &mut Step, hook: Hook) -> Asking<Verdict> {
 }
 
 /// A Job that is still running. Two backups or migrations must not overlap, unless they are those of one group.
+/// Any hook may need a pod that has yet to pass `onStart`, so that runs beside them.
 fn earlier_hook<'a>(step: &Step<'a>, hook: &Hook) -> Asking<Option<&'a Arc<Job>>> {
     let cx = step.cx;
     let peers = cx.chain.spec.steps.get(step.group()).unwrap_or_default();
     let is_beside = |other: &Job| {
-        other.revision == hook.revision && other.step != hook.step && peers.iter().any(|peer| peer.name == other.step)
+        let is_peers = other.step != hook.step && peers.iter().any(|peer| peer.name == other.step);
+        other.is_on_start || hook.gate == Gate::OnStart || other.revision == hook.revision && is_peers
     };
     for earlier in cx.observed.jobs.values().filter(|earlier| !is_beside(earlier)) {
         if earlier.is_active() || is_failed_but_running(cx, earlier)? {

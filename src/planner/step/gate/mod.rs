@@ -2,11 +2,14 @@
 //!
 //! A kind of gate is a case of [`Gate`] and an arm in [`judge`], which gives its [`Verdict`]. Retries and skips are the
 //! same for all, and a gate that has passed or failed is stored before the next action.
-//! A crash can repeat a gate's own action. A Job has a name that makes that harmless.
+//! A crash can repeat a gate's own action. A Job has a name that makes that harmless, and a call must bear it.
 
+pub(crate) mod call;
 mod checks;
+mod hook;
 pub(crate) mod hooks;
 mod job;
+pub(crate) mod on_start;
 pub(crate) mod owed;
 mod soak;
 mod verdict;
@@ -42,10 +45,7 @@ fn judge(step: &mut Step, scope: Scope, gate: Gate) -> Asking<Verdict> {
         Gate::Approval => {
             Ok(Verdict::Closed(Wait::approval(step.cx.chain, &step.spec.approval_name(scope), step.cx.revision), None))
         }
-        Gate::Before | Gate::After | Gate::Abort => match hooks::of(step, scope, gate) {
-            Some(hook) => job::judge(step, hook),
-            None => Ok(Verdict::Open),
-        },
+        Gate::Before | Gate::OnStart | Gate::After | Gate::Abort => hook::judge(step, scope, gate),
         Gate::Soak => soak::judge(step, step.spec.gates(scope), scope.ordinal()),
         Gate::Checks => checks::judge(step, step.spec.gates(scope).checks, scope.ordinal()),
         Gate::Volumes => volumes::judge(step),

@@ -82,7 +82,8 @@ fn pass_replaced_pods(step: &mut Step, pods: &Pods) -> Asking<Option<Decision>> 
         .map(|(ordinal, progress)| (ordinal, progress.scope, progress.stage))
         .collect();
     for (ordinal, scope, stage) in at_gates {
-        let Some(pod) = pods.pod(ordinal).filter(|pod| pod.is_healthy() && pods.has_matured()) else { continue };
+        let is_back = |pod: &&Pod| pod.is_healthy() && pods.has_matured() && !pod_gates::is_starting(step, pod);
+        let Some(pod) = pods.pod(ordinal).filter(is_back) else { continue };
         let gates = if !pods.is_outdated(pod) {
             if step.is_on_trial() { Gate::ON_EXIT } else { Gate::AFTER_POD }
         } else if stage == Stage::PutOff && pods.is_kept(pod) {
@@ -99,7 +100,8 @@ fn pass_replaced_pods(step: &mut Step, pods: &Pods) -> Asking<Option<Decision>> 
 }
 
 fn pass_stops(step: &mut Step, pods: &Pods) -> Asking<Option<Decision>> {
-    while let Some(stop) = step.stops().reached(pods).filter(|_| pods.is_at_rest()) {
+    let is_at_rest = pods.is_at_rest() && step.diagnosis.awaited_starts().next().is_none();
+    while let Some(stop) = step.stops().reached(pods).filter(|_| is_at_rest) {
         step.state.decisions.reach(stop);
         let is_approved = stop.stop().is_some_and(|number| step.state.decisions.gates.approved_stops.contains(&number));
         let mut owed = pod_gates::owed(step, stop, Gate::AT_STOP);

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::Scene;
-use crate::{Output, binary, programs::Program, run};
+use crate::{Output, binary, documents, eventually, programs::Program, repository, run};
 
 impl Scene {
     /// Gives a command the administrator's kubeconfig, with this namespace as its default.
@@ -25,6 +25,20 @@ impl Scene {
     /// Runs kubectl with these space-separated arguments.
     pub fn kubectl(&self, arguments: &str, input: &str) -> Output {
         run(self.aim(&mut Program::Kubectl.command()).args(arguments.split(' ')), input)
+    }
+
+    /// Gives the operator the rules that a value of the chart adds, which let it do this.
+    pub fn allow(&self, value: &str, what: &str) {
+        let arguments = [format!("--set={value}=true"), "--show-only=templates/rbac.yaml".into()];
+        let mut helm = Program::Helm.command();
+        let rbac = run(self.aim(&mut helm).arg("template").arg(repository("charts/rolloutchain")).args(arguments), "");
+        let mut role =
+            documents(&rbac.ok()).into_iter().find(|object| object["kind"] == "ClusterRole").expect("a role");
+        self.patch(&format!("role/rolloutchain-{}", self.namespace), &json!({"rules": role["rules"].take()}));
+        let account = format!("--as=system:serviceaccount:{}:operator", self.namespace);
+        eventually("the role is in force", || {
+            self.kubectl(&format!("auth can-i {what} {account}"), "").code == Some(0)
+        });
     }
 
     /// Runs our kubectl plugin in the same way.

@@ -1,49 +1,18 @@
 //! examples/zones.yaml: three zones of etcd keep their quorum.
 
 use std::{
-    collections::BTreeSet,
     fs::{self, Permissions},
     os::unix::fs::PermissionsExt,
-    process::Command,
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Value, json};
-use testbed::run;
+use serde_json::json;
 
-use super::{Site, Way, address, ready_pods, ways, writer::Writer};
-use crate::ctr;
-
-const OLD: &str = ":3.4.15";
-const NEW: &str = ":3.4.16";
-
-fn call(member: &Value, method: &str, request: &Value) -> Value {
-    let url = format!("{}:2379/v3/kv/{method}", address(member));
-    let mut curl = Command::new("curl");
-    curl.args(["--silent", "--noproxy", "*", "--max-time", "0.5", &url, "--data", &request.to_string()]);
-    run(&mut curl, "").stdout.parse().unwrap_or_default()
-}
-
-/// Each write is offered to the ready members in turn, and fails if none takes it.
-fn start_writing(site: &Site) -> Writer {
-    let api = site.api.clone();
-    Writer::start(move |number| {
-        let put = json!({"key": BASE64_STANDARD.encode(number.to_string())});
-        ready_pods(&api, "app=etcd").iter().any(|member| !call(member, "put", &put)["header"].is_null())
-    })
-}
-
-fn stored(site: &Site) -> BTreeSet<u64> {
-    let all = json!({"key": "AA==", "range_end": "AA==", "keys_only": true});
-    let mut reply = Value::Null;
-    site.await_that("a member answers", || {
-        reply = site.ready_pods("app=etcd").pop().map_or(Value::Null, |member| call(&member, "range", &all));
-        reply["kvs"].is_array()
-    });
-    let number =
-        |pair: &Value| String::from_utf8(BASE64_STANDARD.decode(pair["key"].as_str()?).ok()?).ok()?.parse().ok();
-    reply["kvs"].as_array().unwrap().iter().filter_map(number).collect()
-}
+use crate::{
+    ctr,
+    etcd::{NEW, OLD, call, start_writing, stored},
+    site::{Site, Way, ways},
+    writer::Writer,
+};
 
 fn apply(site: &Site, tag: &str) {
     site.apply("zones", &[(OLD, tag), ("soak: 2m", "soak: 6s"), ("progressDeadline: 5m", "progressDeadline: 30s")]);
@@ -84,7 +53,9 @@ fn etcd_takes_every_write_through_an_upgrade_and_through_a_rollback_with_a_dead_
             // The next writer starts from 0 again.
             let all = json!({"key": "AA==", "range_end": "AA=="});
             site.await_that("the keys are gone", || {
-                site.ready_pods("app=etcd").iter().any(|member| !call(member, "deleterange", &all)["header"].is_null())
+                site.ready_pods("app=etcd")
+                    .iter()
+                    .any(|member| !call(member, "kv/deleterange", &all)["header"].is_null())
             });
         };
 

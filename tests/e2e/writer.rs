@@ -21,6 +21,7 @@ pub struct Outcome {
     /// Acknowledged, and not there afterwards.
     pub lost: usize,
     longest_gap: Duration,
+    took: Duration,
 }
 
 impl Writer {
@@ -45,6 +46,7 @@ impl Writer {
         let times: Vec<_> = writes.iter().filter_map(|(_, time)| *time).chain([end]).collect();
         let stored = stored();
         Outcome {
+            took: end - times[0],
             acknowledged: times.len() - 1,
             failed: writes.iter().filter(|(_, time)| time.is_none()).count(),
             lost: writes.iter().filter(|(number, time)| time.is_some() && !stored.contains(number)).count(),
@@ -55,10 +57,10 @@ impl Writer {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Self { acknowledged, failed, lost, longest_gap } = self;
+        let Self { acknowledged, failed, lost, longest_gap, took } = self;
         write!(
             formatter,
-            "{acknowledged} writes acknowledged, {failed} failed, {lost} lost; longest gap {longest_gap:.1?}"
+            "{acknowledged} writes acknowledged, {failed} failed, {lost} lost; longest gap {longest_gap:.2?}, in all {took:.0?}"
         )
     }
 }

@@ -1,0 +1,5 @@
+//! The other examples on real databases.
+
+mod etcd;
+mod mongodb;
+mod vault;
