@@ -89,7 +89,9 @@ async fn decide(
             review.creation(chains.iter().filter_map(|chain| Some(&chain.item.as_ref()?.0)))
         }
         (_, None) if manager == Some(keys::FIELD_MANAGER) => review.own_update(),
-        _ if review.old.hold.is_none() && has_gone(cluster, review.old.chain.as_deref().unwrap_or_default()).await => {
+        _ if review.depends_on_chain(request.sub_resource.is_some())
+            && has_gone(cluster, review.old.chain.as_deref().unwrap_or_default()).await =>
+        {
             Admitted::AsItIs
         }
         (_, Some(_)) => {
@@ -100,7 +102,7 @@ async fn decide(
     })
 }
 
-/// Nobody would remove a new hold or a condition for a chain that has gone. A hold in place stays: its chain may be restored.
+/// Nobody would remove a new hold or a condition for a chain that has gone.
 async fn has_gone(cluster: &Cluster, chain: &str) -> bool {
     let named = ListParams::default().fields(&format!("metadata.name={chain}"));
     match timeout(LONGEST_LOOKUP, cluster.list_metadata::<IgnoredAny>(Kind::Chain, &named)).await {

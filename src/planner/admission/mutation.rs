@@ -92,6 +92,13 @@ impl Review {
         }
     }
 
+    /// Whether to ask if its chain still exists. A hold in place stays, since its chain may be restored. Of the many
+    /// status writes, it is enough to ask for the one that answers a new spec.
+    pub fn depends_on_chain(&self, is_status: bool) -> bool {
+        self.old.hold.is_none()
+            && (!is_status || self.new.status.observed_generation != self.old.status.observed_generation)
+    }
+
     pub fn needs_pods(&self) -> bool {
         StatusWrite { old: &self.old, new: &self.new.status }.needs_pods()
     }
