@@ -208,8 +208,8 @@ impl Reconciler {
             };
             let chain = reconcile.chain().clone();
             carryover.throttle.admit(&action, &chain, Instant::now()).map_err(Failure::Throttled)?;
-            // A Prometheus or a hook that hangs must not take the slots from other chains.
-            if matches!(action, Action::Ask(Question::Checks(_)) | Action::Call(_)) {
+            // A Prometheus that hangs must not take the slots from other chains.
+            if matches!(action, Action::Ask(Question::Checks(_))) {
                 slot.step_aside();
             }
             let actor =

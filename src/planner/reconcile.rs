@@ -136,9 +136,9 @@ impl Reconcile {
         } else {
             // A request that was due and that the plan has not asked for is no longer needed.
             self.observed.failing_requests.retain(|_, failing| failing.pause_left(now).is_some());
-            // So is an attempt. One that has succeeded counts until nothing is left to wait for.
+            // So is an attempt.
             self.observed.attempts.retain(|_, attempts| {
-                let is_needed = attempts.outcome.is_ok() || attempts.pause_left(now).is_some();
+                let is_needed = attempts.is_needed(now);
                 attempts.is_fresh = false;
                 is_needed && !matches!(plan, Plan::Wait(None))
             });

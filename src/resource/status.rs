@@ -274,8 +274,8 @@ impl StepStatus {
         let gates = &self.state.decisions.gates;
         let failed = gates.failure.as_ref().map(|failure| failure.gate);
         let timed_out = self.gate.filter(|_| self.phase == StepPhase::Stalled);
-        let is_pods = is_rolling_back && gates.scope.ordinal().is_some();
-        failed.into_iter().chain(timed_out).find(|gate| *gate == Gate::Abort || is_pods)
+        let is_pods = |gate: Gate| is_rolling_back && (gates.scope.ordinal().is_some() || gate == Gate::OnStart);
+        failed.into_iter().chain(timed_out).find(|gate| *gate == Gate::Abort || is_pods(*gate))
     }
 
     /// Whether one of its gates has failed or timed out.

@@ -120,7 +120,9 @@ struct WireStates {
 impl WireStatus {
     fn start(&self, pod: &Identity) -> Option<u32> {
         let all = &self.container_statuses;
-        let restarts: i64 = all.iter().map(|container| i64::from(container.restart_count)).sum();
+        // Sidecars are among the init containers.
+        let restarts: i64 =
+            all.iter().chain(&self.init_container_statuses).map(|container| i64::from(container.restart_count)).sum();
         let [a, b, c, d, ..] = Digest::of([pod.uid.as_bytes(), &restarts.to_be_bytes()]).bytes();
         let is_running = self.phase == "Running" && all.iter().all(|container| container.state.running.is_some());
         is_running.then(|| u32::from_be_bytes([a, b, c, d]))

@@ -9,6 +9,8 @@ use crate::{planner::admission::NoWebhook, resource::elapsed};
 
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 const LONGEST_PERIOD: Duration = Duration::from_secs(10);
+/// Longer than any attempt takes.
+const SUCCESS_KEPT: Duration = Duration::from_mins(10);
 
 /// Why an attempt has failed. It quotes neither standard output nor a body, which may hold secrets.
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
@@ -39,6 +41,11 @@ pub(crate) struct Attempts {
 impl Attempts {
     pub fn with_another(before: Option<&Self>, outcome: Result<(), CallFailure>, begun: Timestamp) -> Self {
         Self { outcome, first: before.map_or(begun, |before| before.first), last: begun, is_fresh: true }
+    }
+
+    /// A success counts until it has surely been stored, and a failure until the next attempt is due.
+    pub fn is_needed(&self, now: Timestamp) -> bool {
+        self.outcome.is_ok() && elapsed(self.last, now) < SUCCESS_KEPT || self.pause_left(now).is_some()
     }
 
     /// How long until the next attempt, if one is to come and that is not now.

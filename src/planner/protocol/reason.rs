@@ -149,6 +149,15 @@ impl Wait {
         !matches!(self, Self::Approval(_) | Self::Soak { .. })
     }
 
+    /// What keeps its step from being ready, if that is what is waited for.
+    pub fn unready(&self) -> Option<&Unready> {
+        match self {
+            Self::Pods(unready) => Some(unready),
+            Self::Degraded { unready, .. } | Self::BeforeBrokenStep { unready, .. } => Some(unready),
+            _ => None,
+        }
+    }
+
     /// The run of a hook, or the claim, if that is what is waited for.
     pub fn object(&self) -> Option<&String> {
         match self {
@@ -299,7 +308,7 @@ impl Stall {
             Self::CannotGrow(_) => StallReason::CannotGrow,
             Self::NoWebhook(..) | Self::UnguardedExec(_) | Self::UnknownStrategy(..) => StallReason::CannotHold,
             Self::Deadline(Wait::Hook { has_failed: true, .. }) => StallReason::HookFailed,
-            Self::Deadline(Wait::Pods(unready)) if unready.is_starting() => StallReason::HookFailed,
+            Self::Deadline(why) if why.unready().is_some_and(Unready::is_starting) => StallReason::HookFailed,
             Self::Deadline(_) => StallReason::ProgressDeadlineExceeded,
             Self::Failed(failure) => failure.reason,
             Self::NotRestored(_) => StallReason::NotRestored,

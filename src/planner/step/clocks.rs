@@ -43,8 +43,13 @@ pub(crate) fn wake(step: &Step) -> Option<Duration> {
         .then(|| (idle.elapsed(step.cx.now) / 4).clamp(Duration::from_secs(1), ABSENCE_POLL));
     let gate = poll(step, step.state.decisions.gates.waited, CHECK_INTERVAL);
     let conflict = source::of(step.spec).paused_until(step).map(|until| elapsed(step.cx.now, until));
-    let start = (step.diagnosis.has_pod_to_start && !step.cx.chain.spec.suspend)
-        .then(|| (idle.elapsed(step.cx.now) / 8).clamp(Duration::from_millis(500), ABSENCE_POLL));
+    // A container can restart without a change in its StatefulSet's counters.
+    let longest = if step.diagnosis.has_pod_to_start {
+        (idle.elapsed(step.cx.now) / 8).clamp(Duration::from_millis(500), ABSENCE_POLL)
+    } else {
+        LONGEST_POLL
+    };
+    let start = (step.state.cache.started.is_some() && !step.cx.chain.spec.suspend).then_some(longest);
     [for_pods(step), start, conflict, stall, absence, gate, for_soak(step)].into_iter().flatten().min()
 }
 

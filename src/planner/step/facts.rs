@@ -247,7 +247,7 @@ impl<'a> Step<'a> {
 
     pub(super) fn wait_until_deadline(&self, why: Wait) -> Decision {
         let has_failed =
-            matches!(why, Wait::Pods(Unready::Pod { problem: Problem::Starting { has_failed: true, .. }, .. }));
+            matches!(why.unready(), Some(Unready::Pod { problem: Problem::Starting { has_failed: true, .. }, .. }));
         if has_failed || self.deadline().is_missed() { self.decision(Stall::Deadline(why)) } else { self.decision(why) }
     }
 

@@ -168,6 +168,7 @@ fn judge<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Workloa
 /// The counters stay as they are while the StatefulSet controller is stopped. Pods that have been listed overrule them.
 fn correct_counters(step: &mut Step, workload: &Workload, pods: &[Pod]) {
     let healthy = pods.iter().filter(|pod| pod.is_healthy() && workload.ordinals().contains(&pod.ordinal)).count();
+    let healthy = healthy.saturating_sub(step.diagnosis.awaited_starts().filter(|starting| starting.pod.ready).count());
     step.ready_pods = step.ready_pods.min(healthy.try_into().unwrap_or(i32::MAX));
     if step.is_down() && step.readiness.is_ok() {
         step.readiness = readiness::by_pods(workload, pods);

@@ -102,6 +102,18 @@ fn a_rollback_takes_the_pod_back_between_its_calls() {
 }
 
 #[test]
+fn a_hook_for_a_port_that_came_with_the_release_does_not_block_its_rollback() {
+    let (scene, endpoint, _) = calling(&[]);
+    endpoint.answer("/after", Answer::Status(503));
+    let ports = json!([{"name": "admin", "containerPort": endpoint.port}]);
+    let step = step("a", "v2").with_spec(&format!("{CONTAINER}/ports"), ports);
+    let step = step.with("pods/after", endpoint.hook("after").with("http/port", "admin"));
+    scene.apply(&chain([step]).with("spec/progressDeadline", "4s").with("spec/onFailure", "Rollback"));
+    scene.await_reason("RolledBack", &["HTTP 503"]);
+    assert_eq!(scene.pod_images("db-a"), ["v1", "v1"]);
+}
+
+#[test]
 fn an_answer_counts_only_for_the_pod_that_was_asked_and_a_crash_asks_again() {
     let (mut scene, endpoint, pods) = calling(&["after"]);
     endpoint.answer("/after", Answer::Late);

@@ -98,3 +98,20 @@ fn as_a_job_it_runs_beside_another_hook_and_a_failed_one_stalls_until_a_retry() 
     scene.plugin("retry db", "").succeeds();
     scene.await_ready();
 }
+
+#[test]
+fn a_ready_pod_that_has_not_passed_it_holds_the_other_steps() {
+    let scene = Scene::new();
+    let endpoint = Endpoint::start(&scene);
+    let chain = |image| chain([step("a", image), step("b", "v1").with("pods/onStart", endpoint.hook("start"))]);
+    scene.roll_out(&chain("v1"));
+    endpoint.answer("/start", Answer::Status(500));
+    scene.delete("pod/db-b-0");
+    scene.await_reason("WaitingForHook", &["db-b-0", "HTTP 500"]);
+    eventually("it counts as ready", || scene.get("statefulset/db-b")["status"]["readyReplicas"] == 2);
+    scene.apply(&chain("v2"));
+    scene.await_reason("HeldWhileDegraded", &["db-b-0", "onStart"]);
+    assert_eq!(scene.image("db-a"), "v1");
+    endpoint.answer("/start", Answer::Status(200));
+    scene.await_ready();
+}

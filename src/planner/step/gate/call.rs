@@ -10,7 +10,7 @@ use crate::{
         objects::{Containers, Pod},
         protocol::{Action, Asking, CallFailure, Wait},
         render::{Attempt, CallFlaw, Hook},
-        step::facts::Step,
+        step::{context::Direction, facts::Step},
     },
     resource::{Call, Gate, Json, StallReason},
 };
@@ -19,6 +19,10 @@ pub(super) fn judge(step: &Step, hook: Hook, call: &Call, pod: &Pod) -> Verdict 
     let (cx, gate) = (step.cx, hook.gate);
     let attempt = match Attempt::new(hook, call, pod) {
         Ok(attempt) => attempt,
+        // The hook may have come with the release that is being undone.
+        Err(CallFlaw::NoContainer { .. } | CallFlaw::NoPort { .. }) if cx.direction != Direction::Forward => {
+            return Verdict::Open;
+        }
         Err(flaw) => return Verdict::Failed(StallReason::HookFailed, format!("the {gate} hook cannot run: {flaw}")),
     };
     let wait = |failure| Wait::Call { gate, id: attempt.id.clone(), failure };

@@ -12,7 +12,7 @@ use crate::{
             readiness::{Problem, Unready},
         },
         protocol::{Action, Asking},
-        step::facts::{Starting, Step},
+        step::facts::{Obstacle, Starting, Step},
     },
     resource::{Gate, Scope},
 };
@@ -29,7 +29,9 @@ pub(crate) fn observe(step: &mut Step) -> Asking<()> {
     }
     let Some(workload) = step.workload else {
         // Every pod that it gets is new.
-        step.state.cache.started.get_or_insert_default();
+        if !matches!(step.obstacle, Some(Obstacle::NotOurs(_))) {
+            step.state.cache.started.get_or_insert_default();
+        }
         return Ok(());
     };
     let Some(pods) = step.cx.observed.if_available(step.cx.observed.pods(workload), step.cx.now)? else {
@@ -44,7 +46,9 @@ pub(crate) fn observe(step: &mut Step) -> Asking<()> {
     started.retain(|(ordinal, _)| workload.ordinals().contains(ordinal));
     for pod in members() {
         let Some(start) = pod.start.filter(|start| !started.contains(&(pod.ordinal, *start))) else { continue };
-        if let Some(starting) = judge(step, workload, pod, start)? {
+        if let Some(mut starting) = judge(step, workload, pod, start)? {
+            let has_passed = |other: &Pod| other.start.is_some_and(|start| started.contains(&(other.ordinal, start)));
+            starting.is_awaited |= members().any(|other| other.revision == pod.revision && has_passed(other));
             step.diagnosis.starting.push(starting);
         } else {
             started.retain(|(ordinal, _)| *ordinal != pod.ordinal);
