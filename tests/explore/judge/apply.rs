@@ -133,6 +133,7 @@ impl Judge {
         let is_disturbed = |set: &Set| chain.spec.hold_while_degraded.is_some() || set.loses_pods_to(new);
         let is_up = self
             .in_plain_sight(&name(step), cluster)
+            .filter(|set| !self.pace.as_ref().is_some_and(|pace| pace.is_starting(set)))
             .is_some_and(|set| set.is_up() && !set.pods.is_empty() && is_disturbed(set));
         if is_up { self.others_are_up(rule, step, chain, status, cluster) } else { Ok(()) }
     }

@@ -114,6 +114,12 @@ impl Pace {
         }
     }
 
+    /// Whether a pod of this StatefulSet has yet to pass `onStart`, and so is down whatever the counters say.
+    pub fn is_starting(&self, set: &Set) -> bool {
+        let has_hook = self.setup.calls && set.workload.id.name == self.name;
+        has_hook && set.pods.values().any(|pod| self.has_forgotten || !self.started.contains(&pod.id.uid))
+    }
+
     /// An attempt may be repeated, and is answered at once.
     pub fn call(&mut self, hook: &Hook, cluster: &Cluster) -> Verdict {
         let Some(set) = cluster.sets.get(&self.name) else { return Ok(()) };
