@@ -11,7 +11,8 @@ pub fn gated() -> Value {
 }
 
 fn approve(scene: &Scene) {
-    scene.plugin("approve db", "").succeeds();
+    // For a moment after an eviction, the chain waits for that pod instead.
+    eventually("it is approved", || scene.plugin("approve db", "").stdout.contains("approved for revision"));
     follow(scene);
 }
 
