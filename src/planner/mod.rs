@@ -32,7 +32,7 @@ pub use self::{
         foreign, orphaned_template, pod_templates, release_patch, without_manager,
     },
     preview::Preview,
-    protocol::{Action, CallFailure, CannotGrow, Cause, CheckResult, Fact, Installation, Plan, Question},
+    protocol::{Action, CallFailure, CannotGrow, CheckResult, Fact, Installation, Plan, Question},
     reconcile::{Cached, Reconcile, Replies},
     render::{
         Attempt, Hook, LiveState, Manifest, Mistake, PartitionPatch, PodRequest, Purpose, Refusal, Snapshot, Target,
@@ -50,6 +50,6 @@ pub use self::{
     },
     plan::plan,
     preview::StepPreview,
-    protocol::Observed,
+    protocol::{Cause, Observed},
     render::{ControllerRevision, OnHold},
 };

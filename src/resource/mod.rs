@@ -39,8 +39,8 @@ pub use reference::{ReferenceState, Settle, WorkloadRef};
 pub use scope::Scope;
 pub use spec::{MOST_STEPS, RolloutChain, RolloutChainSpec};
 pub use state::{
-    Baseline, BeforeHook, Checked, Failure, GateProgress, GateState, GoodRevisions, Outage, Partition, PodRollout,
-    Progress, Soak, Stage, StepCache, StepDecisions, StepState, Stopwatch, Trust,
+    Baseline, BeforeHook, Checked, Failure, GateProgress, GoodRevisions, Outage, Partition, PodRollout, Progress, Soak,
+    Stage, StepCache, StepDecisions, StepState, Stopwatch, Trust,
 };
 pub(crate) use status::is_default;
 pub use status::{

@@ -13,7 +13,7 @@ mod stopwatch;
 pub use self::{
     cache::{Checked, GoodRevisions, Outage, StepCache, Trust},
     decisions::{Baseline, BeforeHook, Partition, StepDecisions},
-    gates::{Failure, GateState, Soak},
+    gates::{Failure, Soak},
     pod_rollout::{GateProgress, PodRollout, Stage},
     progress::Progress,
     step::StepState,
