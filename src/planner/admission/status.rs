@@ -26,10 +26,9 @@ impl StatusWrite<'_> {
         };
         let remembered = old.hold.as_ref().and_then(|hold| hold.current_revision.as_ref());
         let stored = Some(&old.status.current_revision).filter(|revision| !revision.is_empty());
-        let kept = remembered
-            .or(stored)
-            .or_else(running)
-            .filter(|kept| old.keeps_current_revision() && **kept != new.current_revision)?;
+        let known = remembered.or(stored);
+        let kept =
+            known.or_else(running).filter(|kept| old.keeps_current_revision() && **kept != new.current_revision)?;
         let current_replicas = if *kept == new.update_revision {
             new.updated_replicas
         } else {
