@@ -25,7 +25,7 @@ pub(super) fn of_target(step: &Step, order: Order) -> Box<Manifest> {
 pub(super) fn keeping_hold(step: &Step, order: Order) -> Box<Manifest> {
     let mut manifest = of_target(step, order);
     manifest.hold = step.workload.and_then(|workload| workload.hold.as_deref()).cloned().map(OnHold::Keep);
-    manifest.partition = manifest.partition.map(|_| HOLD);
+    manifest.partition = manifest.partition.and(Some(HOLD));
     manifest
 }
 
