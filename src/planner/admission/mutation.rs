@@ -95,12 +95,15 @@ impl Review {
     /// Whether to ask if its chain still exists. A hold in place stays, since its chain may be restored. Of the many
     /// status writes, it is enough to ask for the one that answers a new spec.
     pub fn depends_on_chain(&self, is_status: bool) -> bool {
-        self.old.hold.is_none()
-            && (!is_status || self.new.status.observed_generation != self.old.status.observed_generation)
+        self.old.hold.is_none() && (!is_status || self.status_write().answers_new_spec())
     }
 
     pub fn needs_pods(&self) -> bool {
-        StatusWrite { old: &self.old, new: &self.new.status }.needs_pods()
+        self.status_write().needs_pods()
+    }
+
+    fn status_write(&self) -> StatusWrite<'_> {
+        StatusWrite { old: &self.old, new: &self.new.status }
     }
 
     pub fn status(mut self, pods: &[Pod]) -> Admitted {

@@ -37,11 +37,15 @@ impl StatusWrite<'_> {
         Some(Counters { current_revision: kept.clone(), current_replicas, ..new.clone() })
     }
 
+    pub fn answers_new_spec(self) -> bool {
+        self.new.observed_generation != self.old.status.observed_generation
+    }
+
     /// Whether it needs the condition `Reconciling`. That has to come with the first `observedGeneration` of a held write,
     /// or a waiter would see a finished rollout. Only the operator takes it away.
     pub fn is_reconciling(self) -> bool {
-        let Self { old, new } = self;
-        let sees_held_write = old.hold.is_some() && new.observed_generation != old.status.observed_generation;
+        let old = self.old;
+        let sees_held_write = old.hold.is_some() && self.answers_new_spec();
         old.has_reference_label && (old.reconciling.is_some() || sees_held_write)
     }
 }

@@ -36,7 +36,7 @@ impl Write<'_> {
         });
         hold.own_partition = own_partition;
         if !old.keeps_current_revision() {
-            let is_up_to_date = old.is_observed() && !old.may_have_outdated_pods();
+            let is_up_to_date = !old.may_be_behind();
             hold.current_revision =
                 (is_up_to_date && old.hold_partition().is_none()).then(|| old.status.update_revision.clone());
         }
@@ -50,7 +50,7 @@ impl Write<'_> {
     fn reaches_outdated_pods(self) -> bool {
         let Self { old, new, .. } = self;
         let reaches_more = old.hold_partition().is_none() || new.partition() < old.partition();
-        new.hold_partition().is_some() && reaches_more && (!old.is_observed() || old.may_have_outdated_pods())
+        new.hold_partition().is_some() && reaches_more && old.may_be_behind()
     }
 
     /// A partition that the write leaves alone, or that it has copied from a held StatefulSet, is not its writer's.

@@ -52,7 +52,7 @@ pub(super) fn next(
         return Ok(references.first().map(|workload| Leaving::Act(last_write(workload))));
     };
     let partition = own.unwrap_or(0);
-    if next.partition() > partition && (!next.is_observed() || next.may_have_outdated_pods()) {
+    if next.partition() > partition && next.may_be_behind() {
         if chain.spec.suspend {
             return Ok(Some(Leaving::Wait(Wait::leaving_suspended(chain, &next.id.name))));
         }

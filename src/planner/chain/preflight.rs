@@ -11,7 +11,7 @@ use crate::{
             source,
         },
     },
-    resource::{Call, Digest, Gate, Scope},
+    resource::{Digest, Gate, Scope},
 };
 
 /// The first step that cannot be written. What passes is remembered, so a hand-off asks nothing again.
@@ -119,7 +119,7 @@ fn dry_run_hooks(cx: Context, step: &Step, accepted: &mut Vec<Digest>) -> Asking
         .flat_map(|scope| step.spec.gates(scope).hooks().map(move |(gate, _)| (scope, gate)));
     for hook in own.chain(of_pods).filter_map(|(scope, gate)| hooks::of(step, scope, gate)) {
         let (field, digest) = (hook.scope.field(hook.gate), hook.spec.digest());
-        if let Some(call) = Call::of(&hook.spec).filter(|_| hook.scope.ordinal().is_some()) {
+        if let Some(call) = hook.call() {
             // Another template may have other containers.
             let digest = Digest::of([digest.bytes(), step.target.digest.bytes()]);
             if !step.state.cache.checked_hooks.contains(&digest)

@@ -208,6 +208,11 @@ impl Workload {
             || self.hold_partition().is_some() && status.current_revision != status.update_revision
     }
 
+    /// The same, or its status is too old to tell.
+    pub(crate) fn may_be_behind(&self) -> bool {
+        !self.is_observed() || self.may_have_outdated_pods()
+    }
+
     /// Whether we have never written its template, or have let go of that.
     pub(crate) fn is_written_by_others(&self) -> bool {
         self.controller.is_none() && self.fields.digest.is_none()

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     planner::objects::owner_reference,
-    resource::{Digest, Gate, Json, RolloutChain, Scope, StepSpec, keys},
+    resource::{Call, Digest, Gate, Json, RolloutChain, Scope, StepSpec, keys},
 };
 
 /// One run of one hook.
@@ -58,6 +58,11 @@ impl Hook {
             chain: chain.name().into(),
             chain_uid: chain.uid().into(),
         })
+    }
+
+    /// None if it is a Job. Only a pod can be called.
+    pub(crate) fn call(&self) -> Option<Call> {
+        self.scope.ordinal().and_then(|_| Call::of(&self.spec))
     }
 
     fn pod(&self) -> Option<String> {

@@ -67,6 +67,6 @@ fn is_moving(decision: Option<&Decision>, current: Option<&Step>) -> bool {
 fn has_changed(cx: Context, workload: &Workload, status: &RolloutChainStatus) -> bool {
     let is_update = cx.completed.is_some() && status.outcome().is_none();
     let has_had_turn = is_update && workload.annotations.as_ref().is_some_and(|ours| ours.revision == cx.revision);
-    let is_waiting = workload.hold.is_some() && (!workload.is_observed() || workload.may_have_outdated_pods());
+    let is_waiting = workload.hold.is_some() && workload.may_be_behind();
     workload.has_reference_label && (workload.reconciling.is_some() || is_waiting || has_had_turn)
 }

@@ -43,14 +43,7 @@ pub(crate) fn wake(step: &Step) -> Option<Duration> {
         .then(|| (idle.elapsed(step.cx.now) / 4).clamp(Duration::from_secs(1), ABSENCE_POLL));
     let gate = poll(step, step.state.decisions.gates.waited, CHECK_INTERVAL);
     let conflict = source::of(step.spec).paused_until(step).map(|until| elapsed(step.cx.now, until));
-    // A container can restart without a change in its StatefulSet's counters.
-    let longest = if step.diagnosis.has_pod_to_start {
-        (idle.elapsed(step.cx.now) / 8).clamp(Duration::from_millis(500), ABSENCE_POLL)
-    } else {
-        LONGEST_POLL
-    };
-    let start = (step.state.cache.started.is_some() && !step.cx.chain.spec.suspend).then_some(longest);
-    [for_pods(step), start, conflict, stall, absence, gate, for_soak(step)].into_iter().flatten().min()
+    [for_pods(step), for_starts(step), conflict, stall, absence, gate, for_soak(step)].into_iter().flatten().min()
 }
 
 fn for_pods(step: &Step) -> Option<Duration> {
@@ -62,6 +55,16 @@ fn for_pods(step: &Step) -> Option<Duration> {
     }
     let excused = idle.excused_until(now).map(|until| until.duration_since(now).unsigned_abs().min(LONGEST_POLL));
     excused.or_else(|| poll(step, idle, LONGEST_POLL))
+}
+
+/// For `onStart`. A container can restart without a change in its StatefulSet's counters.
+fn for_starts(step: &Step) -> Option<Duration> {
+    let interval = if step.diagnosis.has_pod_to_start {
+        (step.state.cache.progress.idle.elapsed(step.cx.now) / 8).clamp(Duration::from_millis(500), ABSENCE_POLL)
+    } else {
+        LONGEST_POLL
+    };
+    (step.state.cache.started.is_some() && !step.cx.chain.spec.suspend).then_some(interval)
 }
 
 fn for_soak(step: &Step) -> Option<Duration> {

@@ -6,12 +6,12 @@ use crate::{
         protocol::{Asking, Wait},
         step::facts::Step,
     },
-    resource::{Call, Gate, Scope},
+    resource::{Gate, Scope},
 };
 
 pub(super) fn judge(step: &mut Step, scope: Scope, gate: Gate) -> Asking<Verdict> {
     let Some(hook) = hooks::of(step, scope, gate) else { return Ok(Verdict::Open) };
-    let Some(call) = Call::of(&hook.spec).filter(|_| scope.ordinal().is_some()) else { return job::judge(step, hook) };
+    let Some(call) = hook.call() else { return job::judge(step, hook) };
     Ok(match hooks::pod_of(step, scope) {
         Some(pod) => call::judge(step, hook, &call, pod),
         None => Verdict::Closed(Wait::Pods(step.unready()), None),

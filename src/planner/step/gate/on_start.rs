@@ -17,7 +17,7 @@ use crate::{
     resource::{Gate, Scope},
 };
 
-pub(crate) fn is_set(step: &Step) -> bool {
+fn is_set(step: &Step) -> bool {
     step.spec.gates(Scope::ANY_POD).has(Gate::OnStart)
 }
 
@@ -46,9 +46,12 @@ pub(crate) fn observe(step: &mut Step) -> Asking<()> {
     started.retain(|(ordinal, _)| workload.ordinals().contains(ordinal));
     for pod in members() {
         let Some(start) = pod.start.filter(|start| !started.contains(&(pod.ordinal, *start))) else { continue };
-        if let Some(mut starting) = judge(step, workload, pod, start)? {
-            let has_passed = |other: &Pod| other.start.is_some_and(|start| started.contains(&(other.ordinal, start)));
-            starting.is_awaited |= members().any(|other| other.revision == pod.revision && has_passed(other));
+        // A template that is given up and never worked must not keep its own fix waiting.
+        let has_passed = |other: &Pod| other.start.is_some_and(|start| started.contains(&(other.ordinal, start)));
+        let is_awaited = pod.revision == workload.status.update_revision
+            || step.state.cache.good_revisions.contains(&pod.revision)
+            || members().any(|other| other.revision == pod.revision && has_passed(other));
+        if let Some(starting) = judge(step, pod, start, is_awaited)? {
             step.diagnosis.starting.push(starting);
         } else {
             started.retain(|(ordinal, _)| *ordinal != pod.ordinal);
@@ -60,16 +63,13 @@ pub(crate) fn observe(step: &mut Step) -> Asking<()> {
 }
 
 /// None once it is open.
-fn judge<'a>(step: &mut Step<'a>, workload: &Arc<Workload>, pod: &'a Pod, start: u32) -> Asking<Option<Starting<'a>>> {
+fn judge<'a>(step: &mut Step<'a>, pod: &'a Pod, start: u32, is_awaited: bool) -> Asking<Option<Starting<'a>>> {
     let scope = Scope::Pod { ordinal: pod.ordinal, disruption: start };
     let (why, has_failed, action) = match hook::judge(step, scope, Gate::OnStart)? {
         Verdict::Open => return Ok(None),
         Verdict::Closed(why, action) => (why.to_string(), false, action),
         Verdict::Failed(_, why) => (why, true, None),
     };
-    // A template that is given up and never worked must not keep its own fix waiting.
-    let is_awaited =
-        pod.revision == workload.status.update_revision || step.state.cache.good_revisions.contains(&pod.revision);
     Ok(Some(Starting { pod, scope, problem: Problem::Starting { why, has_failed }, action, is_awaited }))
 }
 

@@ -128,7 +128,7 @@ impl Source for Reference {
     }
 
     fn takes_pods_down(&self, _: &Step, workload: &Workload) -> Asking<bool> {
-        Ok(!workload.is_observed() || workload.may_have_outdated_pods())
+        Ok(workload.may_be_behind())
     }
 
     fn stage(&self, step: &Step, order: Order) -> Decision {
