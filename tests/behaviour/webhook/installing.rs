@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use testbed::{Cluster, programs::Program, under_writes};
+use testbed::{Cluster, held_during, programs::Program, under_writes};
 
 use crate::{
     hold::gated,
@@ -51,6 +51,9 @@ fn it_sets_itself_up_for_the_whole_cluster_and_goes_for_good_with_an_uninstall()
     set("v2", Some(3));
     drop(admins);
     scene.delete(REGISTRATION);
+    eventually("the API server has stopped calling it", || {
+        scene.kubectl("set image statefulset/db-a main=v3 --dry-run=server", "").code == Some(0)
+    });
 
     for (install, uninstall) in [
         (
@@ -64,19 +67,26 @@ fn it_sets_itself_up_for_the_whole_cluster_and_goes_for_good_with_an_uninstall()
             Some(arguments) => helm(&scene, Program::Helm, arguments).succeeds(),
             None => helm(&scene, Program::Kubectl, command).succeeds(),
         };
-        run(install);
-        let account = CLUSTER.account("rolloutchain", "rolloutchain");
-        let api = testbed::Api::connect(&account).unwrap();
-        eventually("its roles are in force", || {
-            ["chain", "secret/rolloutchain-webhook", REGISTRATION]
-                .iter()
-                .all(|object| api.request(http::Method::GET, object, &Value::Null).is_ok())
+        let mut operator = None;
+        let held = held_during(&scene, || {
+            run(install);
+            let account = CLUSTER.account("rolloutchain", "rolloutchain");
+            let api = testbed::Api::connect(&account).unwrap();
+            eventually("its roles are in force", || {
+                ["chain", "secret/rolloutchain-webhook", REGISTRATION]
+                    .iter()
+                    .all(|object| api.request(http::Method::GET, object, &Value::Null).is_ok())
+            });
+            assert_eq!(api.request(http::Method::GET, "secret", &Value::Null).unwrap_err().code, 403);
+            operator = Some(Operator::start(&account, &flags));
         });
-        assert_eq!(api.request(http::Method::GET, "secret", &Value::Null).unwrap_err().code, 403);
-        let _operator = Operator::start(&account, &flags);
+        assert!(held.is_sorted() && held.ends_with(&[true]), "once one is held, all are: {held:?}");
         under_writes(&scene, || run(&install.replace("helm install", "helm upgrade")));
-        run(uninstall);
-        scene.await_gone(REGISTRATION);
+        let held = held_during(&scene, || {
+            run(uninstall);
+            scene.await_gone(REGISTRATION);
+        });
+        assert!(held.iter().rev().is_sorted(), "all are held until it has gone: {held:?}");
         stays("it stays away", || !scene.exists(REGISTRATION));
     }
     write(&scene, &["b"], "v3");

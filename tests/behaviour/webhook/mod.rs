@@ -9,7 +9,7 @@ use http::Method;
 use testbed::{Balancer, free_port, repository};
 
 use crate::{
-    hold::{evict, gated},
+    hold::{awaiting_approval, evict},
     prelude::*,
     references::{HELD, ab, follow, holding, partition, write},
 };
@@ -27,9 +27,7 @@ fn as_the_runbook_says(scene: &Scene, words: &str) {
 
 #[test]
 fn with_no_operator_only_a_write_that_would_restart_pods_is_refused() {
-    let (mut scene, _) = holding(&gated());
-    write(&scene, &["a"], "v2");
-    scene.await_reason("WaitingForApproval", &[]);
+    let mut scene = awaiting_approval();
     scene.operator = None;
     let before = ["statefulset", "pod"].map(|kind| scene.uids(kind));
     let lifted = step("a", "v2").with_spec("updateStrategy/rollingUpdate/partition", 0);
@@ -60,9 +58,7 @@ fn with_no_operator_only_a_write_that_would_restart_pods_is_refused() {
 
 #[test]
 fn with_no_operator_an_orphan_deletion_a_restore_and_deleting_the_namespace_do_not_hang() {
-    let (mut scene, _) = holding(&gated());
-    write(&scene, &["a"], "v2");
-    scene.await_reason("WaitingForApproval", &[]);
+    let mut scene = awaiting_approval();
     scene.operator = None;
     let pods = scene.uids("pod");
     for set in AB.map(|set| format!("statefulset/{set}")) {
