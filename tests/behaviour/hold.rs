@@ -10,6 +10,14 @@ pub fn gated() -> Value {
     ab().with("spec/steps/0/approval", "Manual").with("spec/steps/0/gatesOn", "PodChange")
 }
 
+/// A scene in which `db-a` is held on `v1`, with `v2` waiting.
+pub fn awaiting_approval() -> Scene {
+    let (scene, _) = holding(&gated());
+    write(&scene, &["a"], "v2");
+    scene.await_reason("WaitingForApproval", &["a@2"]);
+    scene
+}
+
 fn approve(scene: &Scene) {
     // For a moment after an eviction, the chain waits for that pod instead.
     eventually("it is approved", || scene.plugin("approve db", "").stdout.contains("approved for revision"));
@@ -44,9 +52,7 @@ fn orphan(scene: &Scene, set: &str) {
 
 #[test]
 fn a_second_template_reaches_no_pod_of_the_step_that_is_rolling() {
-    let (scene, _) = holding(&gated());
-    write(&scene, &["a"], "v2");
-    scene.await_reason("WaitingForApproval", &["a@2"]);
+    let scene = awaiting_approval();
     scene.hold("db-a-1");
     scene.plugin("approve db", "").succeeds();
     scene.await_pod("db-a-1", "v2", false);
@@ -77,9 +83,7 @@ fn stateful_sets_that_are_created_anew_around_their_pods_wait_for_their_turn() {
 
 #[test]
 fn a_scale_to_zero_and_back_brings_the_old_pods() {
-    let (scene, _) = holding(&gated());
-    write(&scene, &["a"], "v2");
-    scene.await_reason("WaitingForApproval", &[]);
+    let scene = awaiting_approval();
     scale(&scene, "db-a", 0);
     scale(&scene, "db-a", 2);
     assert_eq!(scene.pod_images("db-a"), ["v1"; 2]);
@@ -185,9 +189,7 @@ fn an_owner_can_switch_to_on_delete_during_a_hold_and_after_one() {
 
 #[test]
 fn a_hold_is_lifted_by_hand_only_with_bypass_which_the_chain_reports() {
-    let (scene, _) = holding(&gated());
-    write(&scene, &["a"], "v2");
-    scene.await_reason("WaitingForApproval", &[]);
+    let scene = awaiting_approval();
     let lift = json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}});
     scene.patch("statefulset/db-a", &lift.clone().with("metadata/annotations", json!({"rolloutchain.dev/hold": null})));
     assert_eq!(partition(&scene, "db-a"), HELD);

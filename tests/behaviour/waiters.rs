@@ -3,7 +3,7 @@
 use testbed::programs::Program;
 
 use crate::{
-    hold::gated,
+    hold::awaiting_approval,
     integrations::{health, helm},
     owners::{SETS, beside_the_release},
     prelude::*,
@@ -103,9 +103,7 @@ fn argo_cd_judges_any_other_stateful_set_by_its_counters() {
 
 #[test]
 fn a_status_that_waited_for_the_operator_follows_once_it_is_back() {
-    let (mut scene, _) = holding(&gated());
-    write(&scene, &["a"], "v2");
-    scene.await_reason("WaitingForApproval", &[]);
+    let mut scene = awaiting_approval();
     scene.operator = None;
     scene.kubectl("scale statefulset db-a --replicas=3", "").succeeds();
     scene.await_pod("db-a-2", "v1", true);

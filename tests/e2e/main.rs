@@ -14,7 +14,7 @@ use std::{
     process::Command,
 };
 
-use testbed::{programs::Program, run};
+use testbed::{programs::Program, repository, run};
 
 /// One of the files that the script has built or fetched.
 fn fetched(name: &str) -> PathBuf {
@@ -31,6 +31,11 @@ fn command(program: Program, arguments: &str) -> Command {
 
 fn tool(program: Program, arguments: &str) -> String {
     run(&mut command(program, arguments), "").ok()
+}
+
+fn install_crd() {
+    tool(Program::Kubectl, &format!("apply --server-side -f {}", repository("crds").display()));
+    tool(Program::Kubectl, "wait crd/rolloutchains.rolloutchain.dev --for=condition=Established");
 }
 
 fn ctr(arguments: &str) {

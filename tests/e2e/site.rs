@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use testbed::{Api, History, Operator, chains::With, documents, programs::Program, repository, run};
 
-use crate::{command, fetched, import, tool};
+use crate::{command, fetched, import, install_crd, tool};
 
 /// How an example's StatefulSets are updated.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,8 +43,7 @@ impl Site {
         let kubeconfig = env::var("KUBECONFIG").unwrap();
         let namespace = format!("{name}-{way:?}").to_lowercase();
         let api = Api::connect(kubeconfig.as_ref()).unwrap().within(&namespace);
-        tool(Program::Kubectl, &format!("apply --server-side -f {}", repository("crds").display()));
-        tool(Program::Kubectl, "wait crd/rolloutchains.rolloutchain.dev --for=condition=Established");
+        install_crd();
         tool(Program::Kubectl, &format!("create namespace {namespace}"));
         let volumes = tempfile::tempdir().unwrap();
         for claim in claims {
@@ -123,9 +122,7 @@ impl Site {
 
     /// The pods of a StatefulSet in the order in which they went, since the history had this length.
     pub fn replaced(&self, set: &str, since: usize) -> Vec<String> {
-        let (history, mut seen) = (self.history.of(&self.api), std::collections::BTreeSet::new());
-        let going = history.into_iter().skip(since).filter(|pod| pod.is_pod_of(set) && pod.terminating);
-        going.filter(|pod| seen.insert(pod.uid.clone())).map(|pod| pod.name).collect()
+        self.history.replaced(&self.api, set, since)
     }
 
     pub fn ready_pods(&self, selector: &str) -> Vec<Value> {

@@ -5,7 +5,7 @@ mod on_start;
 
 use testbed::endpoint::{Answer, Endpoint, SECRET};
 
-use crate::prelude::*;
+use crate::{hold::evict, prelude::*};
 
 /// A chain whose only step has these `pods`.
 fn hooked(image: &str, pods: &Value) -> Value {
@@ -121,10 +121,7 @@ fn an_answer_counts_only_for_the_pod_that_was_asked_and_a_crash_asks_again() {
     eventually("it is called", || endpoint.count("/after/db-a-1") == 1);
     scene.restart_operator();
     eventually("it is called again", || endpoint.count("/after/db-a-1") == 2);
-    let asked = scene.uids("pod")["db-a-1"].clone();
-    scene.delete("pod/db-a-1");
-    eventually("another has its name", || scene.uids("pod").get("db-a-1").is_some_and(|uid| *uid != asked));
-    scene.await_pod("db-a-1", "v2", true);
+    evict(&scene, "db-a-1", "v2");
     endpoint.answer("/after", Answer::Status(200));
     scene.await_ready();
     assert_eq!(endpoint.paths(), ["/after/db-a-1", "/after/db-a-1", "/after/db-a-1", "/after/db-a-0"]);

@@ -3,7 +3,7 @@
 use testbed::endpoint::{Answer, Endpoint};
 
 use super::{calling, hooked};
-use crate::prelude::*;
+use crate::{hold::evict, prelude::*};
 
 #[test]
 fn it_runs_before_a_pod_is_ready_and_at_once_for_one_that_is_evicted_while_another_is_at_its_gates() {
@@ -66,10 +66,7 @@ fn at_rest_it_runs_once_for_each_pod_that_starts_and_for_none_that_ran_before() 
     assert_eq!(endpoint.paths(), [""; 0]);
 
     scene.operator = None;
-    let old = scene.uids("pod")["db-a-0"].clone();
-    scene.delete("pod/db-a-0");
-    eventually("it is back", || scene.uids("pod").get("db-a-0").is_some_and(|uid| *uid != old));
-    scene.await_pod("db-a-0", "v1", true);
+    evict(&scene, "db-a-0", "v1");
     scene.restart_operator();
     eventually("it is called", || endpoint.count("/start/db-a-0") == 1);
     scene.settle();

@@ -5,14 +5,13 @@ use std::{env, fs, time::Duration};
 use serde_json::{Value, json};
 use testbed::{Api, History, Operator, chains::*, eventually, programs::Program, repository, run};
 
-use crate::{command, tool};
+use crate::{command, install_crd, tool};
 
 const PODS: u32 = 6;
 
 /// Its process runs beside the node, with the token of the chart's service account.
 fn start_operator(directory: &std::path::Path) -> Operator {
-    tool(Program::Kubectl, &format!("apply --server-side -f {}", repository("crds").display()));
-    tool(Program::Kubectl, "wait crd/rolloutchains.rolloutchain.dev --for=condition=Established");
+    install_crd();
     tool(Program::Kubectl, "create namespace exec");
     let chart =
         format!("template rolloutchain {} -n exec --set=rbac.exec=true", repository("charts/rolloutchain").display());

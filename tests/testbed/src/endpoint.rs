@@ -11,9 +11,8 @@ use axum::{
 use futures::stream;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
 
-use crate::{RUNTIME, Scene, block_on, serve_tls};
+use crate::{Scene, serve, serve_tls};
 
 /// What every answer has in its body.
 pub const SECRET: &str = "s3cret";
@@ -51,27 +50,23 @@ struct State {
 impl Endpoint {
     /// The scene's pods get the address of loopback from now on.
     pub fn start(scene: &Scene) -> Self {
-        Self::serving(scene, |routes| {
-            let sockets = block_on(TcpListener::bind("127.0.0.1:0")).expect("a free port");
-            let port = sockets.local_addr().expect("its address").port();
-            RUNTIME.spawn(axum::serve(sockets, routes).into_future());
-            port
-        })
+        Self::serving(scene, serve)
     }
 
     /// The same behind a self-signed certificate.
     pub fn start_tls(scene: &Scene) -> Self {
-        Self::serving(scene, |routes| serve_tls(routes).0.parse::<Uri>().expect("a URL").port_u16().expect("a port"))
+        Self::serving(scene, |routes| serve_tls(routes).0)
     }
 
-    fn serving(scene: &Scene, serve: impl FnOnce(Router) -> u16) -> Self {
+    fn serving(scene: &Scene, serve: impl FnOnce(Router) -> String) -> Self {
         scene.steer(|rules| rules.is_on_loopback = true);
         let state = Arc::<Mutex<State>>::default();
         let shared = state.clone();
         let handler = move |method, uri: Uri, headers, body| {
             answer(shared.clone(), Call { method, path: uri.to_string(), headers, body })
         };
-        Self { port: serve(Router::new().fallback(handler)), state }
+        let url: Uri = serve(Router::new().fallback(handler)).parse().expect("a URL");
+        Self { port: url.port_u16().expect("a port"), state }
     }
 
     /// A hook that calls `/<name>/<pod>`.

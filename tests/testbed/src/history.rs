@@ -128,6 +128,14 @@ impl History {
         self.so_far(&api.namespace)
     }
 
+    /// The pods of a StatefulSet in the order in which they went, since the history had this length.
+    pub fn replaced(&self, api: &Api, set: &str, since: usize) -> Vec<String> {
+        let mut seen = std::collections::BTreeSet::new();
+        let going =
+            self.of(api).into_iter().skip(since).filter(|pod| pod.is_pod_of(set) && (pod.terminating || pod.gone));
+        going.filter(|pod| seen.insert(pod.uid.clone())).map(|pod| pod.name).collect()
+    }
+
     /// Checks that each StatefulSet got `image` only once every pod of those before it was ready on that image.
     #[track_caller]
     pub fn assert_order(&self, api: &Api, sets: &[impl AsRef<str>], image: &str) {

@@ -41,7 +41,7 @@ pub use scene::Scene;
 pub use terminal::Recording;
 pub use tls::serve_tls;
 pub use wait::{eventually, stays};
-pub use writes::under_writes;
+pub use writes::{held_during, under_writes};
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> =
     LazyLock::new(|| tokio::runtime::Runtime::new().expect("a Tokio runtime"));

@@ -120,10 +120,7 @@ impl Scene {
 
     /// The pods of a StatefulSet that were deleted since the history had this length, in order, and the most that were down at once.
     pub fn replacements(&self, set: &str, since: usize) -> (Vec<String>, usize) {
-        let mut seen = BTreeSet::new();
-        let going =
-            self.history().into_iter().skip(since).filter(|pod| pod.is_pod_of(set) && (pod.terminating || pod.gone));
-        (going.filter(|pod| seen.insert(pod.uid.clone())).map(|pod| pod.name).collect(), self.most_down(&[set], since))
+        (self.cluster.history.replaced(self, set, since), self.most_down(&[set], since))
     }
 
     /// The most pods of these StatefulSets that were down at once, since the history had this length.
