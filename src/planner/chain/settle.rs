@@ -35,9 +35,10 @@ pub(super) fn catch_up(
         status.settle = None;
         return Ok(());
     }
+    let partitions = owners_partitions(chain, observed);
     let digest_with = |additions: &Additions| {
         let own = [chain.generation().to_be_bytes(), Target::digest_of_set(targets).bytes()];
-        Digest::of(own.iter().map(AsRef::as_ref).chain(additions.values().map(String::as_bytes)))
+        Digest::of(own.iter().map(AsRef::as_ref).chain(additions.values().chain(&partitions).map(String::as_bytes)))
     };
     let (digest, release) = (digest_with(additions), status.settle.as_ref().and_then(|last| last.release.clone()));
     let until = match &status.settle {
@@ -66,6 +67,14 @@ pub(super) fn catch_up(
         Some(Settle { digest, until, release })
     };
     Ok(())
+}
+
+/// An owner who lowers a partition restarts pods too, though no template changes.
+fn owners_partitions(chain: &RolloutChain, observed: &Observed) -> Vec<String> {
+    let referenced = chain.spec.steps.iter().filter(|step| step.workload_ref.is_some());
+    let workloads = referenced.filter_map(|step| observed.workloads.get(&step.stateful_set(chain.name())));
+    let partitioned = workloads.filter(|workload| workload.floor() > 0);
+    partitioned.map(|workload| format!("{}={}", workload.id.name, workload.floor())).collect()
 }
 
 fn length(
