@@ -26,13 +26,16 @@ fn printed(word: &str) -> String {
 fn sync(scene: &Scene, application: &Value, image: &str) {
     let respects = application["spec"]["syncPolicy"].to_string().contains("RespectIgnoreDifferences=true");
     let ignored = application["spec"]["ignoreDifferences"][0]["jsonPointers"][0].as_str().filter(|_| respects);
+    let mut sets = String::new();
     for mut set in documents(&manifests(scene, &format!("--set=image={image}"))) {
         let live = scene.get(&format!("statefulset/{}", set["metadata"]["name"].as_str().unwrap()));
         if let Some((path, value)) = ignored.and_then(|path| Some((path, live.pointer(path)?))) {
             set = set.with(&path[1..], value.clone());
         }
-        scene.kubectl("apply -f -", &set.to_string()).succeeds();
+        sets += &set.to_string();
     }
+    // On a busy machine, starting kubectl again can take longer than `settle`.
+    scene.kubectl("apply -f -", &sets).succeeds();
 }
 
 #[test]
