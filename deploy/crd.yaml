@@ -74,6 +74,9 @@ spec:
               growVolumes:
                 description: Let a larger request in volumeClaimTemplates grow the claims, and create the StatefulSet anew around its running pods. Needs the chart's value rbac.growVolumes.
                 type: boolean
+              guardEvictions:
+                description: Give evictions their turn as updates get theirs, with the hooks under pods around each. One that has to wait is answered with 429. Needs the admission webhook.
+                type: boolean
               holdWhileDegraded:
                 description: Unset, a ready step is not disturbed while another is down, and the order never changes. With true it waits for any unready step, and one that is down may go first. With false it does not wait.
                 nullable: true
@@ -587,6 +590,112 @@ spec:
                           x-kubernetes-list-map-keys:
                           - name
                           x-kubernetes-list-type: map
+                        decommission:
+                          description: 'Must succeed before a smaller replicas in the template removes a pod: `exec`, `http` or a Job spec. Others can then no longer scale the StatefulSet down.'
+                          nullable: true
+                          properties:
+                            exec:
+                              description: A command that runs in the pod, again and again until it exits with 0. Needs the chart's value rbac.exec.
+                              nullable: true
+                              properties:
+                                command:
+                                  description: The program and its arguments. There is no shell unless this names one.
+                                  items:
+                                    type: string
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: The pod's first container by default.
+                                  maxLength: 63
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                                timeout:
+                                  description: 'How long one attempt may take: 10s by default, and at most 5m.'
+                                  maxLength: 32
+                                  nullable: true
+                                  pattern: '[1-9]'
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a duration such as 90s, 10m or 1h30m
+                                    rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
+                                  - message: one attempt can take at most 5m; have the hook fail sooner, since it is repeated
+                                    rule: duration(self) <= duration('5m')
+                              required:
+                              - command
+                              type: object
+                            http:
+                              description: A request to the pod's IP, sent again and again until it is answered with 2xx. `${POD}` in the path, a header's value or the body is the pod's name.
+                              nullable: true
+                              properties:
+                                body:
+                                  description: Text, sent as it is. Give its Content-Type in the headers.
+                                  nullable: true
+                                  type: string
+                                headers:
+                                  additionalProperties:
+                                    type: string
+                                  default: {}
+                                  description: Values by name.
+                                  type: object
+                                method:
+                                  description: GET by default.
+                                  nullable: true
+                                  pattern: ^[A-Z]{1,16}$
+                                  type: string
+                                path:
+                                  description: With any query. `/` by default.
+                                  maxLength: 4096
+                                  nullable: true
+                                  pattern: ^/[!-~]*$
+                                  type: string
+                                port:
+                                  description: A number, or the name of a container's port.
+                                  maxLength: 15
+                                  maximum: 65535.0
+                                  minimum: 1.0
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: HTTP by default. As with a probe, the certificate of HTTPS is not verified.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  - null
+                                  nullable: true
+                                  type: string
+                                timeout:
+                                  description: 'How long one attempt may take: 10s by default, and at most 5m.'
+                                  maxLength: 32
+                                  nullable: true
+                                  pattern: '[1-9]'
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a duration such as 90s, 10m or 1h30m
+                                    rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
+                                  - message: one attempt can take at most 5m; have the hook fail sooner, since it is repeated
+                                    rule: duration(self) <= duration('5m')
+                              required:
+                              - port
+                              type: object
+                            template:
+                              description: The pod template of a Job spec.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            timeout:
+                              description: Not allowed here, but in exec or http.
+                              type: string
+                            ttlSecondsAfterFinished:
+                              description: Not allowed in a hook.
+                              type: integer
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: 'remove ttlSecondsAfterFinished: it would erase the hook''s result, and the operator cleans up old Jobs'
+                            rule: '!has(self.ttlSecondsAfterFinished)'
+                          - message: put timeout inside exec or http
+                            rule: '!has(self.timeout)'
+                          - message: a hook is one of exec, http and a Job spec
+                            rule: '(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.template) ? 1 : 0) <= 1'
                         last:
                           description: The pods that go at the very end, such as the leader. Their labels are read afresh for each pod. OnDelete only.
                           nullable: true
@@ -874,6 +983,8 @@ spec:
                     rule: has(self.template) != has(self.workloadRef)
                   - message: onAbort undoes the before hook, so the step needs one
                     rule: '!has(self.onAbort) || has(self.before)'
+                  - message: 'pods.decommission needs a template that sets replicas: with a workloadRef, the chain could not tell that the owner had gone back to the larger size'
+                    rule: '!has(self.workloadRef) || !has(self.pods) || !has(self.pods.decommission)'
                   - message: 'pods.last and a pods.maxUnavailable above 1 need updateStrategy.type: OnDelete, since RollingUpdate replaces one pod at a time from the highest'
                     rule: '!has(self.template) || !has(self.pods) || !has(self.pods.last) && self.pods.?maxUnavailable.orValue(1) == 1 || self.template.spec.?updateStrategy.?type.orValue('''') == ''OnDelete'''
                 maxItems: 64
@@ -958,6 +1069,67 @@ spec:
                 description: The step that the chain waits for. Absent when Ready.
                 nullable: true
                 type: string
+              evictions:
+                additionalProperties:
+                  description: One pod that is to be evicted. The webhook enters it, and the leader takes it through its phases.
+                  properties:
+                    askedAt:
+                      description: When it was last asked for, within a few seconds.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    hasFailed:
+                      description: Its present hook has failed, or has not passed by the deadline.
+                      type: boolean
+                    hookRun:
+                      description: The number that names the run of its present hook.
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    isPrepared:
+                      description: Its `before` hook has begun, so `after` is owed even if the pod stays.
+                      type: boolean
+                    message:
+                      description: What it waits for.
+                      nullable: true
+                      type: string
+                    phase:
+                      default: Waiting
+                      description: Waiting, Preparing, Allowed, Expiring or Restoring.
+                      enum:
+                      - Waiting
+                      - Preparing
+                      - Allowed
+                      - Expiring
+                      - Restoring
+                      type: string
+                    pod:
+                      description: The pod's name.
+                      type: string
+                    progressedAt:
+                      description: When it last got further.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    since:
+                      description: When it was first asked for.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    step:
+                      description: The pod's step.
+                      nullable: true
+                      type: string
+                    waitsFor:
+                      description: The step that is in its way.
+                      nullable: true
+                      type: string
+                  required:
+                  - pod
+                  type: object
+                description: 'Under guardEvictions: the pods that are to be evicted, by their UID.'
+                type: object
               history:
                 description: The revisions that are kept, oldest first. The last is the present one.
                 items:
@@ -994,6 +1166,9 @@ spec:
                   - startedAt
                   type: object
                 type: array
+              isSkipForDrain:
+                description: That skip has let a drain go on, and passes no gate of the update.
+                type: boolean
               observedGeneration:
                 default: -1
                 description: The generation that this status describes; -1 until the operator has seen the chain.
@@ -1001,6 +1176,10 @@ spec:
                 type: integer
               observedRetry:
                 description: The value of the retry annotation that was last acted on.
+                nullable: true
+                type: string
+              observedSkip:
+                description: 'Under guardEvictions: the value of the skip annotation that was last acted on.'
                 nullable: true
                 type: string
               phase:
@@ -1106,6 +1285,7 @@ spec:
                       - Checks
                       - Abort
                       - Volumes
+                      - Decommission
                       nullable: true
                       type: string
                     heldSince:

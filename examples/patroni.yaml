@@ -1,4 +1,5 @@
 # PostgreSQL under Patroni. An upgrade takes the replicas first, hands leadership over once, and takes the old leader last.
+# A node drain has the leader hand over too.
 #
 # Bring an image with Patroni, its Kubernetes client, PostgreSQL and curl.
 # This is for minor versions: a major one needs pg_upgrade. Patroni 4 labels its leader `role: primary`.
@@ -7,6 +8,7 @@ kind: RolloutChain
 metadata:
   name: pg
 spec:
+  guardEvictions: true
   steps:
     - name: db
       workloadRef: {name: pg-db}

@@ -47,7 +47,7 @@ impl Fixture {
     fn reconcile(&self, chain: RolloutChain) -> Reconcile {
         let cached =
             Cached { chain: Arc::new(chain), workloads: self.of_kind("StatefulSet"), jobs: self.of_kind("Job") };
-        Reconcile::new(cached, Replies::default(), Installation { has_prometheus: true, no_webhook: None })
+        Reconcile::new(cached, Replies::default(), Installation { has_prometheus: true, ..Installation::default() })
     }
 
     /// Plans up to the first write or wait, with the fixture for a cluster.

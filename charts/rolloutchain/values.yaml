@@ -111,6 +111,8 @@ metrics:
     slowStepSeconds: 3600
     # How long a StatefulSet's pods may be kept from its template, whatever the cause.
     heldBackSeconds: 86400
+    # How long a pod may wait to be evicted.
+    drainWaitingSeconds: 1800
     # Where you serve docs/on-call.md.
     runbookUrl: docs/on-call.md
   # A ConfigMap for Grafana's sidecar.

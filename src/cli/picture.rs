@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use crate::{
     planner::{Pod, Workload, settled_status},
     resource::{
-        ConditionType, Duration, MOST_UPCOMING, Phase, RolloutChain, RolloutChainStatus, StepPhase, StepStatus, plain,
+        ConditionType, Duration, Eviction, MOST_UPCOMING, Phase, RolloutChain, RolloutChainStatus, StepPhase,
+        StepStatus, plain,
     },
 };
 
@@ -49,6 +50,7 @@ pub(super) fn draw(chain: &RolloutChain, details: &[Detail], now: Timestamp) -> 
             lines.extend(pod_rows(workload, pods).into_iter().map(|row| format!("{trunk}   {}", style(row).dim())));
         }
     }
+    lines.extend(evictions(status));
     lines.extend(remark(status));
     lines
 }
@@ -64,7 +66,23 @@ pub(super) fn lines(chain: &RolloutChain) -> Vec<String> {
         let way = way(step).map(|way| format!(" ({way})")).unwrap_or_default();
         plain(&format!("  {}: {}, {}{way}{message}", step.name, step.phase, counts(step)))
     });
-    steps.chain(settled_status(chain).and_then(remark)).chain([heading(chain)]).collect()
+    let evictions = settled_status(chain).into_iter().flat_map(evictions);
+    steps.chain(evictions).chain(settled_status(chain).and_then(remark)).chain([heading(chain)]).collect()
+}
+
+/// Those that have their turn come first.
+fn evictions(status: &RolloutChainStatus) -> Vec<String> {
+    let mut all: Vec<_> = status.evictions.values().collect();
+    all.sort_by_key(|eviction| (!eviction.has_turn(), eviction.since));
+    let more =
+        all.len().checked_sub(MOST_PODS).filter(|more| *more > 0).map(|more| format!("and {more} more evictions"));
+    let line = |Eviction { pod, phase, message, .. }: &Eviction| {
+        plain(&format!(
+            "eviction of {pod}: {phase}{}",
+            message.as_ref().map(|why| format!(", {why}")).unwrap_or_default()
+        ))
+    };
+    all.into_iter().take(MOST_PODS).map(line).chain(more).collect()
 }
 
 /// The stop or pod that a step is at, and those to come.

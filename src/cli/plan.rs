@@ -78,7 +78,8 @@ async fn preview(cluster: &Cluster, chain: &Arc<RolloutChain>) -> Result<Preview
     // Our user may have no right to the probe.
     let no_webhook = probed.err().filter(|why| !matches!(why, NoWebhook::Untested(_)));
     let cached = Cached { chain: chain.clone(), workloads, jobs: Vec::new() };
-    let mut reconcile = Reconcile::new(cached, Replies::default(), Installation { has_prometheus: true, no_webhook });
+    let mut reconcile =
+        Reconcile::new(cached, Replies::default(), Installation { has_prometheus: true, no_webhook, guards: None });
     loop {
         match reconcile.preview(Timestamp::now()) {
             Ok(preview) => return Ok(preview),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Error, say, session::Session, warn};
-use crate::resource::{ChainDecisions, Gate, Phase, RolloutChain, RolloutChainStatus, StepSpec, keys};
+use crate::resource::{ChainDecisions, Gate, Phase, RolloutChain, RolloutChainStatus, StepSpec, keys, plain};
 
 pub(super) async fn suspend(session: &Session, name: &str, suspend: bool) -> Result<(), Error> {
     session.patch(&session.chain(name).await?, json!({}), json!({"suspend": suspend})).await?;
@@ -36,6 +36,9 @@ pub(super) async fn retry(session: &Session, name: &str) -> Result<(), Error> {
         )));
     }
     session.patch(&chain, json!({keys::RETRY: Timestamp::now()}), json!({})).await?;
+    if let Some(eviction) = status.evictions.values().find(|eviction| eviction.has_failed) {
+        return say(format_args!("chain {name} is running the hook of {} again", plain(&eviction.pod)));
+    }
     match status.steps.iter().find_map(|step| Some((step, step.failed_going_back(status.rollback.is_some())?))) {
         Some((step, gate)) => {
             let whose = step.pod.as_ref().filter(|_| gate != Gate::Abort).unwrap_or(&step.name);
@@ -74,11 +77,16 @@ pub(super) async fn skip(session: &Session, name: &str, step: Option<&str>) -> R
 async fn mark(session: &Session, chain: &RolloutChain, key: &str, step: &str, done: &str) -> Result<(), Error> {
     let status = status(chain)?;
     let ChainDecisions { revision, rollback, .. } = &status.decisions;
-    // A rollback ignores a skip from before it, so this one has to read differently.
-    let was_skipped =
-        status.steps.iter().any(|stored| stored.name == step && stored.state.decisions.gates.spent_skip.is_some());
+    // A rollback ignores a skip from before it, and so does an eviction, so this one has to read differently.
+    let was_skipped = status.observed_skip.is_some()
+        || status.steps.iter().any(|stored| stored.name == step && stored.state.decisions.gates.spent_skip.is_some());
     let again = if key == keys::SKIP && was_skipped { format!("#{}", Timestamp::now()) } else { String::new() };
     session.patch(chain, json!({key: format!("{step}@{revision}{again}")}), json!({})).await?;
+    if key == keys::SKIP && status.is_in_the_way_of_a_drain(step) {
+        return say(format_args!(
+            "step {step} skipped for the drain; to skip its update too, run this again afterwards"
+        ));
+    }
     if rollback.is_some() && (key == keys::APPROVE || status.outcome().is_some()) {
         warn(&format!("revision {revision} was rolled back, so this takes effect only after `retry`"));
     }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::{Error, say, session::Session};
 use crate::{
     client::{Authority, Cluster, Kind},
-    planner::{Endpoint, NoWebhook, Registered, Registration},
+    planner::{Endpoint, Guards, NoWebhook, Registered, Registration},
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -35,6 +35,7 @@ pub(super) async fn register(
         authorities: &authority.pem(),
         home: Some(&cluster.identify_namespace(namespace).await?),
         with_chains: &BTreeSet::new(),
+        guards: &Guards::default(),
     };
     // An earlier registration stays whole, even if it no longer works.
     if cluster.within(None).get::<IgnoredAny>(Kind::Webhook, &Registration::name(Some(watched))).await?.is_none() {

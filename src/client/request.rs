@@ -35,6 +35,8 @@ pub(crate) enum Patch<'a> {
     Status(&'a Value),
     /// A strategic merge patch of it.
     StrategicStatus(&'a Value),
+    /// A merge patch of it.
+    MergeStatus(&'a Value),
 }
 
 #[derive(Deserialize)]
@@ -83,13 +85,13 @@ impl Cluster {
     pub async fn patch<T: DeserializeOwned>(&self, kind: Kind, name: &str, patch: Patch<'_>) -> Result<T, Error> {
         let (format, body) = match patch {
             Patch::Apply(body) => (APPLY, body),
-            Patch::Merge(body) => ("application/merge-patch+json", body),
+            Patch::Merge(body) | Patch::MergeStatus(body) => ("application/merge-patch+json", body),
             Patch::Strategic(body) | Patch::StrategicStatus(body) => ("application/strategic-merge-patch+json", body),
             Patch::Json(body) | Patch::Status(body) => ("application/json-patch+json", body),
         };
         let params = PatchParams { dry_run: self.dry_run, force: format == APPLY, ..PatchParams::apply(self.manager) };
         let request = match patch {
-            Patch::Status(_) | Patch::StrategicStatus(_) => {
+            Patch::Status(_) | Patch::StrategicStatus(_) | Patch::MergeStatus(_) => {
                 self.of(kind).patch_subresource("status", name, &params, &kube::api::Patch::Apply(()))
             }
             _ => self.of(kind).patch(name, &params, &kube::api::Patch::Apply(())),

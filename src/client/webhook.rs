@@ -26,10 +26,10 @@ impl Cluster {
     /// Whether the API server acts on so much of a registration, for this namespace.
     pub async fn probe_webhook(&self, extent: Registered) -> Result<(), NoWebhook> {
         let is_about = |message: &str, extent: Registered| message.contains(&format!("webhook \"{}\"", extent.probe()));
-        match self.dry_run().create::<IgnoredAny>(Kind::StatefulSet, &Registration::probe()).await {
+        match self.dry_run().create::<IgnoredAny>(Kind::StatefulSet, &Registration::probe(extent)).await {
             Err(Error::Answered { code: 403, message, .. }) if is_about(&message, extent) => Ok(()),
             Err(Error::Answered { code, message, .. })
-                if is_about(&message, Registered::Probe) || is_about(&message, Registered::Whole) =>
+                if [Registered::Probe, Registered::Whole, extent].iter().any(|any| is_about(&message, *any)) =>
             {
                 let cause = message.rsplit("failed to call webhook: ").next().unwrap_or_default();
                 Err(if code == 403 { NoWebhook::NotRegistered } else { NoWebhook::Unreachable(cause.into()) })

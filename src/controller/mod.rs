@@ -35,7 +35,8 @@ use tokio::{
 use tracing::{error, info, warn};
 
 use self::{
-    connect::Connection, lease::Election, metrics::Metrics, prometheus::Prometheus, term::Term, webhook::Webhook,
+    clock::Clock, connect::Connection, lease::Election, metrics::Metrics, prometheus::Prometheus, term::Term,
+    webhook::Webhook,
 };
 use crate::client::Tenure;
 
@@ -86,16 +87,17 @@ pub async fn run(options: Options) -> Result<(), StartError> {
     let serves_webhook = options.webhook.url.is_some() || options.webhook.service.is_some();
     tokio::spawn(http::serve(listener, metrics.clone(), serves_webhook));
 
+    let clock = Arc::<Clock>::default();
     let start = async {
         let connection = Connection::open(&options, metrics.clone()).await?;
-        Ok::<_, StartError>((Webhook::start(&options, &connection, metrics.clone()).await?, connection))
+        Ok::<_, StartError>((Webhook::start(&options, &connection, metrics.clone(), clock.clone()).await?, connection))
     };
     let (webhook, connection) = tokio::select! {
         started = start => started?,
         () = stop.clone() => return Ok(()),
     };
     let (cluster, webhook) = (connection.cluster.clone(), webhook.as_ref());
-    let term = Term { cluster, options: &options, metrics: &metrics, prometheus, webhook, clock: Arc::default() };
+    let term = Term { cluster, options: &options, metrics: &metrics, prometheus, webhook, clock };
     tokio::select! {
         result = lead(&term, &connection.home, stop) => result?,
         error = connection.expiry() => return Err(error),

@@ -1,6 +1,6 @@
 //! One term as the leader: the informers, feeding kube's applier with chains to reconcile.
 
-use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future, stream};
 use kube::runtime::{Config, applier, controller::Action, reflector};
@@ -17,7 +17,7 @@ use super::{
     prometheus::{MOST_CHAINS_WAITING, Prometheus},
     reconcile::Reconciler,
     slots::{MOST_SLOW_IN_A_NAMESPACE, Slots},
-    webhook::{Registrar, Webhook},
+    webhook::{Coverage, Registrar, Webhook},
 };
 use crate::{
     client::{Cluster, Kind, Tenure},
@@ -44,7 +44,7 @@ impl Term<'_> {
     pub async fn run(&self, tenure: Tenure, stop: impl Future<Output = ()>) -> bool {
         let (chains, writer) = reflector::store();
         let (events, publishing) = events::queue(self.cluster.clone());
-        let (installation, with_chains) = (watch::Sender::new(None), watch::Sender::new(BTreeSet::new()));
+        let (installation, coverage) = (watch::Sender::new(None), watch::Sender::new(Coverage::default()));
         let reconciler = Reconciler {
             installation: installation.subscribe(),
             cluster: self.cluster.during(tenure.clone()),
@@ -65,8 +65,7 @@ impl Term<'_> {
         let watches = Watches::new(self.cluster.clone());
         let note_chain = |chain: &ChainRef| {
             reconciler.forget_if_gone(chain);
-            with_chains
-                .send_if_modified(|known| chain.namespace.clone().is_some_and(|namespace| known.insert(namespace)));
+            coverage.send_if_modified(|coverage| coverage.note(chain, chains.get(chain).as_deref()));
         };
         let changed = stream::select_all([
             informer::chains(&watches, writer).inspect(note_chain).boxed(),
@@ -95,9 +94,10 @@ impl Term<'_> {
             info!(chains = chains.len(), "reconciling");
         };
         let registering = async {
-            // Or the registration would leave out the namespaces whose chains are yet to be listed.
+            // Or the registration would leave out the chains that are yet to be listed, or heard of.
             chains.wait_until_ready().await.ok();
-            self.register(&reconciler.cluster, with_chains.subscribe(), &installation).await;
+            chains.state().iter().for_each(|chain| note_chain(&ChainRef::from_obj(&**chain)));
+            self.register(&reconciler.cluster, coverage.subscribe(), &installation).await;
         };
         let reporting = watches.follow(|is_watching| self.metrics.set_ready(is_watching));
         let stopping = async {
@@ -115,16 +115,20 @@ impl Term<'_> {
     async fn register(
         &self,
         cluster: &Cluster,
-        with_chains: watch::Receiver<BTreeSet<String>>,
+        coverage: watch::Receiver<Coverage>,
         installation: &watch::Sender<Option<Installation>>,
     ) {
-        let report = |no_webhook: Option<NoWebhook>| {
+        let report = |no_webhook: Option<NoWebhook>, guards| {
             self.metrics.set_webhook_in_force(no_webhook.is_none());
-            installation.send_replace(Some(Installation { has_prometheus: self.prometheus.is_some(), no_webhook }));
+            installation.send_replace(Some(Installation {
+                has_prometheus: self.prometheus.is_some(),
+                no_webhook,
+                guards,
+            }));
         };
-        let Some(webhook) = self.webhook else { return report(Some(NoWebhook::NotServed)) };
+        let Some(webhook) = self.webhook else { return report(Some(NoWebhook::NotServed), None) };
         let watched = self.options.namespace.as_deref();
-        Registrar { webhook, cluster: cluster.clone(), watched, with_chains }.run(report).await;
+        Registrar { webhook, cluster: cluster.clone(), watched, coverage }.run(report).await;
     }
 }
 

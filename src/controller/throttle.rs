@@ -23,14 +23,18 @@ impl Throttle {
         let steps = chain.status.iter().flat_map(|status| &status.steps);
         let updated: i64 = steps
             .filter(|step| step.state.decisions.pod_rollout.is_some())
-            .map(|step| i64::from(step.updated_replicas))
+            .map(|step| i64::from(step.updated_replicas) - i64::from(step.replicas.unwrap_or(0)) * 2)
             .sum();
-        let updated = updated.to_string();
+        // So does a drain.
+        let mut evictions = chain.status.iter().flat_map(|status| &status.evictions);
+        let evicted = evictions.find(|(_, eviction)| eviction.has_turn()).map_or("", |(uid, _)| uid);
+        let updated = format!("{updated} {evicted}");
         let object = match action {
             Action::Ask(_) | Action::Call(_) => return Ok(()),
             Action::WriteStatus(..) | Action::SetFinalizers(..) => ["chain", &updated],
             Action::Apply(manifest) => ["statefulset", &manifest.target.name],
             Action::SetPartition(manifest, pod) => ["partition", pod.as_ref().unwrap_or(&manifest.target.name)],
+            Action::ScaleDown(_, pod) => ["size", pod],
             Action::Patch(patch) => match &patch.purpose {
                 Purpose::LetGo(Some(pod)) => ["partition", pod],
                 _ => ["statefulset", &patch.workload.name],

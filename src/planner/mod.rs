@@ -25,7 +25,9 @@ mod step;
 
 pub(crate) use self::render::{condition, former_owners};
 pub use self::{
-    admission::{Admitted, Endpoint, NoWebhook, Registered, Registration, Review},
+    admission::{
+        Admitted, Endpoint, EvictionAnswer, EvictionRequest, Guards, NoWebhook, Registered, Registration, Review,
+    },
     chain::settled_status,
     objects::{
         Edits, FieldRemoval, Identity, Job, Ownership, Pod, UpdateStrategy, VolumeClaim, Workload, bytes, claim_sizes,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     chain::{
-        self, history, housekeeping, regrow, settle,
+        self, drain, history, housekeeping, regrow, settle,
         teardown::{self, Teardown},
     },
     objects::Version,
@@ -68,6 +68,7 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     if let Some(plan) = regrow::finish(chain, observed, &steps)? {
         return Ok(plan);
     }
+    let drain = drain::advance(cx, &mut steps, &mut status)?;
     let schedule = chain::schedule(cx, &mut steps, &mut status)?;
     regrow::begin(&schedule, &mut status);
     let is_revision_stored = chain.status.as_ref().is_some_and(|stored| stored.revision == status.revision);
@@ -80,6 +81,8 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     for step in &mut steps {
         clocks::set(step, schedule.of(step.index));
     }
+    let for_eviction = drain.action(cx);
+    let schedule = schedule.with_eviction(drain.into_decision());
     let failing = housekeeping::failing(cx, &steps, &status, trim.clone())?;
     report::fill(cx, &steps, &schedule, failing, &mut status);
 
@@ -88,7 +91,7 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     if comes_first {
         return Ok(timing::now(chain, status));
     }
-    if let Some(action) = on_start::next(&steps).or_else(|| schedule.acting()?.action.clone()) {
+    if let Some(action) = on_start::next(&steps).or(for_eviction).or_else(|| schedule.acting()?.action.clone()) {
         return Ok(Plan::Act(action));
     }
     if let Some(action) = housekeeping::due(cx, &steps, &status)?.chain(trim).find(|action| cx.can_try(action)) {
@@ -101,6 +104,7 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
             housekeeping::wake(cx, &steps),
             regrow::wake(&status),
             settle::wake(cx),
+            drain::wake(cx, &status),
             teardown::wake(cx, &steps, &schedule),
         ])
         .flatten()

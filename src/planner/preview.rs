@@ -63,6 +63,7 @@ pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp)
             name: step.spec.name.clone(),
             change: verdict
                 .map(|()| source::of(step.spec).manifest(step).filter(|_| step.position().needs_write()))
+                .map(|write| write.map(with_final_size))
                 .map_err(|stall| (stall.reason(), plain(&stall.to_string()))),
             gates: OwedGates(step).ahead(),
             workload: step.workload.cloned(),
@@ -73,4 +74,10 @@ pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp)
     }
     let dropped = teardown::without_step(cx, &steps).map(|workload| workload.id.name.clone()).collect();
     Ok(Preview { revision: status.revision, unwinds: cx.direction != Direction::Forward, steps: previews, dropped })
+}
+
+/// Under `pods.decommission`, the first write keeps the size.
+fn with_final_size(mut manifest: Box<Manifest>) -> Box<Manifest> {
+    manifest.replicas = manifest.target.replicas.or(manifest.replicas);
+    manifest
 }

@@ -180,7 +180,7 @@ impl Reconcile {
                 if chain.generation() != self.chain.generation() {
                     self.observed.forget_answers_about_the_spec();
                 }
-                if chain.status != self.chain.status && !self.awaits_reply_to_chain_write() {
+                if !has_same_steps(chain, &self.chain) && !self.awaits_reply_to_chain_write() {
                     // Whoever wrote that status may have seen newer StatefulSets than ours (guarantee 11).
                     self.observed.workloads_in_doubt.extend(self.observed.workloads.keys().cloned());
                 }
@@ -244,4 +244,14 @@ impl Reconcile {
         let reply = listed.map_or(Reply::Unlisted, |workload| Reply::AtLeast(workload.id.version.clone()));
         self.replies.workloads.insert(name.to_owned(), reply);
     }
+}
+
+/// Whether two copies have the same status, but for the evictions that the webhook has entered.
+fn has_same_steps(one: &RolloutChain, other: &RolloutChain) -> bool {
+    let without_evictions = |chain: &RolloutChain| {
+        let mut status = chain.status.clone()?;
+        status.evictions.clear();
+        Some(status)
+    };
+    without_evictions(one) == without_evictions(other)
 }

@@ -28,6 +28,8 @@ pub enum Gate {
     Abort,
     /// The claims grow, last before the write.
     Volumes,
+    /// A hook before a scale-down removes a pod.
+    Decommission,
 }
 
 /// When each gate runs, and in what order.
@@ -68,6 +70,7 @@ pub(crate) struct Gates<'a> {
     pub on_start: Option<&'a Json>,
     pub after: Option<&'a Json>,
     pub on_abort: Option<&'a Json>,
+    pub decommission: Option<&'a Json>,
     pub soak: Option<Duration>,
     pub checks: &'a [Check],
 }
@@ -76,7 +79,7 @@ impl<'a> Gates<'a> {
     pub fn has(self, gate: Gate) -> bool {
         match gate {
             Gate::Approval => self.approval.is_some(),
-            Gate::Before | Gate::OnStart | Gate::After | Gate::Abort => self.hook(gate).is_some(),
+            Gate::Before | Gate::OnStart | Gate::After | Gate::Abort | Gate::Decommission => self.hook(gate).is_some(),
             Gate::Volumes => false,
             Gate::Soak => self.soak.is_some(),
             Gate::Checks => !self.checks.is_empty(),
@@ -99,6 +102,7 @@ impl<'a> Gates<'a> {
             Gate::OnStart => self.on_start,
             Gate::After => self.after,
             Gate::Abort => self.on_abort,
+            Gate::Decommission => self.decommission,
             Gate::Approval | Gate::Soak | Gate::Checks | Gate::Volumes => None,
         }
     }

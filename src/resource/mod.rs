@@ -7,6 +7,7 @@ mod call;
 mod crd;
 mod digest;
 mod duration;
+mod eviction;
 mod gates;
 mod json;
 pub mod keys;
@@ -29,6 +30,7 @@ pub use crd::crd;
 pub use digest::Digest;
 pub use duration::Duration;
 pub(crate) use duration::elapsed;
+pub use eviction::{Eviction, EvictionPhase};
 pub(crate) use gates::Gates;
 pub use gates::{Approval, Check, Gate};
 pub use json::Json;
@@ -39,8 +41,8 @@ pub use reference::{ReferenceState, Settle, WorkloadRef};
 pub use scope::Scope;
 pub use spec::{MOST_STEPS, RolloutChain, RolloutChainSpec};
 pub use state::{
-    Baseline, BeforeHook, Checked, Failure, GateProgress, GoodRevisions, Outage, Partition, PodRollout, Progress, Soak,
-    Stage, StepCache, StepDecisions, StepState, Stopwatch, Trust,
+    Baseline, BeforeHook, Checked, Decommission, Failure, GateProgress, GoodRevisions, Outage, Partition, PodRollout,
+    Progress, Soak, Stage, StepCache, StepDecisions, StepState, Stopwatch, Trust,
 };
 pub(crate) use status::is_default;
 pub use status::{

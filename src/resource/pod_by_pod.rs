@@ -59,6 +59,9 @@ pub struct PodsSpec {
     /// Runs once the new pod is ready, and must succeed: `exec`, `http` or a Job spec.
     #[schemars(with = "Option<PodHook>")]
     pub after: Option<Json>,
+    /// Must succeed before a smaller replicas in the template removes a pod: `exec`, `http` or a Job spec. Others can then no longer scale the StatefulSet down.
+    #[schemars(with = "Option<PodHook>")]
+    pub decommission: Option<Json>,
     /// How long the new pod must stay ready.
     pub soak: Option<Duration>,
     /// Prometheus queries that must hold throughout the soak, or once without one. `${POD}` is the pod's name.

@@ -64,6 +64,9 @@ pub struct RolloutChainSpec {
     /// Unset, a ready step is not disturbed while another is down, and the order never changes. With true it waits for any unready step, and one that is down may go first. With false it does not wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold_while_degraded: Option<bool>,
+    /// Give evictions their turn as updates get theirs, with the hooks under pods around each. One that has to wait is answered with 429. Needs the admission webhook.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub guard_evictions: bool,
     /// After a missed deadline, a failed hook or a failed check: Halt where it is, or Rollback to the last completed revision. The spec is never changed.
     #[serde(default)]
     pub on_failure: OnFailure,

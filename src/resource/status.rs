@@ -1,13 +1,16 @@
 //! What the operator reports.
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    collections::BTreeMap,
+    ops::{Deref, DerefMut},
+};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::{Digest, Gate, Regrowth, Settle, StepState};
+use super::{Digest, Eviction, Gate, Regrowth, Settle, StepState};
 
 /// How many pods and stops to come a step names. The status must not grow with the step.
 pub const MOST_UPCOMING: usize = 8;
@@ -69,6 +72,14 @@ pub struct ChainDecisions {
     pub settle: Option<Settle>,
     /// Set while a StatefulSet is created anew, for growVolumes.
     pub regrowing: Option<Regrowth>,
+    /// Under guardEvictions: the pods that are to be evicted, by their UID.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evictions: BTreeMap<String, Eviction>,
+    /// Under guardEvictions: the value of the skip annotation that was last acted on.
+    pub observed_skip: Option<String>,
+    /// That skip has let a drain go on, and passes no gate of the update.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_skip_for_drain: bool,
 }
 
 /// The fields read as they are stored: directly under `status`.
@@ -233,7 +244,7 @@ pub enum StallReason {
     RolledBack,
     /// A revert has left pods on an abandoned template, and Kubernetes cannot give them their old one.
     NotRestored,
-    /// The manifest of a referenced StatefulSet sets its partition.
+    /// The chain needs the webhook, which is not in force for it.
     CannotHold,
     /// A claim cannot grow.
     CannotGrow,
@@ -313,7 +324,17 @@ impl RolloutChainStatus {
 
     /// Whether a retry has something to run again: a gate that failed or timed out, or a revision that was rolled back.
     pub fn can_retry(&self) -> bool {
-        self.rollback.is_some() || self.steps.iter().any(StepStatus::has_failed_at_gate)
+        self.rollback.is_some()
+            || self.steps.iter().any(StepStatus::has_failed_at_gate)
+            || self.evictions.values().any(|eviction| eviction.has_failed)
+    }
+
+    /// Whether an eviction waits for this step, or for a hook or a pod of it.
+    pub fn is_in_the_way_of_a_drain(&self, step: &str) -> bool {
+        self.evictions.values().any(|eviction| {
+            let own = eviction.step.as_ref().filter(|_| eviction.has_turn());
+            own.or(eviction.waits_for.as_ref()).is_some_and(|name| name == step)
+        })
     }
 
     /// Until when the chain waits for an owner to finish writing, if it does.

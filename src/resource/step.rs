@@ -19,6 +19,10 @@ use super::{
     {"rule": "has(self.template) != has(self.workloadRef)", "message": "a step needs either a template or a workloadRef, and not both"},
     {"rule": "!has(self.onAbort) || has(self.before)", "message": "onAbort undoes the before hook, so the step needs one"},
     {
+        "rule": "!has(self.workloadRef) || !has(self.pods) || !has(self.pods.decommission)",
+        "message": "pods.decommission needs a template that sets replicas: with a workloadRef, the chain could not tell that the owner had gone back to the larger size",
+    },
+    {
         "rule": "!has(self.template) || !has(self.pods) || !has(self.pods.last) && self.pods.?maxUnavailable.orValue(1) == 1 || self.template.spec.?updateStrategy.?type.orValue('') == 'OnDelete'",
         "message": "pods.last and a pods.maxUnavailable above 1 need updateStrategy.type: OnDelete, since RollingUpdate replaces one pod at a time from the highest",
     },
@@ -117,6 +121,10 @@ impl StepSpec {
         !self.gates(Scope::ANY_POD).is_empty()
     }
 
+    pub(crate) fn decommissions(&self) -> bool {
+        self.gates(Scope::ANY_POD).has(Gate::Decommission)
+    }
+
     pub(crate) fn has_exec_hook(&self) -> bool {
         self.gates(Scope::ANY_POD).hooks().filter_map(|(_, hook)| Call::of(hook)).any(|call| call.is_exec())
     }
@@ -139,7 +147,7 @@ impl StepSpec {
                 on_abort: self.on_abort.as_ref(),
                 soak: self.soak,
                 checks: &self.checks,
-                on_start: None,
+                ..Gates::default()
             }),
             Scope::Stop { number, .. } => self.canary.get(number.wrapping_sub(1)).map(|stop| Gates {
                 approval: stop.approval,
@@ -152,6 +160,7 @@ impl StepSpec {
                 before: pods.before.as_ref(),
                 on_start: pods.on_start.as_ref(),
                 after: pods.after.as_ref(),
+                decommission: pods.decommission.as_ref(),
                 soak: pods.soak,
                 checks: &pods.checks,
                 ..Gates::default()

@@ -16,6 +16,7 @@ mod coming_back;
 mod completion;
 mod connection;
 mod containment;
+mod decommission;
 mod degraded;
 mod drains;
 mod failover;

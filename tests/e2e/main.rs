@@ -1,8 +1,10 @@
 //! Tests on the node that `tests/e2e/run` starts, with a real kubelet and real containers.
 
 mod databases;
+mod drains;
 mod etcd;
 mod installation;
+mod patroni;
 mod recipes;
 mod release;
 mod site;

@@ -32,6 +32,8 @@ pub struct Setup {
     pub lacks_webhook: bool,
     /// The feature gate `MaxUnavailableStatefulSet` is on.
     pub counts_unavailable: bool,
+    /// It has `guardEvictions`, and a template that goes pod by pod has `decommission`.
+    pub drains: bool,
     /// For each kind of gate, in the order they run, the step that has it.
     pub gates_at: [Option<usize>; 5],
     pub paced: Option<Paced>,
@@ -107,6 +109,11 @@ pub enum Move {
     EditByHand(usize, Change),
     /// A reloader adds to the pod template of every StatefulSet.
     Reload,
+    /// From now on, someone asks to evict every step's pod with this ordinal.
+    Drain(i32),
+    GiveUpDrains,
+    /// A disruption budget refuses every eviction, or no longer does.
+    DisruptionBudget(bool),
     /// The owner applies this step's manifest now.
     OwnerWrites {
         step: usize,
@@ -230,6 +237,7 @@ pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
                 referenced,
                 lacks_webhook: lacks_webhook && !referenced,
                 counts_unavailable,
+                drains: false,
                 gates_at,
                 paced,
             }
@@ -317,4 +325,39 @@ pub fn history_with_calls() -> impl Strategy<Value = (Setup, Vec<Move>)> {
     history().prop_filter_map("no step goes pod by pod", |(setup, moves)| {
         Some((Setup { paced: Some(Paced { calls: true, ..setup.paced? }), ..setup }, moves))
     })
+}
+
+/// Drains and scale-downs among the moves that leave the steps as they are, and that resize none behind the chain's back.
+pub fn history_with_drains() -> impl Strategy<Value = (Setup, Vec<Move>)> {
+    let more = prop_oneof![
+        8 => (0..3).prop_map(Move::Drain),
+        1 => Just(Move::GiveUpDrains),
+        2 => prop::bool::weighted(0.5).prop_map(Move::DisruptionBudget),
+        4 => (0..2_usize, 0..5).prop_map(|(step, size)| Move::Edit(Edit::One(step, Change::Replicas(size)))),
+        6 => (1..9_u8).prop_map(|turns| Move::Run(turns, Lag::None)),
+    ];
+    let moves = prop::collection::vec(prop_oneof![3 => any_move(), 2 => more], 1..32);
+    (history(), (0..2_usize, any::<[bool; 3]>()), moves).prop_map(
+        |((setup, _), (step, [on_delete, hooks, calls]), mut moves)| {
+            moves.retain(|one| match one {
+                Move::Edit(Edit::All(change) | Edit::One(_, change)) => match change {
+                    Change::Replicas(_) => !setup.referenced,
+                    Change::FirstOrdinal(_) => false,
+                    Change::Image(_) | Change::Partition(_) => true,
+                },
+                Move::Edit(edit) => {
+                    matches!(edit, Edit::Revert | Edit::Suspend(_) | Edit::Approve | Edit::Skip(_) | Edit::Retry)
+                }
+                Move::Upheaval { .. } | Move::DeleteWorkload { .. } | Move::EditByHand(..) | Move::Reload => false,
+                _ => true,
+            });
+            let paced = Paced {
+                calls,
+                ..setup.paced.unwrap_or(Paced { step, on_delete, hooks, most_down: 1, ..Paced::default() })
+            };
+            let setup =
+                Setup { drains: true, paced: Some(paced), starts_rolled_out: true, lacks_webhook: false, ..setup };
+            (Setup { scales_at_once: false, grows_volumes: false, ..setup }, moves)
+        },
+    )
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Cached, Fact, Installation, Job, NoWebhook, Plan, Reconcile, Replies, RolloutChain, Workload,
+    Action, Cached, Fact, Guards, Installation, Job, NoWebhook, Plan, Reconcile, Replies, RolloutChain, Workload,
 };
 
 use crate::{
@@ -115,7 +115,8 @@ impl World {
             };
             self.judge.note_reconcile(&cached.workloads, &self.cluster);
             let no_webhook = self.setup.lacks_webhook.then_some(NoWebhook::NotServed);
-            let installation = Installation { has_prometheus: true, no_webhook };
+            let guards = Some(Guards::of(&cached.chain).into());
+            let installation = Installation { has_prometheus: true, no_webhook, guards };
             operator.reconcile = Some(Reconcile::new(cached, std::mem::take(&mut operator.replies), installation));
         }
         let reconcile = operator.reconcile.as_mut().unwrap();
@@ -169,7 +170,7 @@ impl World {
         self.tell(|| format!("  the operator {}", describe(action)));
         self.judge.before(action, chain, &self.cluster)?;
         let fact = write(&mut self.cluster, action);
-        self.judge.watch(&self.cluster);
+        self.watch()?;
         Ok(fact)
     }
 }
@@ -189,6 +190,7 @@ fn describe(action: &Action) -> String {
         Action::SetPartition(manifest, _) => {
             format!("lowers the partition of {} to {:?}", manifest.target.name, manifest.partition())
         }
+        Action::ScaleDown(_, pod) => format!("removes pod {pod}"),
         Action::Patch(hold) => {
             let purpose = format!("{:?}", hold.purpose);
             format!("sets the partition of {} to {:?}: {purpose:.24}", hold.workload.name, hold.strategy)

@@ -119,6 +119,12 @@ pub enum Rule {
     RestartsNothing,
     /// The operator deletes no ready pod while another step's pods are down, whatever their counters say.
     BudgetByPods,
+    /// No ready pod is evicted while another step has one down, or is updated while another step has one evicted.
+    OneBudget,
+    /// A ready pod is evicted only after its `before` hook.
+    EvictionHooks,
+    /// A scale-down removes one pod at a time, each after its hook, and leaves none that has had its hook.
+    Decommission,
 }
 
 static APPLIED: [AtomicU64; Rule::VARIANTS.len()] = [const { AtomicU64::new(0) }; Rule::VARIANTS.len()];

@@ -18,7 +18,9 @@ use crate::{
 
 pub fn is_of_kind(action: &Action, refused: Refused) -> bool {
     match refused {
-        Refused::Apply => matches!(action, Action::Apply(_) | Action::SetPartition(..) | Action::Patch(_)),
+        Refused::Apply => {
+            matches!(action, Action::Apply(_) | Action::SetPartition(..) | Action::ScaleDown(..) | Action::Patch(_))
+        }
         Refused::DryRun => matches!(action, Action::Ask(Question::DryRun(_))),
         Refused::ListPods => matches!(action, Action::Ask(Question::Pods(_))),
         Refused::DeletePod => matches!(action, Action::DeletePod { .. }),
@@ -96,7 +98,7 @@ pub fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
             .chain
             .as_ref()
             .is_some_and(|chain| version.0.is_empty() || chain.metadata.resource_version.as_ref() == Some(&version.0)),
-        Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
+        Action::Apply(manifest) | Action::SetPartition(manifest, _) | Action::ScaleDown(manifest, _) => {
             live(&manifest.target.name) == manifest.base.as_ref()
         }
         Action::Patch(hold) => is_live(&hold.workload),
@@ -126,7 +128,7 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             chain.metadata.finalizers = Some(finalizers.clone());
             Fact::Chain(cluster.store_chain(chain)?)
         }
-        Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
+        Action::Apply(manifest) | Action::SetPartition(manifest, _) | Action::ScaleDown(manifest, _) => {
             let spec = Template::of(&manifest.target.template.spec);
             let floor = spec.partition;
             let spec =

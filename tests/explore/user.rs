@@ -9,6 +9,7 @@ use serde_json::{from_value, json};
 
 use crate::{
     cluster::ORPHAN,
+    judge::Drains,
     moves::{Edit, STEPS, Setup, StopGate},
     owner::Owner,
     stateful_set::leader_labels,
@@ -34,7 +35,10 @@ fn step(setup: Setup, index: usize, image: Image) -> StepSpec {
         Template { replicas: 3, partition, ..Template::of_step(&plain) }.give_to(&mut plain);
         let call = || paced.calls.then(|| from_value(json!({"http": {"port": 80}})).unwrap());
         let hook = || call().or_else(|| Some(job())).filter(|_| paced.hooks);
-        plain.pods = Some(PodsSpec { before: hook(), on_start: call(), after: hook(), ..PodsSpec::default() }.into());
+        let decommission = call().or_else(|| Some(job())).filter(|_| setup.drains && !setup.referenced);
+        plain.pods = Some(
+            PodsSpec { before: hook(), on_start: call(), after: hook(), decommission, ..PodsSpec::default() }.into(),
+        );
         plain.canary.extend(paced.stop.map(|(pods, gate)| Stop {
             pods: PodCount::Exactly(pods),
             after: (gate == StopGate::After).then(job),
@@ -74,6 +78,7 @@ pub fn first_chain(setup: Setup) -> RolloutChain {
     chain.spec.steps = (0..3).map(|index| step(setup, index, "v1")).collect();
     (chain.spec.hold_while_degraded, chain.spec.prune) = (setup.hold_while_degraded, setup.prune);
     chain.spec.deletion_policy = if setup.orphans { DeletionPolicy::Orphan } else { DeletionPolicy::DeleteCreated };
+    chain.spec.guard_evictions = setup.drains;
     chain.spec.creation = setup.creates_together.then_some(Creation::Together);
     chain.spec.scale_up = setup.scales_at_once.then_some(ScaleUp::Immediate);
     (chain.spec.grow_volumes, chain.spec.max_parallel) = (setup.grows_volumes, setup.group.map(|(_, most)| most));
@@ -113,7 +118,11 @@ impl World {
             }
             Edit::ApproveAhead => drop(annotations.insert(keys::APPROVE.into(), format!("a@{}", status.revision + 1))),
             Edit::Skip(index) => {
-                drop(annotations.insert(keys::SKIP.into(), format!("{}@{}", STEPS[index], status.revision)));
+                // As the plugin does.
+                let again = status.observed_skip.as_ref().map(|_| format!("#{}", self.cluster.next_version()));
+                let skip = format!("{}@{}{}", STEPS[index], status.revision, again.unwrap_or_default());
+                annotations.insert(keys::SKIP.into(), skip);
+                self.judge.drains.iter_mut().for_each(Drains::note_skip);
             }
             Edit::Retry => drop(annotations.insert(keys::RETRY.into(), self.cluster.next_version().to_string())),
             Edit::Delete | Edit::DeleteOrphaning | Edit::DeleteCrd => {

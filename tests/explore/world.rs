@@ -1,13 +1,13 @@
 //! One history: its moves, and then the calm in which everything must finish.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::SignedDuration;
 use rolloutchain::internals::{Action, Digest, Phase, RolloutChain, settled_status};
 
 use crate::{
     cluster::Cluster,
-    judge::Judge,
+    judge::{Drains, Judge},
     moves::{Answer, Edit, Fault, Hooks, Lag, Move, STEPS, Setup},
     operator::Operator,
     owner::Owner,
@@ -32,6 +32,9 @@ pub struct World {
     pub judge: Judge,
     pub late_status: Option<(Action, Arc<RolloutChain>)>,
     pub writes: usize,
+    /// The UIDs of the pods that someone wants to evict.
+    pub drained: BTreeSet<String>,
+    pub is_disruption_budget_used_up: bool,
     story: Option<Vec<String>>,
 }
 
@@ -51,6 +54,8 @@ impl World {
             judge: Judge::new(setup),
             late_status: None,
             writes: 0,
+            drained: BTreeSet::new(),
+            is_disruption_budget_used_up: false,
             story: narrate.then(Vec::new),
         }
     }
@@ -82,6 +87,7 @@ impl World {
             Move::Hooks(Hooks::Succeed),
             Move::Prometheus(Answer::Holds),
             Move::Refuse(None),
+            Move::DisruptionBudget(false),
             Move::Edit(Edit::Suspend(false)),
         ];
         calm.into_iter().try_for_each(|one| self.make(one))?;
@@ -91,6 +97,7 @@ impl World {
 
     fn make(&mut self, one: Move) -> Verdict {
         self.tell(|| format!("{one:?}"));
+        self.judge.drains.iter_mut().for_each(|drains| drains.note_move(one));
         let name = |index: usize| format!("db-{}", STEPS[index]);
         match one {
             Move::Run(turns, lag) => (0..turns).try_for_each(|_| self.turn(lag))?,
@@ -128,7 +135,10 @@ impl World {
                         break;
                     }
                 }
-                self.judge.after_long_rest(&self.cluster)?;
+                // An eviction that a PodDisruptionBudget refuses has turn after turn.
+                if !self.is_disruption_budget_used_up {
+                    self.judge.after_long_rest(&self.cluster)?;
+                }
             }
             Move::PodFails(index, ordinal) => {
                 _ = self.cluster.sets.entry(name(index)).and_modify(|set| set.failing = Some(ordinal));
@@ -178,9 +188,16 @@ impl World {
                 }
             }
             Move::Reload => self.reload(),
+            Move::Drain(ordinal) => self.begin_drain(ordinal),
+            Move::GiveUpDrains => self.drained.clear(),
+            Move::DisruptionBudget(is_used_up) => self.is_disruption_budget_used_up = is_used_up,
         }
+        self.watch()
+    }
+
+    pub fn watch(&mut self) -> Verdict {
         self.judge.watch(&self.cluster);
-        Ok(())
+        self.judge.drains.as_mut().map_or(Ok(()), |drains| drains.watch(&self.cluster))
     }
 
     /// For references that is a new template like any other.
@@ -196,17 +213,18 @@ impl World {
 
     fn turn(&mut self, lag: Lag) -> Verdict {
         self.cluster.now += SignedDuration::from_millis(70);
+        self.evict()?;
         if lag != Lag::Owner {
             self.owner.write_next(&mut self.cluster);
         }
         if lag != Lag::Kubelet {
             self.cluster.run_kubelet();
-            self.judge.watch(&self.cluster);
+            self.watch()?;
         }
         if lag != Lag::Controller {
             self.cluster.run_controller();
             self.judge.require_turns(&self.cluster)?;
-            self.judge.watch(&self.cluster);
+            self.watch()?;
         }
         if lag != Lag::ChainCache {
             self.operator.hear_of_chain(&mut self.cluster);
@@ -217,8 +235,8 @@ impl World {
         if lag != Lag::Operator {
             self.operate_until(Fault::None)?;
         }
-        self.judge.watch(&self.cluster);
-        Ok(())
+        self.judge.drains.iter_mut().for_each(|drains| drains.note_turn(lag, &self.cluster));
+        self.watch()
     }
 
     /// Two turns, since the operator's are what a history costs. Says whether anything has happened.
@@ -253,7 +271,7 @@ impl World {
             self.mend_templates();
             let has_changed = self.calm_turn()?;
             let Some(chain) = self.cluster.chain.clone() else { return self.judge.after_deletion(&self.cluster) };
-            if !has_changed && has_finished(&self.cluster) {
+            if !has_changed && has_finished(&self.cluster) && self.drained.is_empty() {
                 break;
             }
             if !has_changed && chain.is_deleting() {
@@ -272,6 +290,8 @@ impl World {
             }
         }
         require!(Rule::Finishes, has_finished(&self.cluster), "it never turns Ready");
+        require!(Rule::Finishes, self.drained.is_empty(), "the drain of {:?} never ends", self.drained);
+        self.judge.drains.iter().try_for_each(Drains::require_none_left)?;
         self.judge.require_nothing_left(&self.cluster)
     }
 

@@ -43,6 +43,13 @@ spec:
           annotations:
             summary: "Step {{ $step }} of chain {{ $chain }} has long been kept from its new template"
             runbook_url: {{ print $rule.runbookUrl "#rolloutchaintemplateheldback" | quote }}
+        - alert: RolloutChainDrainWaiting
+          expr: time() - min by ({{ $identity }}, step, pod_name) (rolloutchain_eviction_waiting_timestamp_seconds{ {{- $job }}}) > {{ int ($rule.drainWaitingSeconds | default 1800) }}
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: "Pod {{ "{{ $labels.pod_name }}" }} of chain {{ $chain }} has long been waiting to be evicted"
+            runbook_url: {{ print $rule.runbookUrl "#rolloutchaindrainwaiting" | quote }}
         - alert: RolloutChainReconcilesFailing
           # With its watches down it has nothing to reconcile, so that no reconcile fails.
           expr: |
@@ -60,7 +67,7 @@ spec:
           # The leader does not probe at rest, so a route that breaks later shows only in the API server's metrics.
           expr: >-
             max by (job) (rolloutchain_webhook_in_force{ {{- $process }}}) < max by (job) (rolloutchain_leader{ {{- $process }}})
-            or sum by (job) (rate(apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error", name=~"(hold|status).rolloutchain.dev"}[4m])) > 0
+            or sum by (job) (rate(apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error", name=~"(hold|status|eviction-.*).rolloutchain.dev"}[4m])) > 0
           for: 5m
           labels: {severity: critical}
           annotations:

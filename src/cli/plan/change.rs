@@ -134,6 +134,8 @@ fn summarise(live: &Value, new: &Value, step: &StepSpec) -> String {
     let verb = if before.annotations.is_some() { "updates" } else { "adopts" };
     let scale = if before.replicas == after.replicas {
         String::new()
+    } else if step.decommissions() && after.replicas < before.replicas {
+        format!(", decommissions its pods one by one from {} to {}", before.replicas, after.replicas)
     } else {
         format!(", scales from {} to {}", before.replicas, after.replicas)
     };

@@ -9,14 +9,14 @@ use async_stream::try_stream;
 use futures::Stream;
 use strum::VariantArray;
 
-use crate::resource::{ConditionType, Phase, RolloutChain, RolloutChainStatus, StepStatus};
+use crate::resource::{ConditionType, Eviction, Phase, RolloutChain, RolloutChainStatus, StepStatus};
 
 type Series = (Vec<(&'static str, String)>, i64);
 type Gauge = (&'static str, &'static str, fn(&RolloutChainStatus) -> Vec<Series>);
 
 const CHAINS_A_PIECE: usize = 100;
 
-const GAUGES: [Gauge; 11] = [
+const GAUGES: [Gauge; 12] = [
     ("phase", "1 for the chain's phase, 0 for the others.", |status| {
         let series = |phase: &Phase| (vec![("phase", phase.to_string())], (status.phase == Some(*phase)).into());
         Phase::VARIANTS.iter().map(series).collect()
@@ -69,6 +69,18 @@ const GAUGES: [Gauge; 11] = [
             status.steps.iter().filter_map(series).collect()
         },
     ),
+    ("eviction_waiting_timestamp_seconds", "Since when a pod has been waiting to be evicted.", |status| {
+        let series = |eviction: &Eviction| {
+            let labels = [
+                ("step", eviction.step.clone()?),
+                ("pod_name", eviction.pod.clone()),
+                ("phase", eviction.phase.to_string()),
+                ("waits_for", eviction.waits_for.clone().unwrap_or_default()),
+            ];
+            Some((labels.into(), eviction.since?.as_second()))
+        };
+        status.evictions.values().filter(|eviction| eviction.is_held_up()).filter_map(series).collect()
+    }),
     ("stalled", "1 for the step and reason of a stalled chain.", |status| {
         let stalled = status.condition(ConditionType::Stalled).filter(|_| status.phase == Some(Phase::Stalled));
         let step = status.current_step.clone().unwrap_or_default();

@@ -1,6 +1,8 @@
 //! The admission webhook. Every replica serves it, and the leader keeps it registered.
 
 mod certificates;
+mod coverage;
+mod eviction;
 mod registrar;
 mod review;
 mod server;
@@ -13,9 +15,9 @@ use std::{
 
 use tracing::info;
 
-pub(super) use self::registrar::Registrar;
 use self::{certificates::Certificates, server::Server};
-use super::{Options, StartError, connect::Connection, metrics::Metrics};
+pub(super) use self::{coverage::Coverage, registrar::Registrar};
+use super::{Options, StartError, clock::Clock, connect::Connection, metrics::Metrics};
 use crate::planner::{Endpoint, Registration};
 
 /// The control plane of a private GKE cluster reaches only this port of a pod, and 443.
@@ -39,6 +41,7 @@ impl Webhook {
         options: &Options,
         connection: &Connection,
         metrics: Arc<Metrics>,
+        clock: Arc<Clock>,
     ) -> Result<Option<Self>, StartError> {
         let (flags, home) = (&options.webhook, connection.home.clone());
         let address = match (flags.listen, &flags.url, &flags.service) {
@@ -66,7 +69,7 @@ impl Webhook {
 
         let secret = Registration::secret(options.namespace.as_deref());
         let certificates = Certificates::start(connection.cluster.within(Some(&home)), secret, host).await?;
-        let server = Server::start(listener, certificates.clone(), connection.cluster.clone(), metrics)?;
+        let server = Server::start(listener, certificates.clone(), connection.cluster.clone(), metrics, clock)?;
         info!(%address, "serving the admission webhook");
         Ok(Some(Self {
             endpoint,

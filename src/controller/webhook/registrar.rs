@@ -1,6 +1,6 @@
 //! Keeping the webhook registered, and knowing whether it is in force.
 
-use std::{collections::BTreeSet, pin::pin, time::Duration};
+use std::{collections::BTreeSet, pin::pin, sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt, future::ready};
 use kube::{
@@ -14,10 +14,10 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::Webhook;
+use super::{Coverage, Webhook};
 use crate::{
     client::{self, Cluster, Identified, Kind, Watched, backoff},
-    planner::{Identity, NoWebhook, Registered, Registration},
+    planner::{Guards, Identity, NoWebhook, Registered, Registration},
 };
 
 /// A new registration or Service takes a moment to work, and an API server has its bad moments. No chain stalls for those.
@@ -32,8 +32,7 @@ pub(in crate::controller) struct Registrar<'a> {
     pub cluster: Cluster,
     /// The one namespace that the operator watches.
     pub watched: Option<&'a str>,
-    /// The namespaces that have had a chain in this term.
-    pub with_chains: watch::Receiver<BTreeSet<String>>,
+    pub coverage: watch::Receiver<Coverage>,
 }
 
 #[derive(Deserialize)]
@@ -62,15 +61,19 @@ enum Attempt {
 }
 
 impl Registrar<'_> {
-    /// Tells `report` why the webhook is not in force, or that it is, whenever that changes. It never returns.
-    pub async fn run(mut self, report: impl Fn(Option<NoWebhook>)) {
+    /// Tells `report` why the webhook is not in force, or that it is and with which guards, whenever that changes. It never
+    /// returns.
+    pub async fn run(mut self, report: impl Fn(Option<NoWebhook>, Option<Arc<Guards>>)) {
         let (mut authorities, mut changes) = (self.webhook.certificates.authorities.subscribe(), pin!(self.changes()));
         let (mut reported, mut failures, mut failing_since) = (None, 0, None);
         loop {
-            let (trusted, with_chains) =
-                (authorities.borrow_and_update().clone(), self.with_chains.borrow_and_update().clone());
+            let trusted = authorities.borrow_and_update().clone();
+            let (with_chains, guards) = {
+                let coverage = self.coverage.borrow_and_update();
+                (coverage.namespaces.clone(), Arc::new(coverage.guards()))
+            };
             let attempt = self
-                .attempt(&trusted, &with_chains)
+                .attempt(&trusted, &with_chains, &guards)
                 .await
                 .unwrap_or_else(|error| Attempt::Failed(NoWebhook::Untested(error.to_string())));
             let (why, is_sure) = match &attempt {
@@ -82,12 +85,14 @@ impl Registrar<'_> {
             };
             // The words of a failed call differ each time.
             let kind = why.as_ref().map(std::mem::discriminant);
-            if is_sure && reported.replace(kind) != Some(kind) {
+            let guards = matches!(attempt, Attempt::Ours(_)).then_some(guards);
+            if is_sure && reported != Some((kind, guards.clone())) {
                 match &why {
                     None => info!("the admission webhook is in force"),
                     Some(why) => warn!("{why}"),
                 }
-                report(why.clone());
+                report(why.clone(), guards.clone());
+                reported = Some((kind, guards));
             }
             (failures, failing_since) = if why.is_some() { (failures + 1, failing_since) } else { (0, None) };
 
@@ -104,12 +109,17 @@ impl Registrar<'_> {
             tokio::select! {
                 () = next_look => {}
                 Ok(()) = authorities.changed() => {}
-                Ok(()) = self.with_chains.changed() => {}
+                Ok(()) = self.coverage.changed() => {}
             }
         }
     }
 
-    async fn attempt(&self, authorities: &str, with_chains: &BTreeSet<String>) -> Result<Attempt, client::Error> {
+    async fn attempt(
+        &self,
+        authorities: &str,
+        with_chains: &BTreeSet<String>,
+        guards: &Guards,
+    ) -> Result<Attempt, client::Error> {
         let Self { webhook: Webhook { endpoint, home, .. }, cluster, watched, .. } = self;
         let probed = cluster.within(watched.or(Some(home)));
         let live = match cluster.within(None).get::<Configuration>(Kind::Webhook, &Registration::name(*watched)).await {
@@ -124,7 +134,7 @@ impl Registrar<'_> {
         };
         let home = cluster.identify_namespace(home).await?;
         let home = live.as_ref().is_none_or(Configuration::may_have_owner).then_some(&home);
-        let registration = Registration { watched: *watched, endpoint, authorities, home, with_chains };
+        let registration = Registration { watched: *watched, endpoint, authorities, home, with_chains, guards };
         // What is in force stays so, even if it names an endpoint that has gone.
         if live.as_ref().is_none_or(|live| live.webhooks.len() <= 1) {
             match cluster.register(&registration, Registered::Probe).await {
@@ -136,8 +146,8 @@ impl Registrar<'_> {
                 return Ok(Attempt::Failed(why));
             }
         }
-        let ours = cluster.register(&registration, Registered::Whole).await?;
-        Ok(probed.probe_webhook(Registered::Whole).await.map_or_else(Attempt::Failed, |()| Attempt::Ours(ours)))
+        let ours = cluster.register(&registration, registration.extent()).await?;
+        Ok(probed.probe_webhook(registration.extent()).await.map_or_else(Attempt::Failed, |()| Attempt::Ours(ours)))
     }
 
     /// Each copy of the configuration, or none when it may have gone.

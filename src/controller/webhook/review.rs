@@ -1,4 +1,4 @@
-//! One admission request: the reads that its decision needs, and the answer. Nothing is written, so a dry run is no different.
+//! One admission request: the reads that its decision needs, and the answer. Only an eviction writes anything.
 
 use std::time::Duration;
 
@@ -14,9 +14,11 @@ use serde_json::{Value, json};
 use thiserror::Error;
 use tokio::time::timeout;
 
+use super::eviction;
 use crate::{
     client::{self, Cluster, Kind, Lean, LeanChain},
-    planner::{Admitted, Review},
+    controller::clock::Clock,
+    planner::{Admitted, Registration, Review},
     resource::{keys, plain},
 };
 
@@ -43,7 +45,7 @@ pub(super) enum Error {
     Cluster(#[from] client::Error),
 }
 
-pub(super) async fn answer(cluster: &Cluster, body: &[u8]) -> Result<Answer, Error> {
+pub(super) async fn answer(cluster: &Cluster, clock: &Clock, path: &str, body: &[u8]) -> Result<Answer, Error> {
     let request: AdmissionRequest<DynamicObject> = serde_json::from_slice::<AdmissionReview<_>>(body)?.try_into()?;
     // Anyone can send a request, and this goes into a URL.
     let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
@@ -51,6 +53,10 @@ pub(super) async fn answer(cluster: &Cluster, body: &[u8]) -> Result<Answer, Err
     let (mut response, written) = (AdmissionResponse::from(&request), json!(request.object));
     let admitted = if request.kind.kind == "RolloutChain" {
         Admitted::exec_without_rights()
+    } else if request.kind.kind == "Eviction" {
+        eviction::decide(&cluster, clock, &request).await
+    } else if path.ends_with(Registration::SCALE_DOWN_PATH) {
+        Admitted::scale_down_without_hook(&request.name)
     } else {
         let review = Review::new(request.old_object.as_ref().map(|old| json!(old)), written.clone())?;
         decide(&cluster, &request, review).await?
@@ -65,6 +71,10 @@ pub(super) async fn answer(cluster: &Cluster, body: &[u8]) -> Result<Answer, Err
             ("held", patched(response, &stored)?)
         }
         Admitted::Refused(why) => ("refused", forbidden(response, &why)),
+        Admitted::NotYet(why) => {
+            (response.result.code, response.result.reason) = (429, "TooManyRequests".into());
+            ("postponed", response.deny(plain(&why)))
+        }
         Admitted::Probe => ("probe", forbidden(response, "this is a probe")),
     };
     Ok(Answer { body: serde_json::to_vec(&response.into_review())?, result })

@@ -18,7 +18,7 @@ use axum::{
     routing::post,
 };
 use http::{
-    StatusCode,
+    StatusCode, Uri,
     header::{CONNECTION, CONTENT_TYPE},
 };
 use rustls::ServerConfig;
@@ -30,7 +30,7 @@ use tracing::warn;
 use super::{certificates::Certificates, review};
 use crate::{
     client::Cluster,
-    controller::{StartError, crypto::provider, metrics::Metrics},
+    controller::{StartError, clock::Clock, crypto::provider, metrics::Metrics},
     resource::plain,
 };
 
@@ -40,6 +40,7 @@ const LARGEST_REQUEST: usize = 7 << 20;
 pub(super) struct Server {
     cluster: Cluster,
     metrics: Arc<Metrics>,
+    clock: Arc<Clock>,
     is_going: AtomicBool,
 }
 
@@ -58,13 +59,14 @@ impl Server {
         certificates: Arc<Certificates>,
         cluster: Cluster,
         metrics: Arc<Metrics>,
+        clock: Arc<Clock>,
     ) -> Result<Arc<Self>, StartError> {
         let tls = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
         let tls = tls
             .map_err(|why| StartError::Webhook(why.to_string()))?
             .with_no_client_auth()
             .with_cert_resolver(certificates);
-        let server = Arc::new(Self { cluster, metrics, is_going: AtomicBool::default() });
+        let server = Arc::new(Self { cluster, metrics, clock, is_going: AtomicBool::default() });
         let routes = Router::new().fallback(post(answer)).layer(DefaultBodyLimit::max(LARGEST_REQUEST));
         let listener = TlsListener::new(TlsAcceptor::from(Arc::new(tls)), listener);
         tokio::spawn(axum::serve(listener, routes.with_state(server.clone())).into_future());
@@ -78,9 +80,13 @@ impl Server {
 }
 
 /// On an error, the API server does what it would without an answer.
-async fn answer(State(server): State<Arc<Server>>, body: Bytes) -> Result<impl IntoResponse, (StatusCode, String)> {
+async fn answer(
+    State(server): State<Arc<Server>>,
+    uri: Uri,
+    body: Bytes,
+) -> Result<impl IntoResponse, (StatusCode, String)> {
     let started = Instant::now();
-    let answer = review::answer(&server.cluster, &body).await;
+    let answer = review::answer(&server.cluster, &server.clock, uri.path(), &body).await;
     server.metrics.count_admission(answer.as_ref().map_or("error", |answer| answer.result), started.elapsed());
     let answer = answer.map_err(|error| {
         warn!(error = plain(&error.to_string()), "an admission request has failed");

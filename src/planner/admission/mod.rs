@@ -6,15 +6,21 @@
 //! | `write` | Whether a write is held, and under which partition |
 //! | `status` | What the StatefulSet controller's status has to keep |
 //! | `mutation` | The object that comes of those decisions |
+//! | `guards` | Whose evictions and scale-downs we are asked about |
+//! | `eviction` | Whether a pod may be evicted now |
 //!
-//! A decision goes by the StatefulSet as the request has it, and by no cache. So every replica gives the same answer.
+//! A decision goes by the request and by what the API server has now, and by no cache. So every replica gives the same answer.
 
+mod eviction;
+mod guards;
 mod mutation;
 mod registration;
 mod status;
 mod write;
 
 pub use self::{
+    eviction::{EvictionAnswer, EvictionRequest},
+    guards::Guards,
     mutation::{Admitted, Review},
     registration::{Endpoint, NoWebhook, Registered, Registration},
 };

@@ -32,6 +32,8 @@ pub enum Admitted {
     /// The same, and its pods wait. The writer is told so.
     Held(Value, String),
     Refused(String),
+    /// An eviction has to be asked for again.
+    NotYet(String),
     /// It is refused too, which tells whoever sent it that we were asked.
     Probe,
 }
@@ -44,6 +46,14 @@ impl Admitted {
              namespace; ask for that, or use http or a Job"
                 .into(),
         )
+    }
+
+    /// The answer to every scale-down that it lets through.
+    pub fn scale_down_without_hook(workload: &str) -> Self {
+        Self::Refused(format!(
+            "the pods of StatefulSet {workload} have a decommission hook, so only its RolloutChain removes any; \
+             set the smaller replicas in the step's template"
+        ))
     }
 }
 

@@ -7,15 +7,19 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use thiserror::Error;
 
+use super::guards::Guards;
 use crate::{
     planner::{objects::Identity, render::overlay},
-    resource::keys,
+    resource::{Digest, keys},
 };
 
 /// The StatefulSet controller has a few workers for the whole cluster, and each waits this long for a webhook that hangs.
 const STATUS_SECONDS: u32 = 1;
 const OPTIONAL_SECONDS: u32 = 2;
 const REQUIRED_SECONDS: u32 = 5;
+const EVICTION_SECONDS: u32 = 10;
+/// A CEL expression can have 100,000 characters.
+const NAMES_A_WEBHOOK: usize = 500;
 
 /// Where the API server finds the webhook.
 #[derive(Clone, Debug)]
@@ -29,6 +33,8 @@ pub enum Endpoint {
 pub enum Registered {
     Probe,
     Whole,
+    /// The same, with the guards that have this digest.
+    Guards(Digest),
 }
 
 impl Registered {
@@ -37,7 +43,13 @@ impl Registered {
         match self {
             Self::Probe => "reachable.rolloutchain.dev",
             Self::Whole => "registered.rolloutchain.dev",
+            Self::Guards(_) => "guards.rolloutchain.dev",
         }
+    }
+
+    /// What the probe's label says.
+    fn token(self) -> String {
+        if let Self::Guards(digest) = self { digest.suffix() } else { "true".into() }
     }
 }
 
@@ -54,6 +66,11 @@ pub enum NoWebhook {
          or with watchNamespace have an admin run `kubectl rolloutchain register-webhook`"
     )]
     NotRegistered,
+    #[error(
+        "an admin has registered the webhook for this namespace, and the operator may not add StatefulSets to it; \
+         install the operator without watchNamespace"
+    )]
+    CannotGuard,
     #[error("the API server cannot reach the admission webhook; let it connect to the operator's webhook port ({0})")]
     Unreachable(String),
     #[error("the admission webhook cannot be set up or tested ({0})")]
@@ -70,9 +87,18 @@ pub struct Registration<'a> {
     pub home: Option<&'a Identity>,
     /// A new StatefulSet has no label of ours, so in these namespaces we are asked about all.
     pub with_chains: &'a BTreeSet<String>,
+    pub guards: &'a Guards,
 }
 
 impl Registration<'_> {
+    /// Where the API server sends the scale-downs that are to be refused. It may send the same write to be held.
+    pub const SCALE_DOWN_PATH: &'static str = "/scale-down";
+
+    /// All of it.
+    pub fn extent(&self) -> Registered {
+        if self.guards.is_empty() { Registered::Whole } else { Registered::Guards(self.guards.digest()) }
+    }
+
     /// The name of the configuration.
     pub fn name(watched: Option<&str>) -> String {
         watched.map_or_else(|| "rolloutchain".into(), |watched| format!("rolloutchain-{watched}"))
@@ -84,16 +110,26 @@ impl Registration<'_> {
     }
 
     /// What a dry run creates to find out whether the API server calls us. We refuse it, and so does validation.
-    pub fn probe() -> Value {
-        let metadata = json!({"name": "rolloutchain-probe", "labels": {keys::PROBE: "true"}});
+    pub fn probe(extent: Registered) -> Value {
+        let metadata = json!({"name": "rolloutchain-probe", "labels": {keys::PROBE: extent.token()}});
         json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata})
     }
 
     pub fn object(&self, extent: Registered) -> Value {
-        let probe =
-            json!({"name": extent.probe(), "objectSelector": labelled(keys::PROBE), "rules": rules("CREATE", "")});
-        let mut webhooks = vec![self.webhook(probe, "Fail", OPTIONAL_SECONDS)];
-        if extent == Registered::Whole {
+        let probe = |extent: Registered, selector| {
+            let probe = json!({"name": extent.probe(), "objectSelector": selector, "rules": rules("CREATE", "")});
+            self.webhook(probe, "Fail", OPTIONAL_SECONDS)
+        };
+        let mut webhooks = Vec::new();
+        if let Registered::Guards(_) = extent {
+            webhooks.push(probe(extent, json!({"matchLabels": {keys::PROBE: extent.token()}})));
+            webhooks.extend(self.for_evictions());
+            webhooks.extend(self.for_scale_downs());
+        }
+        if extent == Registered::Probe {
+            webhooks.push(probe(extent, labelled(keys::PROBE)));
+        } else {
+            webhooks.push(probe(Registered::Whole, labelled(keys::PROBE)));
             webhooks.extend(self.for_updates());
             webhooks.extend(self.for_creations());
             webhooks.push(self.for_chains());
@@ -149,7 +185,7 @@ impl Registration<'_> {
         let is_unchanged =
             ["name", "workloadRef", "template.?metadata.?name", "pods[?hook].?exec"].map(same).join(" && ");
         let writes_exec = format!(
-            "object.?spec.?steps.orValue([]).exists(step, ['before', 'onStart', 'after'].exists(hook, \
+            "object.?spec.?steps.orValue([]).exists(step, ['before', 'onStart', 'after', 'decommission'].exists(hook, \
              step.?pods[?hook].?exec.?command.hasValue() && (oldObject == null || \
              object.spec.?adopt.orValue(false) && !oldObject.spec.?adopt.orValue(false) || \
              !oldObject.spec.steps.exists(old, {is_unchanged}))))"
@@ -164,6 +200,31 @@ impl Registration<'_> {
             "matchConditions": [{"name": "concerns-us", "expression": format!("{writes_exec} && !{may_exec}")}],
         });
         self.webhook(webhook, "Fail", OPTIONAL_SECONDS)
+    }
+
+    fn for_evictions(&self) -> Vec<Value> {
+        let rule =
+            json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]});
+        let webhook = self.webhook(json!({"rules": [rule], "sideEffects": "NoneOnDryRun"}), "Fail", EVICTION_SECONDS);
+        let workload = "request.name.substring(0, request.name.lastIndexOf('-'))";
+        naming(&self.guards.evictions, ("eviction", &webhook), workload, "request.name.matches('-[0-9]+$')")
+    }
+
+    /// The API server sends us only those to refuse.
+    fn for_scale_downs(&self) -> Vec<Value> {
+        let mut webhook = self.webhook(json!({"rules": rules("UPDATE", "")}), "Fail", OPTIONAL_SECONDS);
+        let client = match self.endpoint {
+            Endpoint::Url(url) => json!({"url": format!("{}{}", url.trim_end_matches('/'), Self::SCALE_DOWN_PATH)}),
+            Endpoint::Service { .. } => json!({"service": {"path": Self::SCALE_DOWN_PATH}}),
+        };
+        let both = [rules("UPDATE", ""), rules("UPDATE", "/scale")].map(|rules| rules.get(0).cloned());
+        overlay(&mut webhook, json!({"clientConfig": client, "rules": both}));
+        let [new, old] = ["object", "oldObject"].map(|object| {
+            (format!("{object}.spec.?replicas.orValue(0)"), format!("{object}.spec.?ordinals.?start.orValue(0)"))
+        });
+        let removes_pods =
+            format!("!{} && !{} && ({} < {} || {} != {})", is_ours(), is_bypassed(), new.0, old.0, new.1, old.1);
+        naming(&self.guards.scale_downs, ("scale-down", &webhook), "request.name", &removes_pods)
     }
 
     fn webhook(&self, particulars: Value, on_failure: &str, seconds: u32) -> Value {
@@ -255,6 +316,25 @@ impl Conditions {
             drops_label,
         }
     }
+}
+
+/// Copies of a webhook that together are called for these StatefulSets alone. `workload` is CEL for the one in a request.
+fn naming(all: &BTreeSet<String>, (kind, webhook): (&str, &Value), workload: &str, condition: &str) -> Vec<Value> {
+    let all: Vec<_> = all.iter().collect();
+    let copy = |(names, number): (&[&String], u32)| {
+        let mut namespaces: Vec<_> = names.iter().filter_map(|name| name.split('/').next()).collect();
+        namespaces.dedup();
+        let expression = format!("{condition} && request.namespace + '/' + {workload} in {}", json!(names));
+        let mut webhook = webhook.clone();
+        let particulars = json!({
+            "name": format!("{kind}-{number}.rolloutchain.dev"),
+            "namespaceSelector": among(&namespaces),
+            "matchConditions": [{"name": "concerns-us", "expression": expression}],
+        });
+        overlay(&mut webhook, particulars);
+        webhook
+    };
+    all.chunks(NAMES_A_WEBHOOK).zip(1..).map(copy).collect()
 }
 
 /// By its field manager, since the operator may share a user with its admin. To borrow that gains no more than `bypass` does.

@@ -1,6 +1,7 @@
 //! The chain as a whole: its revisions, whose turn it is, the way back, and deleting or releasing StatefulSets.
 
 pub(crate) mod creation;
+pub(crate) mod drain;
 mod failing;
 pub(crate) mod history;
 pub(crate) mod housekeeping;

@@ -1,12 +1,18 @@
 //! The annotations by which a person approves, skips and retries.
 
-use crate::resource::{Gate, RolloutChain, RolloutChainStatus, Scope, StepSpec, StepStatus, keys};
+use crate::resource::{Eviction, Gate, RolloutChain, RolloutChainStatus, Scope, StepSpec, StepStatus, keys};
 
 /// A retry with nothing to run again is used up all the same, so that it cannot undo a later failure.
 pub(super) fn retry(chain: &RolloutChain, status: &mut RolloutChainStatus, stored_steps: &mut [StepStatus]) {
     let Some(token) = chain.annotation(keys::RETRY) else { return };
-    let has_failed = status.rollback.is_some() || stored_steps.iter().any(StepStatus::has_failed_at_gate);
-    if status.observed_retry.replace(token.to_owned()).is_some_and(|last| last == token) || !has_failed {
+    if status.observed_retry.replace(token.to_owned()).is_some_and(|last| last == token) {
+        return;
+    }
+    // The stall that a person saw was the eviction's, and its retry must not roll a failed revision out again.
+    if status.evictions.values().any(|eviction| eviction.has_failed) {
+        return status.evictions.values_mut().filter(|eviction| eviction.has_failed).for_each(Eviction::begin_anew);
+    }
+    if status.rollback.is_none() && !stored_steps.iter().any(StepStatus::has_failed_at_gate) {
         return;
     }
     let earlier_retries = status.retries;
@@ -28,6 +34,26 @@ pub(super) fn retry(chain: &RolloutChain, status: &mut RolloutChainStatus, store
             stored.state.decisions.gates.sit_out_retry(earlier_retries);
         }
     }
+}
+
+/// A `skip` of a step that is in the way of a drain is for the drain alone. It must not pass an approval by the way.
+pub(super) fn note_skip(chain: &RolloutChain, status: &mut RolloutChainStatus) {
+    if let Some(step) = unobserved_skip(chain, status) {
+        status.is_skip_for_drain = status.is_in_the_way_of_a_drain(step);
+        status.observed_skip = chain.annotation(keys::SKIP).map(Into::into);
+    }
+}
+
+/// The step of a `skip` that evictions have yet to act on.
+fn unobserved_skip<'a>(chain: &'a RolloutChain, status: &RolloutChainStatus) -> Option<&'a str> {
+    let is_new = chain.spec.guard_evictions && chain.annotation(keys::SKIP) != status.observed_skip.as_deref();
+    named(chain, keys::SKIP).filter(|(_, revision)| is_new && *revision == status.revision).map(|(step, _)| step)
+}
+
+/// The step of a `skip` that this status is the first to have noted.
+pub(super) fn newly_skipped<'a>(chain: &'a RolloutChain, status: &RolloutChainStatus) -> Option<&'a str> {
+    let stored = chain.status.as_ref().and_then(|stored| stored.observed_skip.as_ref());
+    named(chain, keys::SKIP).filter(|_| stored != status.observed_skip.as_ref()).map(|(step, _)| step)
 }
 
 /// An annotation holds one value, so `approve` and `skip` are remembered for the revision.
@@ -61,7 +87,8 @@ fn is_new_skip(chain: &RolloutChain, status: &RolloutChainStatus, step: &StepSta
     let gates = &step.state.decisions.gates;
     let is_again = !gates.skipped_back
         && gates.spent_skip.as_deref().is_some_and(|spent| Some(spent) != chain.annotation(keys::SKIP));
-    named(chain, keys::SKIP) == Some((&step.name, status.revision)) && (!gates.skipped || is_again)
+    let is_for_drain = status.is_skip_for_drain && status.observed_skip.as_deref() == chain.annotation(keys::SKIP);
+    named(chain, keys::SKIP) == Some((&step.name, status.revision)) && (!gates.skipped || is_again) && !is_for_drain
 }
 
 /// What an annotation says in the form `<step>@<revision>`, with anything after a `#`. The number is bounded, so that
@@ -81,6 +108,8 @@ pub fn settled_status(chain: &RolloutChain) -> Option<&RolloutChainStatus> {
     chain.current_status().filter(|status| {
         let retrying =
             chain.annotation(keys::RETRY).is_some_and(|token| status.observed_retry.as_deref() != Some(token));
-        !retrying && !status.steps.iter().any(|step| is_new_skip(chain, status, step))
+        !retrying
+            && unobserved_skip(chain, status).is_none()
+            && !status.steps.iter().any(|step| is_new_skip(chain, status, step))
     })
 }

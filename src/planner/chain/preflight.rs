@@ -2,8 +2,9 @@
 
 use crate::{
     planner::{
+        admission::{Guards, NoWebhook},
         objects::UpdateStrategy,
-        protocol::{Asking, Decision, Question, Stall},
+        protocol::{Asking, Decision, Question, Stall, Wait, Why},
         render::{Mistake, lint},
         step::{
             Context, OwedGates, Role, Step,
@@ -16,6 +17,9 @@ use crate::{
 
 /// The first step that cannot be written. What passes is remembered, so a hand-off asks nothing again.
 pub(crate) fn check(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>> {
+    if let Some(why) = unguarded(cx) {
+        return Ok(Some(Decision::new(None, why)));
+    }
     // One that an earlier release has rolled out may stay as it is.
     if steps
         .iter()
@@ -36,6 +40,17 @@ pub(crate) fn check(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>>
         }
     }
     Ok(dry_run_growth(cx, steps)?.map(|(index, stall)| Decision::new(Some(index), stall)))
+}
+
+/// Why the webhook is not asked about all the evictions and scale-downs that the chain guards.
+fn unguarded(cx: Context) -> Option<Why> {
+    let (needed, installation) = (Guards::of(cx.chain), &cx.observed.installation);
+    match (&installation.no_webhook, &installation.guards) {
+        _ if needed.is_empty() => None,
+        (Some(why), _) => Some(Stall::CannotGuard(why.clone()).into()),
+        (None, None) => Some(Stall::CannotGuard(NoWebhook::CannotGuard).into()),
+        (None, Some(guards)) => (!guards.covers(&needed)).then(|| Wait::Registering.into()),
+    }
 }
 
 /// All steps are judged together, since their claims may share a quota. Gives the step whose claims cannot grow.

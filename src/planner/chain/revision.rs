@@ -62,6 +62,7 @@ pub(super) fn catch_up(
         status.unused_revisions = overrides::named_revisions(chain).filter(|named| *named > status.revision).collect();
     }
     overrides::retry(chain, &mut status, &mut stored_steps);
+    overrides::note_skip(chain, &mut status);
     Ok((status, stored_steps))
 }
 

@@ -35,6 +35,8 @@ pub enum Action {
     Apply(Box<Manifest>),
     /// Write the template that a StatefulSet has, with another partition. That lets the named pod go, if any.
     SetPartition(Box<Manifest>, Option<String>),
+    /// Write it with a size that is smaller by the named pod.
+    ScaleDown(Box<Manifest>, String),
     /// Set a workload's partition, and leave its template alone.
     Patch(Box<PartitionPatch>),
     /// Give a referenced StatefulSet the condition `Reconciling` with this message, or take that away.
@@ -212,7 +214,9 @@ impl Action {
     /// The StatefulSet that this action writes to.
     pub fn written_workload(&self) -> Option<&str> {
         match self {
-            Self::Apply(manifest) | Self::SetPartition(manifest, _) => Some(&manifest.target.name),
+            Self::Apply(manifest) | Self::SetPartition(manifest, _) | Self::ScaleDown(manifest, _) => {
+                Some(&manifest.target.name)
+            }
             Self::Patch(patch) => Some(&patch.workload.name),
             Self::Restore(regrowth) => Some(&regrowth.stateful_set),
             Self::Scale { workload, .. }

@@ -3,6 +3,7 @@
 mod action;
 mod attempts;
 mod edit_conflict;
+mod evicting;
 mod failing_request;
 mod observed;
 mod reason;
@@ -12,6 +13,7 @@ pub(crate) use self::{
     action::Asking,
     attempts::Attempts,
     edit_conflict::EditConflict,
+    evicting::Evicting,
     failing_request::{FailingRequest, Request},
     reason::{Stall, Stranded, Wait, Why, delete_command, plugin_command},
     schedule::{Decision, Schedule},

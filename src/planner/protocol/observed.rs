@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     planner::{
-        admission::NoWebhook,
+        admission::{Guards, NoWebhook},
         objects::{Job, Ownership, Pod, PodTemplates, VolumeClaim, Workload},
         render::{Manifest, Refusal, Snapshot},
     },
@@ -28,6 +28,8 @@ pub struct Installation {
     pub has_prometheus: bool,
     /// Why the webhook is not in force, if it is not.
     pub no_webhook: Option<NoWebhook>,
+    /// The guards that are in force. None if the registration is not ours to change.
+    pub guards: Option<Arc<Guards>>,
 }
 
 /// The caches' view of one chain's objects, and the answers to this reconcile's questions.

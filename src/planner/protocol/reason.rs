@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use thiserror::Error;
 
-use super::{action::CannotGrow, attempts::CallFailure, failing_request::FailingRequest};
+use super::{action::CannotGrow, attempts::CallFailure, evicting::Evicting, failing_request::FailingRequest};
 use crate::{
     planner::{
         admission::NoWebhook,
@@ -128,6 +128,12 @@ pub(crate) enum Wait {
     Dropped(String),
     #[error("updating the labels, annotations or owner of StatefulSet {0}")]
     UpdatingMetadata(String),
+    #[error("evicting pod {pod}: {why}")]
+    Eviction { pod: String, why: Evicting },
+    #[error("waiting for the eviction of pod {0}")]
+    Drain(String),
+    #[error("registering its StatefulSets with the admission webhook")]
+    Registering,
     #[error("the chain is suspended; set spec.suspend to false to go on")]
     Suspended,
 }
@@ -188,7 +194,8 @@ impl Wait {
             Self::Claim { .. } | Self::FileSystem { .. } | Self::Regrowing(_) => "GrowingVolumes",
             Self::Settling(_) | Self::Unobserved(_) => "Settling",
             Self::Dropped(_) | Self::Leaving { .. } => "RemovingDroppedStep",
-            Self::UpdatingMetadata(_) => "UpdatingMetadata",
+            Self::Eviction { .. } | Self::Drain(_) => "Evicting",
+            Self::UpdatingMetadata(_) | Self::Registering => "UpdatingMetadata",
             Self::Suspended | Self::LeavingSuspended { .. } => "Suspended",
         }
     }
@@ -254,6 +261,10 @@ pub(crate) enum Stall {
         "StatefulSet {0} cannot be held: its updateStrategy is {1}, and the operator knows only RollingUpdate and OnDelete; use one of those"
     )]
     UnknownStrategy(String, Box<str>),
+    #[error("evictions and scale-downs cannot be guarded: {0}")]
+    CannotGuard(NoWebhook),
+    #[error("cannot finish evicting pod {pod}: {why}. Mend that{}, or let the drain go on without it: {skip}", if matches!(why, Evicting::Hook(_)) { " and retry" } else { "" })]
+    Eviction { pod: String, why: Evicting, skip: String },
     #[error(transparent)]
     CannotGrow(CannotGrow),
     #[error(transparent)]
@@ -306,10 +317,14 @@ impl Stall {
             | Self::CannotCall(..) => StallReason::InvalidTemplate,
             Self::NotAdopted(_) | Self::Taken { .. } | Self::ReferenceTaken { .. } => StallReason::NotOwned,
             Self::CannotGrow(_) => StallReason::CannotGrow,
-            Self::NoWebhook(..) | Self::UnguardedExec(_) | Self::UnknownStrategy(..) => StallReason::CannotHold,
-            Self::Deadline(Wait::Hook { has_failed: true, .. }) => StallReason::HookFailed,
+            Self::NoWebhook(..) | Self::UnguardedExec(_) | Self::CannotGuard(_) | Self::UnknownStrategy(..) => {
+                StallReason::CannotHold
+            }
+            Self::Deadline(Wait::Hook { has_failed: true, .. }) | Self::Eviction { why: Evicting::Hook(_), .. } => {
+                StallReason::HookFailed
+            }
             Self::Deadline(why) if why.unready().is_some_and(Unready::is_starting) => StallReason::HookFailed,
-            Self::Deadline(_) => StallReason::ProgressDeadlineExceeded,
+            Self::Deadline(_) | Self::Eviction { .. } => StallReason::ProgressDeadlineExceeded,
             Self::Failed(failure) => failure.reason,
             Self::NotRestored(_) => StallReason::NotRestored,
             Self::RolledBack { .. }

@@ -89,6 +89,13 @@ impl Schedule {
         self.0.iter().find(|decision| decision.action.is_some())
     }
 
+    /// An eviction speaks for a chain that has nothing else to say, or if it has stalled.
+    pub fn with_eviction(mut self, eviction: Option<Decision>) -> Self {
+        let eviction = eviction.filter(|eviction| eviction.is_stall() || self.is_empty());
+        self.0.splice(..0, eviction);
+        self
+    }
+
     /// The same schedule, with another reason for the chain.
     pub fn explained(mut self, step: Option<usize>, why: impl Into<Why>) -> Self {
         match self.0.first_mut() {

@@ -57,6 +57,10 @@ pub enum Mistake {
 /// Why a step cannot go pod by pod as it asks to.
 #[derive(Clone, Debug, Error)]
 pub(crate) enum NotPodByPod {
+    #[error("pods.decommission runs when the template's replicas falls, so set template.spec.replicas")]
+    NeedsReplicas,
+    #[error("another ordinals.start would remove pods without pods.decommission; set it to {0}, or remove that hook")]
+    MovesOrdinals(i32),
     #[error("pods.last is not a label selector: {0}")]
     Selector(String),
     #[error(

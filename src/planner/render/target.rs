@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::apps::v1::StatefulSetUpdateStrategy;
+use k8s_openapi::api::apps::v1::{StatefulSetOrdinals, StatefulSetUpdateStrategy};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -81,6 +81,14 @@ impl Target {
 
     pub(crate) fn partition(&self) -> i32 {
         self.update_strategy().and_then(|strategy| strategy.rolling_update?.partition).unwrap_or(0)
+    }
+
+    pub(crate) fn first_ordinal(&self) -> i32 {
+        #[derive(Deserialize)]
+        struct Spec {
+            ordinals: StatefulSetOrdinals,
+        }
+        self.template.spec.parse::<Spec>().ok().and_then(|spec| spec.ordinals.start).unwrap_or(0)
     }
 
     /// The type of its `updateStrategy`, if it names one.

@@ -12,8 +12,8 @@ use crate::planner::{
     render::{LiveState, Purpose, query},
 };
 use crate::resource::{
-    ConditionType, Gate, Outcome, Phase, Rollback, RolloutChain, RolloutChainStatus, StepPhase, StepStatus, elapsed,
-    keys,
+    ConditionType, EvictionPhase, Gate, Outcome, Phase, Rollback, RolloutChain, RolloutChainStatus, StepPhase,
+    StepStatus, elapsed, keys,
 };
 
 /// Something that happened to a chain.
@@ -64,6 +64,18 @@ pub enum Event {
     VolumesGrown { name: String, pending: Vec<String> },
     #[error("{step}: replacing pod {pod}")]
     ReplacingPod { step: String, pod: String },
+    #[error("{step}: scaling down by pod {pod}")]
+    RemovingPod { step: String, pod: String },
+    #[error("pod {pod} cannot be evicted yet: {why}")]
+    EvictionWaiting { pod: String, why: String },
+    #[error("pod {0} may be evicted")]
+    EvictionAllowed(String),
+    #[error(
+        "pod {0} was not evicted in its turn: the drain was given up, a PodDisruptionBudget refuses, or another pod is down"
+    )]
+    EvictionExpired(String),
+    #[error("evictions no longer wait for the hooks and the pods that held them up, as the skip {0} asks")]
+    SkippedForDrain(String),
     #[error("{step}: at the {gate} gate: {message}")]
     GateReached { step: String, gate: Gate, message: String },
     #[error("{step}: approved for revision {revision}")]
@@ -141,6 +153,9 @@ impl Event {
             Action::SetPartition(manifest, Some(pod)) => {
                 vec![Self::ReplacingPod { step: manifest.metadata.step.clone(), pod: pod.clone() }]
             }
+            Action::ScaleDown(manifest, pod) => {
+                vec![Self::RemovingPod { step: manifest.metadata.step.clone(), pod: pod.clone() }]
+            }
             Action::Patch(patch) => {
                 let (step, name) = (patch.step.clone(), patch.workload.name.clone());
                 Vec::from_iter(match &patch.purpose {
@@ -194,6 +209,8 @@ impl Event {
             Self::Stalled { .. }
                 | Self::RollingBack { .. }
                 | Self::StepSkipped { .. }
+                | Self::SkippedForDrain(_)
+                | Self::EvictionExpired(_)
                 | Self::StuckPodDeleted(_)
                 | Self::HookStopped(_)
                 | Self::EditReverted { .. }
@@ -232,7 +249,25 @@ struct Transition<'a> {
 impl Transition<'_> {
     fn events(&self) -> Vec<Event> {
         let steps = self.new.steps.iter().flat_map(|step| self.of_step(step));
-        self.beginnings().into_iter().chain(steps).chain(self.endings()).flatten().collect()
+        self.beginnings().into_iter().chain(steps).chain(self.of_evictions()).chain(self.endings()).flatten().collect()
+    }
+
+    fn of_evictions(&self) -> impl Iterator<Item = Option<Event>> {
+        let Self { old, new, .. } = self;
+        let skip =
+            new.observed_skip.clone().filter(|_| new.is_skip_for_drain && new.observed_skip != old.observed_skip);
+        let changes = new.evictions.iter().map(|(uid, eviction)| {
+            let (pod, was) = (eviction.pod.clone(), old.evictions.get(uid)?);
+            match eviction.phase {
+                EvictionPhase::Waiting if eviction.waits_for.is_some() && was.waits_for.is_none() => {
+                    Some(Event::EvictionWaiting { pod, why: eviction.message.clone()? })
+                }
+                EvictionPhase::Allowed if was.phase != eviction.phase => Some(Event::EvictionAllowed(pod)),
+                EvictionPhase::Expiring if was.phase != eviction.phase => Some(Event::EvictionExpired(pod)),
+                _ => None,
+            }
+        });
+        [skip.map(Event::SkippedForDrain)].into_iter().chain(changes)
     }
 
     fn is_new_revision(&self) -> bool {

@@ -1,10 +1,11 @@
-//! Whether a step may begin, and whether a pod may go (guarantee 4, and `holdWhileDegraded`).
+//! Whether a step may begin, and whether a pod may go for an update, an eviction or a scale-down (guarantee 4, and
+//! `holdWhileDegraded`).
 
-use super::{facts::Step, pod_gates, source, standing};
+use super::{facts::Step, pod_gates, source, standing, unavailable};
 use crate::{
     planner::{
         objects::{Pod, Pods, strategy},
-        protocol::{Asking, Decision, Wait},
+        protocol::{Asking, Decision, Evicting, Wait},
     },
     resource::Stage,
 };
@@ -22,6 +23,7 @@ pub(crate) struct Budget<'s, 'a> {
 pub(super) enum PodRefusal {
     NotItsTurn,
     AnotherStepIsDown,
+    AnEvictionHasItsTurn,
     OwesAfterHook,
     /// It has been let go, and the controller has yet to get to it.
     AlreadyGoing,
@@ -56,8 +58,11 @@ impl<'s, 'a> Budget<'s, 'a> {
             .or_else(|| Some(busy?.keep_waiting(format!("revision {}", step.cx.revision)))))
     }
 
-    /// Only the first of those two. The way back has its own order.
+    /// Only the first of those two, or an eviction. The way back has its own order.
     pub fn wait_while_degraded(self, step: &Step) -> Asking<Option<Decision>> {
+        if let Some(pod) = self.evicted_pod(step) {
+            return Ok(Some(step.decision(Wait::Drain(pod))));
+        }
         let is_by_default = step.cx.chain.spec.hold_while_degraded.is_none();
         Ok(self.blockers(step)?.first().map(|down| {
             let (unready, skip) = (Box::new(down.unready()), is_by_default.then(|| down.skip_command()));
@@ -87,6 +92,8 @@ impl<'s, 'a> Budget<'s, 'a> {
             Err(PodRefusal::NotItsTurn)
         } else if pod.ready && self.others(step).any(standing::holds_others) {
             Err(PodRefusal::AnotherStepIsDown)
+        } else if pod.ready && self.evicted_pod(step).is_some() {
+            Err(PodRefusal::AnEvictionHasItsTurn)
         } else {
             Ok(())
         }
@@ -110,6 +117,56 @@ impl<'s, 'a> Budget<'s, 'a> {
         }
     }
 
+    /// Whether a step's highest pod may be taken away. It may not exist.
+    pub(super) fn allows_scale_down(self, step: &Step, pods: &Pods, pod: Option<&Pod>) -> Result<(), PodRefusal> {
+        let is_alone = pods.unavailable() == 0 && step.state.decisions.pods_at_gates().next().is_none();
+        if !self.is_its_turn {
+            Err(PodRefusal::NotItsTurn)
+        } else if let Some(pod) = pod.filter(|pod| pod.ready) {
+            let has_started = step.diagnosis.awaited_starts().next().is_none();
+            self.allows(step, pod).and(if is_alone && has_started { Ok(()) } else { Err(PodRefusal::TooManyDown) })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether a ready pod may have its turn to be evicted. One that is at its gates has to pass those first.
+    pub fn allows_eviction(self, step: &Step, ordinal: i32, is_last: bool) -> Asking<Result<(), Evicting>> {
+        if unavailable::ordinals(step)?.contains(&ordinal) && !step.state.decisions.excused.contains(&ordinal) {
+            return Ok(Err(behind(step, ordinal)));
+        }
+        self.can_spare(step, ordinal, is_last)
+    }
+
+    /// Whether the other pods leave room for that. No policy for updates lets it past one that is down, but a `skip` does.
+    pub fn can_spare(self, step: &Step, ordinal: i32, is_last: bool) -> Asking<Result<(), Evicting>> {
+        let mut peers = Vec::new();
+        for other in self.earlier.iter().chain(self.later) {
+            match disturbance(other, 1, None)? {
+                Some(why) if step.group().contains(&other.index) => peers.push(why),
+                Some(why) => return Ok(Err(why)),
+                None => {}
+            }
+        }
+        let own = |most| disturbance(step, most, Some(ordinal));
+        let refusal = if peers.len() < step.cx.chain.spec.places() || own(1)?.is_some() {
+            own(if is_last { 1 } else { step.spec.most_unavailable() })?
+        } else {
+            peers.into_iter().next()
+        };
+        Ok(refusal.map_or(Ok(()), Err))
+    }
+
+    /// The pod of an eviction that a step's update has to wait for, in whichever step.
+    fn evicted_pod(self, step: &Step) -> Option<String> {
+        self.earlier.iter().chain([step]).chain(self.later).find_map(|other| {
+            let is_own = other.index == step.index;
+            let mut all = other.reservations.iter();
+            let holding = all.find(|held| if is_own { held.holds_its_step } else { held.holds_others })?;
+            Some(other.workload?.pod_name(holding.ordinal))
+        })
+    }
+
     /// Asks for the pods of the other steps, before we delete a ready one ourselves. That needs no controller, so their
     /// counters may be stale. The plan is then made again, and finds any step that is down.
     pub(super) fn ask_for_pods(self, step: &Step) -> Asking<()> {
@@ -122,6 +179,23 @@ impl<'s, 'a> Budget<'s, 'a> {
         let group = step.group();
         self.earlier.iter().chain(self.later).filter(move |other| !group.contains(&other.index))
     }
+}
+
+/// Why a step cannot spare another pod, if it may have `most` down `besides` that.
+fn disturbance(step: &Step, most: usize, besides: Option<i32>) -> Asking<Option<Evicting>> {
+    let excused = &step.state.decisions.excused;
+    let mut down = unavailable::ordinals(step)?;
+    down.retain(|ordinal| !excused.contains(ordinal) && Some(*ordinal) != besides);
+    Ok(match down.first() {
+        Some(ordinal) if down.len() >= most => Some(behind(step, *ordinal)),
+        // Its controller waits for the pod that is excused.
+        _ if excused.is_empty() && unavailable::may_change(step)? => Some(Evicting::Changing(step.spec.name.clone())),
+        _ => None,
+    })
+}
+
+fn behind(step: &Step, ordinal: i32) -> Evicting {
+    Evicting::Behind { step: step.spec.name.clone(), pod: format!("{}-{ordinal}", step.target.name) }
 }
 
 fn takes_pods_down(step: &Step) -> Asking<bool> {

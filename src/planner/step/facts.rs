@@ -18,7 +18,7 @@ use crate::{
         protocol::{Action, Decision, Stall, Stranded, Wait, Why, plugin_command},
         render::Target,
     },
-    resource::{Checked, Scope, StepSpec, StepState, StepStatus},
+    resource::{Checked, Gate, Scope, StepSpec, StepState, StepStatus},
 };
 
 pub(crate) struct Step<'a> {
@@ -39,6 +39,8 @@ pub(crate) struct Step<'a> {
     /// Its pods, while it goes through them one by one.
     pub(super) pods: Option<Pods<'a>>,
     pub diagnosis: Diagnosis<'a>,
+    /// Its pods whose eviction has its turn.
+    pub reservations: Vec<Reservation>,
     /// The write that lowers the request of a claim which is no longer to grow.
     pub excess_request: Option<Action>,
     pub state: StepState,
@@ -51,6 +53,16 @@ pub(crate) enum Obstacle {
     /// Someone else has yet to create it.
     Absent,
     NotOurs(Ownership),
+}
+
+/// What one eviction takes of the budget.
+pub(crate) struct Reservation {
+    pub ordinal: i32,
+    /// The hook that it is at.
+    pub hook: Option<(Scope, Gate)>,
+    /// Whose updates wait for it.
+    pub holds_its_step: bool,
+    pub holds_others: bool,
 }
 
 /// What a look at a step's pods has found.
@@ -107,6 +119,7 @@ impl<'a> Step<'a> {
             ready_pods: 0,
             pods: None,
             diagnosis: Diagnosis::default(),
+            reservations: Vec::new(),
             excess_request: None,
             state: std::mem::take(&mut stored.state),
             reported: stored,

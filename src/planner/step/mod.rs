@@ -6,7 +6,8 @@
 //! | `gate` | Whether an approval, hook, soak, check or growth of volumes is open, at any scope |
 //! | `update` | Its turn: entry gates, the write, exit gates |
 //! | `pod_rollout` | Its way through its pods and stops, one by one |
-//! | `disruption` | One pod going down, whatever the cause |
+//! | `disruption` | One pod that we replace, whatever the cause |
+//! | `eviction` | One pod that someone else takes down, once it has its turn |
 //! | `budget` | Whether a step or a disruption may begin, given the other steps |
 
 mod abandoned;
@@ -18,6 +19,7 @@ mod context;
 mod deadline;
 mod diagnose;
 mod disruption;
+pub(crate) mod eviction;
 mod facts;
 pub(crate) mod gate;
 mod observe;
@@ -28,6 +30,8 @@ mod record;
 pub(crate) mod source;
 pub(crate) mod standing;
 mod stops;
+mod surplus;
+pub(crate) mod unavailable;
 pub(crate) mod update;
 
 pub use self::pod_rollout::route::route;

@@ -11,7 +11,7 @@ use super::{
     pod_rollout::{self, new_pods},
     record::Record,
     source::{self, Source},
-    standing, update,
+    standing, surplus, update,
 };
 use crate::{
     planner::{
@@ -34,6 +34,7 @@ pub(crate) fn observe(step: &mut Step, is_new: bool) -> Asking<()> {
     }
     source.observe(step)?;
     if let Some(workload) = step.workload {
+        surplus::observe(step, workload)?;
         step.carries_target = source.carries_target(step, workload)?;
     }
     hooks::observe(step)?;

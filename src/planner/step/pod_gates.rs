@@ -36,10 +36,9 @@ pub(super) fn is_starting(step: &Step, pod: &Pod) -> bool {
 /// Whether a pod has gates to pass that need no other pod to go.
 pub(super) fn is_finishing_a_pod(step: &Step) -> bool {
     let waits_to_go = |pods: &Pods, ordinal| pods.pod(ordinal).is_some_and(|pod| is_about_to_go(step, pods, pod));
-    step.state
-        .decisions
-        .pods_at_gates()
-        .any(|(ordinal, _)| step.pods.as_ref().is_none_or(|pods| !waits_to_go(pods, ordinal)))
+    let mut at_gates = step.state.decisions.pods_at_gates();
+    at_gates.any(|(ordinal, _)| step.pods.as_ref().is_none_or(|pods| !waits_to_go(pods, ordinal)))
+        || step.state.decisions.decommission.is_some()
 }
 
 /// Whether a hook is at work on a pod, or has failed there. The hook itself may have made the pod unready.
@@ -51,5 +50,9 @@ pub(super) fn is_at_hook(step: &Step, pod: &Pod) -> bool {
     let is_preparing = decisions
         .progress_of_pod(pod.ordinal)
         .is_some_and(|progress| progress.stage == Stage::Preparing && progress.passed.is_empty());
-    has_failed || is_running || is_preparing
+    let is_leaving = decisions.decommission.is_some_and(|leaving| leaving.ordinal == pod.ordinal);
+    let mut for_evictions = step.reservations.iter().filter_map(|reservation| reservation.hook);
+    let is_being_evicted =
+        for_evictions.any(|(scope, gate)| (scope.ordinal(), gate) == (Some(pod.ordinal), Gate::Before));
+    has_failed || is_running || is_preparing || is_leaving || is_being_evicted
 }

@@ -30,6 +30,8 @@ pub struct StepCache {
     pub counters: Trust,
     /// The size that it had, if it has been given more pods and no template since it was last ready.
     pub grown_from: Option<i32>,
+    /// Under `pods.decommission`, the size at which all its pods were last ready.
+    pub ready_size: Option<i32>,
     /// The last template that the API server accepted.
     pub checked: Option<Checked>,
     /// The hooks that the API server accepted.

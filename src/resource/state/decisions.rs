@@ -30,6 +30,25 @@ pub struct StepDecisions {
     pub partition: Option<Partition>,
     /// What its pods ran in the last completed revision, if that had a partition.
     pub baseline: Option<Box<Baseline>>,
+    /// The pod that a scale-down is taking away, until it has gone.
+    pub decommission: Option<Decommission>,
+    /// The ordinals of the pods that were down when the step was skipped. Evictions do not wait for those.
+    pub excused: Vec<i32>,
+}
+
+/// One pod's way out of its step.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Decommission {
+    pub ordinal: i32,
+    pub disruption: u32,
+    pub has_passed: bool,
+}
+
+impl Decommission {
+    pub(crate) fn scope(self) -> Scope {
+        Scope::Pod { ordinal: self.ordinal, disruption: self.disruption }
+    }
 }
 
 /// A run of a `before` hook.
@@ -90,10 +109,25 @@ impl StepDecisions {
         self.pod_rollout.as_mut()?.at_gates.iter_mut().find(|progress| progress.scope == scope)
     }
 
+    /// A number that no earlier run of a pod's hooks has had.
+    pub(crate) fn count_disruption(&mut self) -> u32 {
+        self.disruptions = self.disruptions.wrapping_add(1);
+        self.disruptions
+    }
+
+    pub(crate) fn begin_decommission(&mut self, ordinal: i32, has_passed: bool) {
+        self.decommission = Some(Decommission { ordinal, disruption: self.count_disruption(), has_passed });
+    }
+
+    pub(crate) fn end_decommission(&mut self) {
+        if let Some(leaving) = self.decommission.take() {
+            self.leave(leaving.scope());
+        }
+    }
+
     /// A pod comes to its gates.
     pub(crate) fn begin_disruption(&mut self, ordinal: i32, stage: Stage) -> Scope {
-        self.disruptions = self.disruptions.wrapping_add(1);
-        let scope = Scope::Pod { ordinal, disruption: self.disruptions };
+        let scope = Scope::Pod { ordinal, disruption: self.count_disruption() };
         self.reach(scope);
         self.move_on(scope, stage);
         scope
@@ -123,8 +157,11 @@ impl StepDecisions {
         }
     }
 
-    /// A pod whose `before` hook has failed was not touched, and owes nothing for this turn.
+    /// A pod whose `before` or `decommission` hook has failed was not touched, and owes nothing for this turn.
     pub(super) fn leave_failed_pod(&mut self) {
+        if self.gates.failure.as_ref().is_some_and(|failure| failure.gate == Gate::Decommission) {
+            self.end_decommission();
+        }
         if self.gates.failure.as_ref().is_some_and(|failure| failure.gate == Gate::Before) {
             let scope = self.gates.scope;
             if self.progress(scope).is_some_and(|progress| progress.is_carried_over) {

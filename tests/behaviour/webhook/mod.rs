@@ -1,7 +1,7 @@
 //! The webhook's own failures. It refuses only what would restart a chain's pod out of turn, and there is a way past it.
 
 mod installing;
-mod replicas;
+pub mod replicas;
 
 use std::fs;
 

@@ -8,13 +8,13 @@ use crate::{
     references::{ab, write},
 };
 
-struct Replicas {
-    scene: Scene,
-    balancer: Balancer,
+pub struct Replicas {
+    pub scene: Scene,
+    pub balancer: Balancer,
 }
 
 impl Replicas {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let (mut scene, balancer) = (Scene::unattended(), Balancer::start());
         Operator::allow_webhook(scene.cluster, &scene.namespace, false);
         scene.flags.extend(["--leader-elect".into(), format!("--webhook-url=https://127.0.0.1:{}", balancer.port)]);
@@ -22,7 +22,7 @@ impl Replicas {
     }
 
     /// As in a Deployment, it gets requests once it is ready, beside these others.
-    fn start(&self, others: &[u16]) -> (Operator, u16) {
+    pub fn start(&self, others: &[u16]) -> (Operator, u16) {
         let port = free_port();
         let flags = [self.scene.flags.clone(), vec![format!("--webhook-listen=127.0.0.1:{port}")]].concat();
         let operator = Operator::spawn(&self.scene.account, &flags);

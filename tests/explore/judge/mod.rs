@@ -6,6 +6,7 @@ mod admission;
 mod apply;
 mod budget;
 mod deletion;
+mod drains;
 mod hooks;
 mod identity;
 mod leaving;
@@ -24,9 +25,10 @@ use std::{
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
-    Action, Cause, Gate, JobState, Purpose, Question, RolloutChain, StepSpec, Version, Workload,
+    Action, Cause, Gate, JobState, Outcome, Purpose, Question, RolloutChain, StepSpec, Version, Workload,
 };
 
+pub use self::drains::Drains;
 use self::{pace::Pace, references::References};
 use crate::{
     cluster::{Cluster, untouched_fields},
@@ -134,6 +136,7 @@ pub struct Judge {
     pub has_additions: bool,
     /// The chain was deleted with `--cascade=orphan`.
     pub is_orphaned: bool,
+    pub drains: Option<Drains>,
     pace: Option<Pace>,
     references: Option<References>,
 }
@@ -170,6 +173,9 @@ fn is_kept(set: &str, write: &Write, cluster: &Cluster) -> bool {
 
 impl Judge {
     pub fn new(setup: Setup) -> Self {
+        if setup.drains {
+            return Self { drains: Some(Drains::default()), has_switched: true, ..Self::default() };
+        }
         Self {
             pace: setup.paced.map(Pace::new),
             references: setup.referenced.then(References::default),
@@ -270,6 +276,15 @@ impl Judge {
 
     /// Judges a write that is about to succeed. `chain` is the copy that it was decided on.
     pub fn before(&mut self, action: &Action, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
+        if let Some(drains) = &mut self.drains {
+            if let Action::WriteStatus(status, _) = action
+                && status.outcome() == Some(Outcome::Completed)
+                && chain.spec.steps.iter().all(|step| step.template.is_some())
+            {
+                self.completed.steps = Some(chain.spec.steps.clone());
+            }
+            return drains.before(action, chain, cluster);
+        }
         if chain.spec.suspend {
             let touches_workload = matches!(
                 action,

@@ -29,7 +29,7 @@ impl Judge {
     /// After less than a minute.
     pub fn after_rest(&self, cluster: &Cluster) -> Verdict {
         self.require_restored(cluster)?;
-        let Some((chain, status)) = at_work(cluster) else { return Ok(()) };
+        let Some((chain, status)) = at_work(cluster).filter(|_| self.drains.is_none()) else { return Ok(()) };
         if self.has_switched {
             return self.require_images_back(chain, status, cluster);
         }

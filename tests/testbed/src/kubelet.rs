@@ -43,6 +43,8 @@ pub struct Rules {
     pub down: BTreeSet<String>,
     /// Not names but images: these are in a crash loop, even where they have worked.
     pub crashing: BTreeSet<String>,
+    /// These find no node, and stay so until they are deleted.
+    pub unschedulable: BTreeSet<String>,
     /// These do not finish terminating.
     pub lingering: BTreeSet<String>,
     /// All have the address of loopback, where a test can answer for them.
@@ -113,6 +115,8 @@ async fn tend(
                 .then_some(State::Gone)
         } else if let Some(why) = obstacle(&api, &pod.data, reported).await {
             Some(State::Unschedulable(why))
+        } else if !started && is_among(&rules.unschedulable) {
+            Some(State::Unschedulable("0/1 nodes are available: 1 node(s) were unschedulable."))
         } else if image.contains("missing") {
             Some(State::Waiting("ImagePullBackOff"))
         } else if !started && (is_among(&rules.held) || !is_past(born + rules.pace)) {

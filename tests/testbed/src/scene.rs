@@ -87,6 +87,12 @@ impl Scene {
         Self::build(cluster, None)
     }
 
+    /// A second handle on a scene, with an operator of its own that has not been started.
+    pub fn on_the_same_namespace(other: &Self) -> Self {
+        let (account, flags, api) = (other.account.clone(), other.flags.clone(), other.api.clone());
+        Self { cluster: other.cluster, operator: None, account, flags, api, alone: None }
+    }
+
     /// A scene whose operator talks through a proxy.
     pub fn proxied() -> (Self, Proxy) {
         let mut scene = Self::unattended();

@@ -20,7 +20,9 @@ pub(super) fn judge(step: &Step, hook: Hook, call: &Call, pod: &Pod) -> Verdict 
     let attempt = match Attempt::new(hook, call, pod) {
         Ok(attempt) => attempt,
         // The hook may have come with the release that is being undone.
-        Err(CallFlaw::NoContainer { .. } | CallFlaw::NoPort { .. }) if cx.direction != Direction::Forward => {
+        Err(CallFlaw::NoContainer { .. } | CallFlaw::NoPort { .. })
+            if cx.direction != Direction::Forward && gate != Gate::Decommission =>
+        {
             return Verdict::Open;
         }
         Err(flaw) => return Verdict::Failed(StallReason::HookFailed, format!("the {gate} hook cannot run: {flaw}")),
@@ -52,7 +54,7 @@ pub(crate) fn check(step: &Step, hook: &Hook, call: &Call) -> Asking<Result<(), 
     }
     let Some(workload) = step.workload else { return Ok(Ok(())) };
     let pods = step.cx.observed.pods(workload)?;
-    if hook.gate == Gate::Before {
+    if matches!(hook.gate, Gate::Before | Gate::Decommission) {
         // It is for the old pods, and some may be new by now.
         let verdicts = pods.iter().map(|pod| Attempt::check(call, &pod.containers));
         return Ok(verdicts.reduce(Result::or).unwrap_or(Ok(())));

@@ -6,13 +6,13 @@
 
 pub(crate) mod call;
 mod checks;
-mod hook;
+pub(super) mod hook;
 pub(crate) mod hooks;
 mod job;
 pub(crate) mod on_start;
 pub(crate) mod owed;
 mod soak;
-mod verdict;
+pub(super) mod verdict;
 mod volumes;
 
 use self::verdict::Verdict;
@@ -45,7 +45,7 @@ fn judge(step: &mut Step, scope: Scope, gate: Gate) -> Asking<Verdict> {
         Gate::Approval => {
             Ok(Verdict::Closed(Wait::approval(step.cx.chain, &step.spec.approval_name(scope), step.cx.revision), None))
         }
-        Gate::Before | Gate::OnStart | Gate::After | Gate::Abort => hook::judge(step, scope, gate),
+        Gate::Before | Gate::OnStart | Gate::After | Gate::Abort | Gate::Decommission => hook::judge(step, scope, gate),
         Gate::Soak => soak::judge(step, step.spec.gates(scope), scope.ordinal()),
         Gate::Checks => checks::judge(step, step.spec.gates(scope).checks, scope.ordinal()),
         Gate::Volumes => volumes::judge(step),

@@ -93,9 +93,9 @@ pub(crate) fn explain(step: &mut Step, workload: &Arc<Workload>) -> Asking<()> {
     Ok(())
 }
 
-/// The next attempt or Job, of whichever step.
+/// The next attempt or Job, of whichever step. A suspension does not hold a drain.
 pub(crate) fn next(steps: &[Step]) -> Option<Action> {
-    steps.iter().filter(|step| !step.cx.chain.spec.suspend).find_map(|step| {
+    steps.iter().filter(|step| !step.cx.chain.spec.suspend || !step.reservations.is_empty()).find_map(|step| {
         let mut actions = step.diagnosis.starting.iter().filter_map(|starting| starting.action.as_ref());
         actions.find(|action| step.cx.can_try(action)).cloned()
     })

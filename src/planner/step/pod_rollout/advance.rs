@@ -1,5 +1,6 @@
-//! What comes next: the gates after a pod, those of a stop, or the next pod.
+//! What comes next: the gates after a pod, a pod to take away, the gates of a stop, or the next pod.
 
+use super::scale_down;
 use crate::{
     planner::{
         objects::{
@@ -26,12 +27,19 @@ pub(crate) fn advance(step: &mut Step, budget: Budget) -> Asking<Option<Decision
     if overshoot.is_some() {
         return Ok(None);
     }
+    if let Some(leaving) = scale_down::go_on(step, pods)? {
+        return Ok(Some(leaving));
+    }
     // A pod goes straight after its `before` hook, while what that has prepared still holds.
     let is_prepared =
         Disruption::for_update(step, pods, budget).is_some_and(|next| pod_gates::stage(step, next.pod).is_some());
     if !is_prepared {
         if let Some(closed) = pass_replaced_pods(step, pods)? {
             return Ok(Some(closed));
+        }
+        scale_down::begin(step, pods, budget)?;
+        if let Some(leaving) = scale_down::go_on(step, pods)? {
+            return Ok(Some(leaving));
         }
         if let Some(closed) = pass_stops(step, pods)? {
             return Ok(Some(closed));

@@ -6,6 +6,7 @@ mod advance;
 pub(super) mod new_pods;
 mod observe;
 pub(crate) mod route;
+mod scale_down;
 
 pub(crate) use self::advance::advance;
 pub(super) use self::observe::observe;

@@ -12,7 +12,7 @@ use crate::{
         },
         protocol::Asking,
         render::lint,
-        step::{context::Context, facts::Step, source},
+        step::{context::Context, facts::Step, source, surplus},
     },
     resource::{GateProgress, PodRollout, Stage, StepState, Trust},
 };
@@ -25,7 +25,7 @@ pub(crate) fn observe<'a>(step: &mut Step<'a>, workload: &'a Arc<Workload>) -> A
     }
     let source = source::of(step.spec);
     let owes_gates = new_pods::owe_gates(step, workload);
-    let is_under_way = step.state.decisions.pod_rollout.is_some() || owes_gates;
+    let is_under_way = step.state.decisions.pod_rollout.is_some() || owes_gates || surplus::is_pending(step);
     let is_in_its_turn = step.carries_target && workload.is_observed() && !workload.deleting;
     if !is_in_its_turn || !is_under_way && !source.may_have_pods_left(step, workload) {
         return Ok(None);
@@ -39,7 +39,7 @@ pub(crate) fn observe<'a>(step: &mut Step<'a>, workload: &'a Arc<Workload>) -> A
     };
     step.readiness = Err(unready.clone());
     let Some(pods) = find_pods(step, workload)? else { return Ok(Some(unready)) };
-    let has_more_to_let_go = pods.has_pods_left() || source.owes_partition(step, workload);
+    let has_more_to_let_go = pods.has_pods_left() || source.owes_partition(step, workload) || surplus::is_pending(step);
     if !is_under_way && !has_more_to_let_go {
         return Ok(by_counters.err().map(|_| unready));
     }

@@ -6,7 +6,7 @@ use crate::{
         objects::{Annotations, ChainMetadata, HOLD, UpdateStrategy, Workload, goes_with},
         protocol::{Action, Decision, Wait},
         render::{LiveState, Manifest, OnHold, Target},
-        step::{context::Direction, facts::Step, gate::owed::OwedGates, position::Order},
+        step::{context::Direction, facts::Step, gate::owed::OwedGates, position::Order, surplus},
     },
     resource::{Gate, Partition, Scope},
 };
@@ -39,6 +39,14 @@ pub(super) fn with_partition(step: &Step, partition: i32) -> Option<Box<Manifest
     manifest.partition = Some(partition);
     manifest.is_before_stop = step.has_stops_ahead();
     Some(manifest)
+}
+
+pub(crate) fn remove_highest_pod(step: &Step) -> Option<Action> {
+    let workload = step.workload?;
+    let mut manifest = with_partition(step, workload.partition())?;
+    manifest.partition = manifest.partition.filter(|_| !step.target.is_on_delete());
+    manifest.replicas = Some(workload.replicas.checked_sub(1)?);
+    Some(Action::ScaleDown(manifest, workload.pod_name(workload.ordinals().next_back()?)))
 }
 
 /// Creates a step's deleted StatefulSet again, with the template that it had.
@@ -92,10 +100,11 @@ fn of(step: &Step, target: Target, gated: bool, order: Order, live_state: LiveSt
     Box::new(manifest)
 }
 
-/// The size that a step should have on a template. None leaves it to an autoscaler.
+/// The size that a step should have on a template, for now. None leaves it to an autoscaler.
 pub(super) fn size(step: &Step, target: &Target) -> Option<i32> {
     let last = step.reported.replicas;
     match target.replicas {
+        Some(_) if let Some(workload) = step.workload.filter(|_| surplus::is_pending(step)) => Some(workload.replicas),
         asked @ Some(_) if step.cx.direction == Direction::Rollback => asked.max(last),
         asked @ Some(_) => asked,
         None => last.filter(|_| step.workload.is_none()),

@@ -12,7 +12,7 @@ use crate::{
             readiness::{self, Unready},
         },
         protocol::{Action, Asking, Decision, EditConflict, Observed, Stall, Wait},
-        render::{LiveState, Manifest, Snapshot, Target},
+        render::{LiveState, Manifest, Snapshot, Target, lint::NotPodByPod},
         step::{
             claims,
             context::Context,
@@ -101,7 +101,7 @@ impl Source for Template {
     }
 
     fn check(&self, step: &Step) -> Result<(), Stall> {
-        let Some(Obstacle::NotOurs(ownership)) = &step.obstacle else { return Ok(()) };
+        let Some(Obstacle::NotOurs(ownership)) = &step.obstacle else { return Ok(can_decommission(step)?) };
         let name = step.target.name.clone();
         Err(match ownership {
             Ownership::Other(owner) => Stall::Taken { name, owner: owner.clone() },
@@ -179,6 +179,16 @@ impl Source for Template {
     }
 }
 
+fn can_decommission(step: &Step) -> Result<(), NotPodByPod> {
+    let moved =
+        step.workload.map(|workload| workload.first_ordinal).filter(|live| *live != step.target.first_ordinal());
+    match (step.spec.decommissions() && step.role == Role::AsSpecified, step.target.replicas, moved) {
+        (true, None, _) => Err(NotPodByPod::NeedsReplicas),
+        (true, _, Some(live)) => Err(NotPodByPod::MovesOrdinals(live)),
+        _ => Ok(()),
+    }
+}
+
 /// Whether we have written its target, and nobody has changed that since.
 fn is_as_written(step: &Step, workload: &Workload) -> bool {
     step.was_given_target()
@@ -215,5 +225,6 @@ fn scaling_paused_until(step: &Step) -> Option<Timestamp> {
 
 fn larger_size(step: &Step) -> Option<i32> {
     let workload = step.workload.filter(|workload| workload.annotations.is_some() && !workload.deleting)?;
-    step.target.replicas.filter(|asked| *asked > workload.replicas && step.role == Role::AsSpecified)
+    let is_free = step.role == Role::AsSpecified && step.state.decisions.decommission.is_none();
+    step.target.replicas.filter(|asked| *asked > workload.replicas && is_free)
 }

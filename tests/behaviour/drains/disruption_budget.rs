@@ -13,7 +13,15 @@ fn zones_under_the_budget() -> Scene {
     let scene = Scene::new();
     let manual = text("docs/node-drains.md");
     scene.kubectl("apply -f -", &text("examples/zones.yaml")).succeeds();
-    scene.kubectl("apply -f -", manual.split("```").find_map(|block| block.strip_prefix("yaml\n")).unwrap()).succeeds();
+    scene
+        .kubectl(
+            "apply -f -",
+            manual
+                .split("```")
+                .find_map(|block| block.strip_prefix("yaml\n").filter(|yaml| yaml.contains("minAvailable")))
+                .unwrap(),
+        )
+        .succeeds();
     scene.await_reason_of("etcd", "RolledOut", &[]);
     await_count(&scene, "3 of 3");
     scene
@@ -28,8 +36,7 @@ fn await_count(scene: &Scene, healthy_of_expected: &str) {
 }
 
 fn evict(scene: &Scene, pod: &str) -> Result<(), u16> {
-    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
-    scene.request(Method::POST, &format!("pod/{pod}/eviction"), &eviction).map(drop).map_err(|refused| refused.code)
+    super::try_to_evict(scene, pod).map_err(|(code, _)| code)
 }
 
 #[test]

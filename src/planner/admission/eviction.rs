@@ -1,0 +1,92 @@
+//! What the webhook answers to an eviction. Only the leader gives a ready pod its turn, so a replica enters the request in the
+//! chain's status, and answers by what it then finds there.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{
+    planner::objects::Pod,
+    resource::{Eviction, EvictionPhase, RolloutChain, StepStatus, elapsed},
+};
+
+/// A request that is repeated is entered again only after this long, since a drain repeats it for every pod.
+const RENEWAL: Duration = Duration::from_secs(8);
+
+/// The chain has to be read before the pod.
+#[derive(Clone, Copy)]
+pub struct EvictionRequest<'a> {
+    pub chain: &'a RolloutChain,
+    pub pod: &'a Pod,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum EvictionAnswer {
+    Allow,
+    /// The pod is down already. This merge patch of the chain counts it as down, should it turn ready just now.
+    Reserve(Value),
+    /// Send this merge patch, and ask again.
+    Enter(Value),
+    /// It may be allowed in a moment. If not, this is why.
+    Undecided(String),
+    Refuse(String),
+}
+
+impl EvictionRequest<'_> {
+    pub fn answer(self, now: Timestamp) -> EvictionAnswer {
+        let Self { chain, pod } = self;
+        let unknown = Eviction::default();
+        let known = chain.status.as_ref().and_then(|status| status.evictions.get(&pod.id.uid)).unwrap_or(&unknown);
+        let patch = |entry: Value| json!({"evictions": {&pod.id.uid: entry}});
+        // The hook itself may have made the pod unready.
+        let is_at_hook = known.phase == EvictionPhase::Preparing && !known.has_failed;
+        let why = self.refusal(known.message.as_deref().unwrap_or("the leading operator has yet to give it its turn"));
+
+        if self.is_exempt() || known.phase == EvictionPhase::Allowed {
+            EvictionAnswer::Allow
+        } else if !pod.ready && !is_at_hook {
+            let entry = json!({
+                "pod": pod.id.name, "phase": EvictionPhase::Allowed, "progressedAt": null, "hookRun": null, "hasFailed": null,
+            });
+            let version = &chain.metadata.resource_version;
+            EvictionAnswer::Reserve(json!({"metadata": {"resourceVersion": version}, "status": patch(entry)}))
+        } else if known.asked_at.is_none_or(|asked| elapsed(asked, now) >= RENEWAL) {
+            EvictionAnswer::Enter(json!({"status": patch(json!({"pod": pod.id.name, "askedAt": now}))}))
+        } else if known.waits_for.is_some() {
+            EvictionAnswer::Refuse(why)
+        } else {
+            EvictionAnswer::Undecided(why)
+        }
+    }
+
+    /// A dry run may enter nothing and run no hook, so it goes by what the status says is down.
+    pub fn dry_run(self) -> EvictionAnswer {
+        let Self { chain, pod } = self;
+        let Some(status) = chain.status.as_ref().filter(|_| pod.ready && !self.is_exempt()) else {
+            return EvictionAnswer::Allow;
+        };
+        let is_own = |step: &StepStatus| pod.id.name == format!("{}-{}", step.stateful_set, pod.ordinal);
+        let own = status.steps.iter().position(is_own).unwrap_or_default();
+        let going = |step: &StepStatus| {
+            let others = status.evictions.values().filter(|other| other.pod != pod.id.name);
+            others.filter(|other| other.step.as_ref() == Some(&step.name) && other.has_turn()).count()
+        };
+        let is_in_the_way = |(index, step): &(usize, &StepStatus)| {
+            let unready = usize::try_from(step.replicas.unwrap_or(0) - step.ready_replicas).unwrap_or(0);
+            let most = chain.spec.steps.get(*index).filter(|_| chain.spec.group_of(own).contains(index));
+            unready.max(going(step)) >= most.map_or(1, |spec| spec.most_unavailable() + usize::from(*index != own))
+        };
+        status.steps.iter().enumerate().find(is_in_the_way).map_or(EvictionAnswer::Allow, |(_, step)| {
+            EvictionAnswer::Refuse(self.refusal(&format!("step {} has a pod down, or about to be", step.name)))
+        })
+    }
+
+    fn is_exempt(self) -> bool {
+        !self.chain.spec.guard_evictions || self.chain.is_deleting() || self.pod.terminating || self.pod.has_ended
+    }
+
+    fn refusal(self, why: &str) -> String {
+        format!("RolloutChain {} cannot let pod {} go yet: {why}", self.chain.name(), self.pod.id.name)
+    }
+}
