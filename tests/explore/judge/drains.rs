@@ -50,7 +50,7 @@ impl Drains {
                 self.calm_turns = 0;
                 self.evicted.clear();
                 self.decommissioned.clear();
-                self.jobs.clear();
+                self.jobs.retain(|_, hook| hook.gate == Gate::Before);
             }
             Move::PodFails(..) | Move::DeletePod(..) | Move::FirstImageBreaks(_) | Move::Refuse(_) => {
                 self.calm_turns = 0;
