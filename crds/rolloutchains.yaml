@@ -142,9 +142,9 @@ spec:
                 - message: must be a duration such as 90s, 10m or 1h30m
                   rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
               steps:
-                description: One StatefulSet each, in the order they are created and updated. They are deleted in reverse.
+                description: One workload each, in the order they are created and updated. They are deleted in reverse.
                 items:
-                  description: One StatefulSet, and the gates around its update.
+                  description: One workload, and the gates around its update.
                   properties:
                     after:
                       description: A Job spec. The Job runs once the StatefulSet is ready, and must succeed.
@@ -951,7 +951,7 @@ spec:
                       - spec
                       type: object
                     workloadRef:
-                      description: 'In place of a template: a StatefulSet that Helm, Flux, Argo CD or anyone else keeps writing. The chain holds its pods back by the partition until its turn.'
+                      description: 'In place of a template: a StatefulSet or Deployment that Helm, Flux, Argo CD or anyone else keeps writing. The chain holds its pods back until its turn.'
                       nullable: true
                       properties:
                         apiVersion:
@@ -961,20 +961,24 @@ spec:
                           nullable: true
                           type: string
                         kind:
-                          description: StatefulSet, if given.
+                          description: What a step's pods belong to.
                           enum:
                           - StatefulSet
+                          - Deployment
                           nullable: true
                           type: string
                         name:
                           description: Its name.
-                          maxLength: 52
+                          maxLength: 253
                           minLength: 1
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
                       required:
                       - name
                       type: object
+                      x-kubernetes-validations:
+                      - message: the name of a StatefulSet can have at most 52 characters, and no dot
+                        rule: self.?kind.orValue('') == 'Deployment' || size(self.name) <= 52 && !self.name.contains('.')
                   required:
                   - name
                   type: object
@@ -983,6 +987,8 @@ spec:
                     rule: has(self.template) != has(self.workloadRef)
                   - message: onAbort undoes the before hook, so the step needs one
                     rule: '!has(self.onAbort) || has(self.before)'
+                  - message: a Deployment cannot have canary or pods, since its controller chooses the pods; use its own maxSurge and maxUnavailable
+                    rule: self.?workloadRef.?kind.orValue('') != 'Deployment' || !has(self.pods) && size(self.?canary.orValue([])) == 0
                   - message: 'pods.decommission needs a template that sets replicas: with a workloadRef, the chain could not tell that the owner had gone back to the larger size'
                     rule: '!has(self.workloadRef) || !has(self.pods) || !has(self.pods.decommission)'
                   - message: 'pods.last and a pods.maxUnavailable above 1 need updateStrategy.type: OnDelete, since RollingUpdate replaces one pod at a time from the highest'
@@ -1269,6 +1275,10 @@ spec:
                 items:
                   description: Where one step stands.
                   properties:
+                    deployment:
+                      description: The name of its Deployment, if it has one.
+                      nullable: true
+                      type: string
                     finishedAt:
                       description: When it was done.
                       format: date-time
@@ -1334,7 +1344,8 @@ spec:
                       nullable: true
                       type: string
                     statefulSet:
-                      description: The name of its StatefulSet.
+                      description: The name of its StatefulSet, if it has one.
+                      nullable: true
                       type: string
                     stop:
                       description: The stop of its canary that it is at, from 1.
@@ -1355,7 +1366,6 @@ spec:
                   - name
                   - phase
                   - readyReplicas
-                  - statefulSet
                   - updatedReplicas
                   type: object
                 type: array

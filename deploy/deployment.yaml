@@ -20,6 +20,7 @@ spec:
       labels:
         app.kubernetes.io/instance: rolloutchain
         app.kubernetes.io/name: rolloutchain
+        rolloutchain.dev/operator: "true"
     spec:
       serviceAccountName: "rolloutchain"
       # A Service named after the release would otherwise set ROLLOUTCHAIN_* variables.

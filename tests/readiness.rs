@@ -54,5 +54,5 @@ fn the_reason_says_what_is_missing() {
 fn a_status_from_before_the_last_write_never_counts() {
     let mut state = load("steady.json");
     state.statefulset.generation += 1;
-    assert_eq!(judge(&state), Err(Unready::NotObserved(state.statefulset.generation)));
+    assert_eq!(judge(&state), Err(Unready::NotObserved(state.statefulset.kind, state.statefulset.generation)));
 }

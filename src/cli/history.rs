@@ -37,11 +37,9 @@ fn changes(old: Option<&Snapshot>, new: &Snapshot) -> String {
         let was = before.iter().find(|was| was.name == step.name).and_then(|was| was.template.as_ref());
         match (&step.template, &step.workload_ref) {
             (Some(template), _) => change(&step.name, was, template),
-            (None, reference) => {
-                let revision = |snapshot: &Snapshot| snapshot.references.get(&reference.as_ref()?.name).cloned();
-                let changed = revision(new).filter(|_| old.and_then(revision) != revision(new));
-                Vec::from_iter(changed.map(|revision| format!("{}@{revision}", step.name)))
-            }
+            (None, reference) => Vec::from_iter(
+                reference.as_ref().and_then(|reference| change_of_reference(&step.name, &reference.key(), old, new)),
+            ),
         }
     });
     let dropped = before.iter().filter(|was| new.steps.iter().all(|step| step.name != was.name));
@@ -49,6 +47,17 @@ fn changes(old: Option<&Snapshot>, new: &Snapshot) -> String {
     let parts = changed.chain(dropped.map(|was| format!("-{}", was.name)));
     let release = new.release.as_ref().map(|release| format!("(release {release})"));
     parts.chain(restarted.then(|| "restart".into())).chain(release).collect::<Vec<_>>().join(" ")
+}
+
+/// Revisions that 0.2.0 stored have no images, and go by the StatefulSet's name for the template.
+fn change_of_reference(name: &str, workload: &str, old: Option<&Snapshot>, new: &Snapshot) -> Option<String> {
+    let revision =
+        new.references.get(workload).filter(|is| old.and_then(|old| old.references.get(workload)) != Some(is))?;
+    Some(match new.images.get(workload) {
+        None => format!("{name}@{revision}"),
+        same if same == old.and_then(|old| old.images.get(workload)) => format!("{name}:template"),
+        Some(images) => format!("{name}={images}"),
+    })
 }
 
 /// New images as `step=image`, a new size as `step:replicas=3`, and anything else by its field.

@@ -28,7 +28,7 @@ pub(super) fn draw(chain: &RolloutChain, details: &[Detail], now: Timestamp) -> 
     for (index, step) in status.steps.iter().enumerate() {
         let (branch, trunk) = if index + 1 == status.steps.len() { ("└─", "  ") } else { ("├─", "│ ") };
         let (sign, colour) = look(step.phase);
-        let detail = details.iter().find(|(workload, _)| workload.id.name == step.stateful_set);
+        let detail = details.iter().find(|(workload, _)| workload.id.name == step.workload());
         let elapsed = step.started_at.map(|start| between(start, step.finished_at.unwrap_or(now))).unwrap_or_default();
         let (sign, dots, phase) = (
             colour.apply_to(sign),

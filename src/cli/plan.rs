@@ -17,7 +17,7 @@ use super::{
 use crate::{
     client::{Cluster, Kind, Patch},
     planner::{Cached, Installation, NoWebhook, Preview, Reconcile, Registered, Replies, warnings},
-    resource::{RolloutChain, keys, plain},
+    resource::{RolloutChain, WorkloadName, keys, plain},
     yaml,
 };
 
@@ -72,7 +72,7 @@ fn set_by_hand(live: &Value) -> Map<String, Value> {
 }
 
 async fn preview(cluster: &Cluster, chain: &Arc<RolloutChain>) -> Result<Preview, Error> {
-    let workloads = cluster.labelled_for(Kind::StatefulSet, chain.name()).await?;
+    let workloads = cluster.workloads_of(chain).await?.into_iter().map(Arc::new).collect();
     let needs_webhook = chain.spec.steps.iter().any(|step| step.workload_ref.is_some() || step.has_exec_hook());
     let probed = if needs_webhook { cluster.probe_webhook(Registered::Whole).await } else { Ok(()) };
     // Our user may have no right to the probe.
@@ -105,7 +105,7 @@ async fn describe(cluster: &Cluster, chain: &RolloutChain, preview: Preview) -> 
         let gates = if gates.is_empty() { String::new() } else { format!("; gates: {}", gates.join(", ")) };
         let outcome = match step.change {
             Ok(None) if let Some(reference) = &spec.workload_ref => {
-                Ok(change::of_reference(cluster, &reference.name, step.workload.as_deref(), spec).await?)
+                Ok(change::of_reference(cluster, &reference.key(), step.workload.as_deref(), spec).await?)
             }
             Ok(None) => Ok(Change { summary: "unchanged".into(), ..Change::default() }),
             Ok(Some(manifest)) => {
@@ -131,6 +131,6 @@ async fn describe(cluster: &Cluster, chain: &RolloutChain, preview: Preview) -> 
     preview
         .dropped
         .iter()
-        .try_for_each(|name| say(format_args!("  StatefulSet {name} has no step any more, and is {fate}")))?;
+        .try_for_each(|name| say(format_args!("  {} has no step any more, and is {fate}", WorkloadName::of(name))))?;
     Ok(refused)
 }

@@ -90,10 +90,10 @@ async fn describes_workloads(session: &Session, chain: &RolloutChain) -> Result<
     let Some(status) = &chain.status else { return Ok(false) };
     let stall = status.true_condition(ConditionType::Stalled).map(|stalled| stalled.reason.as_str());
     for (step, reference) in chain.spec.steps.iter().filter_map(|step| Some((step, step.workload_ref.as_ref()?))) {
-        let Some(workload) = session.cluster.get::<Workload>(Kind::StatefulSet, &reference.name).await? else {
+        let Some(workload) = session.cluster.workload::<Workload>(&reference.key()).await? else {
             continue;
         };
-        let seen = chain.reference(&reference.name).map_or("", |known| &known.revision);
+        let seen = chain.reference(&reference.key()).map_or("", |known| &known.revision);
         // The operator does not watch one without its label, and may take a minute to see that it can now be held.
         let is_mended = status.current_step.as_ref() == Some(&step.name)
             && stall == Some(StallReason::NotOwned.into())
@@ -110,7 +110,7 @@ async fn describes_workloads(session: &Session, chain: &RolloutChain) -> Result<
         workload.hold.is_some() && is_behind
     };
     let is_complete = status.true_condition(ConditionType::Ready).is_some();
-    Ok(!is_complete || !session.cluster.labelled_for(Kind::StatefulSet, chain.name()).await?.iter().any(is_waiting))
+    Ok(!is_complete || !session.cluster.workloads_of(chain).await?.iter().any(is_waiting))
 }
 
 /// The pods of the current step, and of any other whose counters do not tell which of them are updated.
@@ -124,7 +124,7 @@ async fn details(session: &Session, chain: &RolloutChain) -> Vec<Detail> {
     let wanted =
         status.steps.iter().filter(|step| status.current_step.as_ref() == Some(&step.name) || is_unclear(step));
     let read = wanted.map(async |step| {
-        let workload = session.cluster.get(Kind::StatefulSet, &step.stateful_set).await.ok()??;
+        let workload = session.cluster.workload(&step.workload()).await.ok()??;
         let pods = session.cluster.pods_of(&workload).await.ok()?;
         Some((workload, pods))
     });

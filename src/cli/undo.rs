@@ -15,7 +15,7 @@ use super::{
 use crate::{
     client::{Kind, Patch},
     planner::{Snapshot, Target},
-    resource::{Outcome, RolloutChain, StepSpec},
+    resource::{Outcome, RolloutChain, StepSpec, WorkloadName, WorkloadRef},
     yaml,
 };
 
@@ -87,16 +87,17 @@ async fn choose(session: &Session, chain: &RolloutChain, to: Option<i64>) -> Res
 
 /// Only its owner can give a referenced StatefulSet its old template.
 async fn refuse_for_references(session: &Session, chain: &RolloutChain, old: &Snapshot) -> Result<(), Error> {
-    let mut references = chain.spec.references().map(|reference| &reference.name);
+    let mut references = chain.spec.references().map(WorkloadRef::key);
     let Some(name) =
-        references.find(|name| old.references.get(*name).is_some_and(|was| was != chain.referenced_revision(name)))
+        references.find(|name| old.references.get(name).is_some_and(|was| was != chain.referenced_revision(name)))
     else {
         return Ok(());
     };
-    let set: Option<Object> = session.cluster.get(Kind::StatefulSet, name).await?;
+    let set: Option<Object> = session.cluster.workload(&name).await?;
     let advice = set.and_then(|set| Applier::whom_to_ask(&set.metadata));
     Err(Error::Refused(format!(
-        "the chain does not write StatefulSet {name}; {}. The chain then takes the pods back in order",
+        "the chain does not write {}; {}. The chain then takes the pods back in order",
+        WorkloadName::of(&name),
         advice.unwrap_or_else(|| "apply its old manifest".into())
     )))
 }
@@ -104,11 +105,11 @@ async fn refuse_for_references(session: &Session, chain: &RolloutChain, old: &Sn
 /// Pods that were added since may hold data, or be what keeps the service up.
 fn never_smaller(chain: &RolloutChain, snapshot: Snapshot) -> Snapshot {
     let steps = || chain.status.iter().flat_map(|status| &status.steps);
-    snapshot.at_least(chain, |name| steps().find(|step| step.stateful_set == name)?.replicas)
+    snapshot.at_least(chain, |name| steps().find(|step| step.workload() == name)?.replicas)
 }
 
 fn show(chain: &RolloutChain, steps: &[StepSpec], stored: &Snapshot) -> Result<(), Error> {
-    let name = |step: &StepSpec| step.stateful_set(chain.name());
+    let name = |step: &StepSpec| step.workload(chain.name());
     let text = |step: &StepSpec| yaml::for_reading(&json!(step.template));
     for step in steps {
         let present = chain.spec.steps.iter().find(|present| name(present) == name(step));
@@ -140,7 +141,7 @@ fn show(chain: &RolloutChain, steps: &[StepSpec], stored: &Snapshot) -> Result<(
 
 /// The old templates. Names, gates and order are no part of a revision, so a step that is still there keeps its own.
 fn restored(chain: &RolloutChain, old: Vec<StepSpec>) -> Vec<StepSpec> {
-    let is_same = |one: &StepSpec, other: &StepSpec| one.stateful_set(chain.name()) == other.stateful_set(chain.name());
+    let is_same = |one: &StepSpec, other: &StepSpec| one.workload(chain.name()) == other.workload(chain.name());
     let mut steps = chain.spec.steps.clone();
     steps.retain(|step| old.iter().any(|was| is_same(was, step)));
     for (position, was) in old.into_iter().enumerate() {

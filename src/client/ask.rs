@@ -7,9 +7,7 @@ use serde_json::Value;
 
 use super::{Cluster, Error, Kind, LeanChain};
 use crate::{
-    planner::{
-        CheckResult, Fact, Identity, Pod, Question, Snapshot, Workload, claim_sizes, pod_templates, replaced_pods,
-    },
+    planner::{CheckResult, Fact, Identity, Question, Snapshot, claim_sizes, pod_templates, replaced_pods},
     resource::{RolloutChain, keys},
 };
 
@@ -21,7 +19,7 @@ impl Cluster {
                 let reply: Option<LeanChain> = self.get(Kind::Chain, chain.name()).await?;
                 return Ok(reply.and_then(|reply| reply.into_fact(chain)));
             }
-            Question::Workload(name) => Fact::Workload(name.clone(), self.get(Kind::StatefulSet, name).await?),
+            Question::Workload(name) => Fact::Workload(name.clone(), self.workload(name).await?),
             Question::ClaimSizes(name) => {
                 let live: Option<Value> = self.get(Kind::StatefulSet, name).await?;
                 Fact::ClaimSizes(name.clone(), live.as_ref().map(claim_sizes).unwrap_or_default())
@@ -66,11 +64,6 @@ impl Cluster {
     /// The objects that have a chain's label.
     pub(crate) async fn labelled_for<T: DeserializeOwned>(&self, kind: Kind, chain: &str) -> Result<Vec<T>, Error> {
         self.list(kind, &ListParams::default().labels(&format!("{}={chain}", keys::CHAIN))).await
-    }
-
-    /// The pods that a StatefulSet's selector matches.
-    pub(crate) async fn pods_of(&self, workload: &Workload) -> Result<Vec<Pod>, Error> {
-        self.list(Kind::Pod, &ListParams::default().labels(&workload.selector)).await
     }
 
     /// Why a StatefulSet has failed to create, update or delete a pod. Only an Event says so.

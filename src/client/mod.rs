@@ -15,6 +15,7 @@ mod tenure;
 mod trial;
 mod watch;
 mod webhook;
+mod workload;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -44,11 +45,13 @@ pub(crate) enum Kind {
     Chain,
     Claim,
     ControllerRevision,
+    Deployment,
     Event,
     Job,
     Lease,
     Namespace,
     Pod,
+    ReplicaSet,
     Secret,
     StatefulSet,
     Webhook,
@@ -61,6 +64,8 @@ impl Kind {
             Self::Chain => ApiResource::erase::<RolloutChain>(&()),
             Self::Claim => ApiResource::erase::<core::v1::PersistentVolumeClaim>(&()),
             Self::ControllerRevision => ApiResource::erase::<apps::v1::ControllerRevision>(&()),
+            Self::Deployment => ApiResource::erase::<apps::v1::Deployment>(&()),
+            Self::ReplicaSet => ApiResource::erase::<apps::v1::ReplicaSet>(&()),
             Self::Event => ApiResource::erase::<core::v1::Event>(&()),
             Self::Job => ApiResource::erase::<batch::v1::Job>(&()),
             Self::Lease => ApiResource::erase::<coordination::v1::Lease>(&()),

@@ -15,7 +15,7 @@ use super::{calls::Calls, prometheus::Prometheus};
 use crate::{
     client::{Cluster, Error, Kind, LeanChain, Patch},
     planner::{Action, Edits, Fact, Hook, Identity, PartitionPatch, Purpose, Question, condition, release_patch},
-    resource::RolloutChain,
+    resource::{RolloutChain, WorkloadName},
 };
 
 pub(super) struct Actor<'a> {
@@ -112,7 +112,9 @@ impl Actor<'_> {
     }
 
     async fn patch_existing<T: DeserializeOwned>(&self, workload: &Identity, patch: Patch<'_>) -> Result<T, Error> {
-        self.patch(&workload.name, patch)
+        let WorkloadName { kind, name } = WorkloadName::of(&workload.name);
+        self.cluster
+            .patch(kind.into(), name, patch)
             .await
             .map_err(|error| if error.is_not_found() { outdated(workload) } else { error })
     }
@@ -140,9 +142,12 @@ impl Actor<'_> {
 
     /// The whole of the copy that a decision was made on.
     async fn whole(&self, workload: &Identity) -> Result<Value, Error> {
-        let live: Option<Value> = self.cluster.get(Kind::StatefulSet, &workload.name).await?;
+        let live: Option<Value> = self.cluster.workload(&workload.name).await?;
         let is_same = |live: &Value| {
-            live.get("metadata").is_some_and(|id| Identity::deserialize(id).is_ok_and(|id| id == *workload))
+            live.get("metadata").is_some_and(|id| {
+                Identity::deserialize(id)
+                    .is_ok_and(|id| (id.uid, id.version) == (workload.uid.clone(), workload.version.clone()))
+            })
         };
         live.filter(is_same).ok_or_else(|| outdated(workload))
     }
@@ -165,5 +170,5 @@ fn only_if_unchanged(object: &Identity, params: DeleteParams) -> DeleteParams {
 }
 
 fn outdated(workload: &Identity) -> Error {
-    Error::Outdated(format!("StatefulSet {}", workload.name))
+    Error::Outdated(WorkloadName::of(&workload.name).to_string())
 }

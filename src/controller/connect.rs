@@ -40,7 +40,7 @@ impl Connection {
             }
         });
         let cluster = cluster.retrying(Retry::Reads);
-        for kind in [Kind::Chain, Kind::StatefulSet, Kind::Job, Kind::Pod, Kind::Event] {
+        for kind in [Kind::Chain, Kind::StatefulSet, Kind::Deployment, Kind::Job, Kind::Pod, Kind::Event] {
             while let Err(error) = cluster.list::<IgnoredAny>(kind, &ListParams::default().limit(1)).await {
                 match error {
                     // Exiting would only bring a busy server another start.

@@ -1,4 +1,4 @@
-//! The caches: one watch each for chains, StatefulSets and Jobs, shared by all chains. Pods are not watched.
+//! The caches: one watch each for chains, StatefulSets, Deployments and Jobs, shared by all chains. Pods are not watched.
 
 use std::{collections::BTreeMap, fmt::Debug, sync::Arc};
 
@@ -27,8 +27,8 @@ pub(super) struct Watches {
 }
 
 impl Watches {
-    /// Chains, StatefulSets and Jobs.
-    const COUNT: usize = 3;
+    /// Chains, StatefulSets, Deployments and Jobs.
+    const COUNT: usize = 4;
 
     pub fn new(cluster: Cluster) -> Self {
         Self { cluster, allowed: watch::Sender::default() }

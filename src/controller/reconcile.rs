@@ -49,7 +49,8 @@ pub(super) struct Reconciler {
     /// None until it is known whether the webhook is in force.
     pub installation: watch::Receiver<Option<Installation>>,
     pub chains: Store<RolloutChain>,
-    pub workloads: ByChain<Workload>,
+    pub stateful_sets: ByChain<Workload>,
+    pub deployments: ByChain<Workload>,
     pub jobs: ByChain<Job>,
     pub prometheus: Option<Arc<Prometheus>>,
     pub calls: Calls,
@@ -109,7 +110,8 @@ impl Failure {
 
 impl Reconciler {
     pub async fn synced(&self) {
-        self.workloads.synced().await;
+        self.stateful_sets.synced().await;
+        self.deployments.synced().await;
         self.jobs.synced().await;
         self.installation.clone().wait_for(Option::is_some).await.ok();
     }
@@ -138,7 +140,8 @@ impl Reconciler {
         let carryover = self.carryovers.lock().remove(reference).filter(|carryover| carryover.uid == chain.uid());
         let mut carryover =
             carryover.unwrap_or_else(|| Box::new(Carryover { uid: chain.uid().into(), ..Carryover::default() }));
-        let cached = Cached { workloads: self.workloads.of(&chain), jobs: self.jobs.of(&chain), chain: chain.clone() };
+        let workloads = [self.stateful_sets.of(&chain), self.deployments.of(&chain)].concat();
+        let cached = Cached { workloads, jobs: self.jobs.of(&chain), chain: chain.clone() };
         let installation = self.installation.borrow().clone().unwrap_or_default();
         let mut reconcile = Reconcile::new(cached, std::mem::take(&mut carryover.replies), installation);
 

@@ -50,7 +50,8 @@ impl Term<'_> {
             cluster: self.cluster.during(tenure.clone()),
             clock: self.clock.clone(),
             chains: chains.clone(),
-            workloads: ByChain::new(),
+            stateful_sets: ByChain::new(),
+            deployments: ByChain::new(),
             jobs: ByChain::new(),
             prometheus: self.prometheus.clone(),
             calls: Calls::new(),
@@ -70,7 +71,8 @@ impl Term<'_> {
         let changed = stream::select_all([
             informer::chains(&watches, writer).inspect(note_chain).boxed(),
             informer::all_chains_on(installation.subscribe(), chains.clone()).boxed(),
-            reconciler.workloads.watch(&watches, Kind::StatefulSet).boxed(),
+            reconciler.stateful_sets.watch(&watches, Kind::StatefulSet).boxed(),
+            reconciler.deployments.watch(&watches, Kind::Deployment).boxed(),
             reconciler.jobs.watch(&watches, Kind::Job).boxed(),
         ]);
         // More than there are slots, since a reconcile that waits steps aside.

@@ -30,8 +30,8 @@ pub use self::{
     },
     chain::settled_status,
     objects::{
-        Edits, FieldRemoval, Identity, Job, Ownership, Pod, UpdateStrategy, VolumeClaim, Workload, bytes, claim_sizes,
-        foreign, orphaned_template, pod_templates, release_patch, without_manager,
+        Edits, FieldRemoval, Identity, Job, Ownership, Pod, ReplicaSet, UpdateStrategy, VolumeClaim, Workload, bytes,
+        claim_sizes, foreign, orphaned_template, pod_templates, release_patch, without_manager,
     },
     preview::Preview,
     protocol::{Action, CallFailure, CannotGrow, CheckResult, Fact, Installation, Plan, Question},

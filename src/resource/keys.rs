@@ -22,6 +22,8 @@ pub const BY_OWNER: &str = "owner";
 pub const ALWAYS_HELD: &str = "true";
 /// On a Job, `true`: it is an `onStart` hook, which other hooks and fixes do not wait for.
 pub const ON_START: &str = "rolloutchain.dev/on-start";
+/// Label on a pod template: these are the pods of the operator itself.
+pub const OPERATOR: &str = "rolloutchain.dev/operator";
 /// Label: a dry run that tests whether the API server calls our webhook.
 pub const PROBE: &str = "rolloutchain.dev/probe";
 

@@ -23,6 +23,7 @@ pub(crate) mod status;
 mod step;
 mod text;
 mod volumes;
+mod workload_name;
 
 pub use call::{Call, Exec, Http};
 #[cfg(feature = "internals")]
@@ -52,3 +53,4 @@ pub use status::{
 pub use step::{StepSpec, Template, TemplateMetadata};
 pub use text::{abridged, is_invisible, plain};
 pub use volumes::{Regrowth, Sizes, Volumes};
+pub use workload_name::{WorkloadKind, WorkloadName};

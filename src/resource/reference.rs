@@ -1,26 +1,42 @@
-//! Steps whose StatefulSet someone else writes: `workloadRef`.
+//! Steps whose workload someone else writes: `workloadRef`.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{digest::Digest, schema::DNS_LABEL, status::is_default};
+use super::{
+    digest::Digest,
+    status::is_default,
+    workload_name::{WorkloadKind, WorkloadName},
+};
 
-/// A StatefulSet in the chain's namespace that someone else writes.
+const DNS_SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
+
+/// A StatefulSet or Deployment in the chain's namespace that someone else writes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.?kind.orValue('') == 'Deployment' || size(self.name) <= 52 && !self.name.contains('.')",
+    "message": "the name of a StatefulSet can have at most 52 characters, and no dot",
+}]))]
 pub struct WorkloadRef {
     /// Its name.
-    #[schemars(length(min = 1, max = 52), regex(pattern = DNS_LABEL))]
+    #[schemars(length(min = 1, max = 253), regex(pattern = DNS_SUBDOMAIN))]
     pub name: String,
     /// apps/v1, if given.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("enum" = ["apps/v1"]))]
     pub api_version: Option<String>,
-    /// StatefulSet, if given.
+    /// StatefulSet, which is the default, or Deployment.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("enum" = ["StatefulSet"]))]
-    pub kind: Option<String>,
+    pub kind: Option<WorkloadKind>,
+}
+
+impl WorkloadRef {
+    /// What the workload goes by in its chain.
+    pub fn key(&self) -> String {
+        WorkloadName { kind: self.kind.unwrap_or_default(), name: &self.name }.key()
+    }
 }
 
 /// The wait for an owner to finish writing its StatefulSets.

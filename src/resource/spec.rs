@@ -39,7 +39,7 @@ pub const MOST_STEPS: usize = 64;
 }]))]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent switches of the resource")]
 pub struct RolloutChainSpec {
-    /// One StatefulSet each, in the order they are created and updated. They are deleted in reverse.
+    /// One workload each, in the order they are created and updated. They are deleted in reverse.
     #[schemars(length(min = 1, max = MOST_STEPS), transform = named_list)]
     pub steps: Vec<StepSpec>,
     /// While true, no template, pod or Job is written, and deadlines and soaks stand still.
@@ -155,7 +155,7 @@ impl RolloutChain {
 
     /// What the status last saw of a referenced StatefulSet.
     pub fn reference(&self, name: &str) -> Option<&ReferenceState> {
-        let step = self.status.as_ref()?.steps.iter().find(|step| step.stateful_set == name)?;
+        let step = self.status.as_ref()?.steps.iter().find(|step| step.workload() == name)?;
         step.state.cache.reference.as_deref()
     }
 

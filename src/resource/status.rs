@@ -1,6 +1,7 @@
 //! What the operator reports.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     ops::{Deref, DerefMut},
 };
@@ -10,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::{Digest, Eviction, Gate, Regrowth, Settle, StepState};
+use super::{Digest, Eviction, Gate, Regrowth, Settle, StepState, WorkloadKind, WorkloadName};
 
 /// How many pods and stops to come a step names. The status must not grow with the step.
 pub const MOST_UPCOMING: usize = 8;
@@ -104,8 +105,10 @@ impl DerefMut for RolloutChainStatus {
 pub struct StepStatus {
     /// The step's name.
     pub name: String,
-    /// The name of its StatefulSet.
-    pub stateful_set: String,
+    /// The name of its StatefulSet, if it has one.
+    pub stateful_set: Option<String>,
+    /// The name of its Deployment, if it has one.
+    pub deployment: Option<String>,
     /// Waiting, Progressing, Done, Skipped, Stalled, `RolledBack` or Terminating.
     pub phase: StepPhase,
     /// How many pods the StatefulSet should have, or last had.
@@ -280,6 +283,20 @@ pub enum ConditionStatus {
 }
 
 impl StepStatus {
+    /// What its workload goes by.
+    pub fn workload(&self) -> Cow<'_, str> {
+        match &self.deployment {
+            Some(name) => WorkloadName { kind: WorkloadKind::Deployment, name }.key().into(),
+            None => self.stateful_set.as_deref().unwrap_or_default().into(),
+        }
+    }
+
+    pub(crate) fn set_workload(&mut self, key: &str) {
+        let WorkloadName { kind, name } = WorkloadName::of(key);
+        let named = |wanted| (kind == wanted).then(|| name.into());
+        (self.stateful_set, self.deployment) = (named(WorkloadKind::StatefulSet), named(WorkloadKind::Deployment));
+    }
+
     /// The hook of the way back that has failed or timed out, if any: `onAbort`, or in a rollback a pod's.
     pub(crate) fn failed_going_back(&self, is_rolling_back: bool) -> Option<Gate> {
         let gates = &self.state.decisions.gates;

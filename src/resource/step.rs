@@ -11,13 +11,17 @@ use super::{
     schema::{DNS_LABEL, job_spec, named_list, not_zero},
 };
 
-/// One StatefulSet, and the gates around its update.
+/// One workload, and the gates around its update.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.template) != has(self.workloadRef)", "message": "a step needs either a template or a workloadRef, and not both"},
     {"rule": "!has(self.onAbort) || has(self.before)", "message": "onAbort undoes the before hook, so the step needs one"},
+    {
+        "rule": "self.?workloadRef.?kind.orValue('') != 'Deployment' || !has(self.pods) && size(self.?canary.orValue([])) == 0",
+        "message": "a Deployment cannot have canary or pods, since its controller chooses the pods; use its own maxSurge and maxUnavailable",
+    },
     {
         "rule": "!has(self.workloadRef) || !has(self.pods) || !has(self.pods.decommission)",
         "message": "pods.decommission needs a template that sets replicas: with a workloadRef, the chain could not tell that the owner had gone back to the larger size",
@@ -33,7 +37,7 @@ pub struct StepSpec {
     pub name: String,
     /// The StatefulSet, which the chain writes.
     pub template: Option<Template>,
-    /// In place of a template: a StatefulSet that Helm, Flux, Argo CD or anyone else keeps writing. The chain holds its pods back by the partition until its turn.
+    /// In place of a template: a StatefulSet or Deployment that Helm, Flux, Argo CD or anyone else keeps writing. The chain holds its pods back until its turn.
     pub workload_ref: Option<Box<WorkloadRef>>,
     /// Neighbouring steps with the same group may roll together, up to maxParallel. The next step waits for them all.
     #[schemars(length(min = 1, max = 63), regex(pattern = DNS_LABEL))]
@@ -94,16 +98,10 @@ pub struct TemplateMetadata {
 }
 
 impl StepSpec {
-    /// The name of this step's StatefulSet, which is its identity.
-    pub fn stateful_set(&self, chain: &str) -> String {
-        let own = self.template.as_ref().and_then(|template| template.metadata.name.as_ref());
-        let given = self
-            .workload_ref
-            .as_ref()
-            .map(|reference| &reference.name)
-            .or(own)
-            .filter(|name| !name.is_empty())
-            .cloned();
+    /// What this step's workload goes by, which is the step's identity.
+    pub fn workload(&self, chain: &str) -> String {
+        let own = self.template.as_ref().and_then(|template| template.metadata.name.clone());
+        let given = self.workload_ref.as_deref().map(WorkloadRef::key).or(own).filter(|name| !name.is_empty());
         given.unwrap_or_else(|| [chain, &self.name].join("-"))
     }
 

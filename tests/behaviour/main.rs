@@ -18,6 +18,7 @@ mod connection;
 mod containment;
 mod decommission;
 mod degraded;
+mod deployments;
 mod drains;
 mod failover;
 mod faults;

@@ -19,7 +19,7 @@ fn the_metrics_follow_a_chain_are_clean_and_go_with_it() {
         r#"rolloutchain_step_started_timestamp_seconds@,step="b"} "#,
         r#"rolloutchain_rollouts_total{result="completed"} 1"#,
         r#"rolloutchain_reconciles_total{result="error"} 0"#,
-        r#"rolloutchain_api_requests_total{code="200",verb="watch"} 3"#,
+        r#"rolloutchain_api_requests_total{code="200",verb="watch"} 4"#,
         "rolloutchain_rollout_duration_seconds_count 1",
         "rolloutchain_step_duration_seconds_count 3",
         "rolloutchain_reconcile_duration_seconds_count ",

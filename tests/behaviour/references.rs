@@ -53,10 +53,7 @@ fn taking_hold_restarts_nothing_and_an_upgrade_written_last_to_first_rolls_in_or
     scene.assert_pods_in_order(&ABC, "v2", since);
     assert_eq!(ABC.map(|set| partition(&scene, set)), [0; 3]);
     let history = scene.plugin("history db", "").ok();
-    assert!(
-        history.lines().count() == 3 && history.contains("c@db-c-") && history.contains("(release 7)"),
-        "{history}"
-    );
+    assert!(history.lines().count() == 3 && history.contains("c=v1") && history.contains("(release 7)"), "{history}");
     scene.plugin("undo db", "").fails_with(1, &["does not write StatefulSet db-a", "apply its old manifest"]);
 
     let before = scene.settle();

@@ -133,7 +133,8 @@ impl Site {
 impl Drop for Site {
     /// The next database gets the machine to itself.
     fn drop(&mut self) {
-        let arguments = format!("-n {} delete rolloutchains,statefulsets,pods --all --force", self.api.namespace);
+        let arguments =
+            format!("-n {} delete rolloutchains,statefulsets,deployments,pods --all --force", self.api.namespace);
         drop(run(&mut command(Program::Kubectl, &arguments), ""));
     }
 }

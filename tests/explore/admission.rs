@@ -62,7 +62,8 @@ impl Set {
     }
 
     pub fn store_status(&mut self, counters: Counters) {
-        let is_reconciling = StatusWrite { old: &self.workload, new: &counters }.is_reconciling();
+        let is_reconciling =
+            StatusWrite { old: &self.workload, new: &counters }.is_reconciling() && !self.workload.is_deployment();
         let message = self.workload.reconciling.take().unwrap_or_default();
         (self.workload.status, self.workload.reconciling) = (counters, is_reconciling.then_some(message));
     }

@@ -69,7 +69,7 @@ impl Cluster {
         let mut set = Set::new(identity(name, self.next_version()), spec, self.controller);
         if let Some(orphans) = self.orphans.remove(name) {
             (set.pods, set.failing, set.revisions) = (orphans.pods, orphans.failing, orphans.revisions);
-            set.additions = orphans.additions;
+            (set.additions, set.replica_sets) = (orphans.additions, orphans.replica_sets);
             set.pods.values_mut().for_each(|pod| pod.owner = Some(set.workload.id.uid.clone()));
         }
         self.sets.insert(name.into(), set);

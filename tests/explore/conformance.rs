@@ -1,4 +1,4 @@
-//! The model against the real StatefulSet controller: after each generated change, both must come to the same rest.
+//! The model against the real controllers: after each generated change, both must come to the same rest.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ use proptest::{
     strategy::ValueTree,
     test_runner::{Config, RngSeed, TestRunner},
 };
-use rolloutchain::internals::{Counters, Pod};
+use rolloutchain::internals::{Counters, Pod, Workload};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use testbed::{Cluster, Scene, chains::With, eventually};
@@ -17,7 +17,7 @@ use crate::{
     moves::any_change,
     setting,
     stateful_set::{ControllerFlags, Set, identity},
-    template::{Change, Template},
+    template::{Change, Template, pod_template},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -100,7 +100,7 @@ fn compare(scene: &Scene, controller: ControllerFlags, parallel: bool, events: &
     }
 }
 
-fn check(counts_unavailable: bool, cluster: &'static Cluster) {
+fn histories(count: u64) -> impl Iterator<Item = (bool, Vec<Event>)> {
     let event = prop_oneof![
         6 => any_change().prop_map(Event::Edit),
         2 => prop::bool::weighted(0.7).prop_map(Event::Hold),
@@ -109,20 +109,85 @@ fn check(counts_unavailable: bool, cluster: &'static Cluster) {
     ];
     let histories = (any::<bool>(), prop::collection::vec(event, 12));
     let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(setting("SEED", 1)), ..Config::default() });
+    (0..count).map(move |_| histories.new_tree(&mut runner).unwrap().current())
+}
+
+fn check(counts_unavailable: bool, cluster: &'static Cluster) {
     let controller = ControllerFlags { counts_unavailable, ..ControllerFlags::default() };
     // The gate shows where pods may be down out of order.
     compare(&Scene::on(cluster), controller, true, &[Event::Fail(Some(0)), Event::Edit(Change::Image("v2"))]);
-    for _ in 0..setting("REAL_HISTORIES", 12) {
-        let (parallel, events) = histories.new_tree(&mut runner).unwrap().current();
+    for (parallel, events) in histories(setting("REAL_HISTORIES", 12)) {
         compare(&Scene::on(cluster), controller, parallel, &events);
     }
 }
 
+static CLUSTER: LazyLock<Cluster> =
+    LazyLock::new(|| Cluster::start_with(None, "MaxUnavailableStatefulSet=false").unwrap());
+
 #[test]
 fn the_model_comes_to_rest_where_the_real_controller_does() {
-    static CLUSTER: LazyLock<Cluster> =
-        LazyLock::new(|| Cluster::start_with(None, "MaxUnavailableStatefulSet=false").unwrap());
     check(false, &CLUSTER);
+}
+
+/// Its pods' images and readiness, and its counters.
+type DeploymentRest = (Vec<(String, bool)>, [i32; 4]);
+
+fn rest_of_deployment(scene: &Scene) -> Option<DeploymentRest> {
+    let deployment = Workload::deserialize(scene.get("deployment/db")).ok().filter(Workload::is_observed)?;
+    let pods = scene.list("pod").into_iter().map(|object| {
+        let pod =
+            Pod::deserialize(&object).ok().filter(|pod| !pod.terminating && object["status"]["phase"] == "Running")?;
+        Some((pod.image, pod.ready))
+    });
+    let mut pods: Vec<_> = pods.collect::<Option<_>>()?;
+    pods.sort();
+    Some((pods, counts(&deployment.status)))
+}
+
+fn compare_deployment(scene: &Scene, recreates: bool, events: &[Event]) {
+    let first = Template { parallel: recreates, ..Template::FIRST };
+    let mut model = Set::new(identity("deployment/db", 0), first, ControllerFlags::default());
+    let rolling = json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
+    for (index, event) in [Event::Hold(false)].iter().chain(events).enumerate() {
+        // The model does not share a new size out among ReplicaSets as the real controller does.
+        let is_whole = model.replica_sets.iter().filter(|(_, size)| *size > 0).count() <= 1;
+        match *event {
+            Event::Edit(change @ Change::Image(image)) if image != "invalid" => {
+                model.set_spec(change.applied_to(model.spec));
+            }
+            Event::Edit(change @ Change::Replicas(_)) if is_whole => model.set_spec(change.applied_to(model.spec)),
+            Event::Hold(is_held) => {
+                model.set_spec(Template { partition: Some(if is_held { i32::MAX } else { 0 }), ..model.spec });
+            }
+            Event::Evict(_) => {
+                model.pods.clear();
+                scene.kubectl("delete pods --all", "").succeeds();
+            }
+            Event::Edit(_) | Event::Fail(_) => continue,
+        }
+        let spec = json!({
+            "replicas": model.spec.replicas,
+            "paused": model.spec.partition > Some(0),
+            "strategy": if recreates { json!({"type": "Recreate"}) } else { rolling.clone() },
+            "selector": {"matchLabels": {"app": "db"}},
+            "template": json!(pod_template(model.spec.image)).with("metadata/labels/app", "db"),
+        });
+        scene.apply(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "db"}, "spec": spec}));
+        let (pods, counters, _) = rest_of_model(&mut model);
+        let mut pods: Vec<_> = pods.into_iter().map(|(_, image, ready)| (image, ready)).collect();
+        pods.sort();
+        let expected = Some((pods, counters));
+        let what =
+            format!("the Deployment rests as {expected:?}, after {:?} with Recreate: {recreates}", &events[..index]);
+        eventually(&what, || rest_of_deployment(scene) == expected);
+    }
+}
+
+#[test]
+fn so_does_that_of_a_deployment() {
+    for (recreates, events) in histories(setting("REAL_HISTORIES", 12) / 2) {
+        compare_deployment(&Scene::on(&CLUSTER), recreates, &events);
+    }
 }
 
 /// It is on by default from Kubernetes 1.37.

@@ -8,6 +8,7 @@ mod admission;
 mod cases;
 mod cluster;
 mod conformance;
+mod deployment;
 mod drain;
 mod judge;
 mod moves;
@@ -102,6 +103,7 @@ fn the_guarantees_hold_in_every_history() {
                 explore(seed, cases, &moves::history());
                 explore(seed, cases.div_ceil(8), &moves::history_with_calls());
                 explore(seed, cases.div_ceil(4), &moves::history_with_drains());
+                explore(seed, cases.div_ceil(6), &moves::history_with_deployments());
             });
         }
     });

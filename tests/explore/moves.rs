@@ -37,6 +37,8 @@ pub struct Setup {
     /// For each kind of gate, in the order they run, the step that has it.
     pub gates_at: [Option<usize>; 5],
     pub paced: Option<Paced>,
+    /// Which of the references are Deployments.
+    pub deployments: [bool; STEPS.len()],
 }
 
 /// A step that goes pod by pod. It starts with three.
@@ -61,6 +63,11 @@ pub enum StopGate {
 }
 
 impl Setup {
+    /// What the workload of the step with this index goes by.
+    pub fn workload(&self, step: usize) -> String {
+        format!("{}db-{}", if self.deployments[step] { "deployment/" } else { "" }, STEPS[step])
+    }
+
     pub fn place_of(&self, gate: Gate) -> Option<usize> {
         // `onAbort` needs a `before` hook, and is there whenever one is.
         let gate = if gate == Gate::Abort { Gate::Before } else { gate };
@@ -238,6 +245,7 @@ pub fn history() -> impl Strategy<Value = (Setup, Vec<Move>)> {
                 lacks_webhook: lacks_webhook && !referenced,
                 counts_unavailable,
                 drains: false,
+                deployments: [false; STEPS.len()],
                 gates_at,
                 paced,
             }
@@ -360,4 +368,13 @@ pub fn history_with_drains() -> impl Strategy<Value = (Setup, Vec<Move>)> {
             (Setup { scales_at_once: false, grows_volumes: false, ..setup }, moves)
         },
     )
+}
+
+/// References, of which some are Deployments. Those cannot have a template, or go pod by pod.
+pub fn history_with_deployments() -> impl Strategy<Value = (Setup, Vec<Move>)> {
+    (history(), any::<[bool; STEPS.len()]>()).prop_map(|((setup, mut moves), deployments)| {
+        moves.retain(|one| !matches!(one, Move::Upheaval { what: Upheaval::Switch, .. }));
+        let paced = setup.paced.filter(|paced| !deployments[paced.step]);
+        (Setup { referenced: true, lacks_webhook: false, deployments, paced, ..setup }, moves)
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rolloutchain::internals::{Duration, RolloutChain, StepSpec, WorkloadRef};
+use rolloutchain::internals::{Duration, RolloutChain, StepSpec, WorkloadKind, WorkloadName, WorkloadRef};
 
 use crate::{cluster::Cluster, template::Template};
 
@@ -21,7 +21,7 @@ impl Owner {
     }
 
     pub fn template_of(&self, step: &StepSpec) -> Template {
-        step.workload_ref.as_ref().map_or_else(|| Template::of_step(step), |set| self.manifests[&set.name])
+        step.workload_ref.as_ref().map_or_else(|| Template::of_step(step), |set| self.manifests[&set.key()])
     }
 
     /// The chain with its references spelt out, so that the user edits both kinds alike.
@@ -37,10 +37,14 @@ impl Owner {
     /// The other way: the templates become manifests, which are written later.
     pub fn take_templates(&mut self, mut chain: RolloutChain) -> RolloutChain {
         for step in chain.spec.steps.iter_mut().filter(|_| self.is_at_work) {
-            let (name, template) = (step.stateful_set("db"), Template::of_step(step));
-            self.manifests.insert(name.clone(), template);
+            let (key, mut template) = (step.workload("db"), Template::of_step(step));
+            let WorkloadName { kind, name } = WorkloadName::of(&key);
+            if kind == WorkloadKind::Deployment {
+                (template.partition, template.first_ordinal) = (Some(0), 0);
+            }
+            self.manifests.insert(key.clone(), template);
             (step.template, step.workload_ref) =
-                (None, Some(WorkloadRef { name, api_version: None, kind: None }.into()));
+                (None, Some(WorkloadRef { name: name.into(), api_version: None, kind: Some(kind) }.into()));
             chain.spec.settle = Some(Duration(std::time::Duration::from_secs(SETTLE.unsigned_abs())));
         }
         chain

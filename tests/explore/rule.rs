@@ -119,6 +119,8 @@ pub enum Rule {
     RestartsNothing,
     /// The operator deletes no ready pod while another step's pods are down, whatever their counters say.
     BudgetByPods,
+    /// No step starts while an earlier Deployment has a pod on its old template, even one that is terminating.
+    OldPodsGone,
     /// No ready pod is evicted while another step has one down, or is updated while another step has one evicted.
     OneBudget,
     /// A ready pod is evicted only after its `before` hook.

@@ -1,14 +1,17 @@
-//! The model of one StatefulSet: its controller, and a kubelet for its pods. `conformance.rs` checks it against the real ones.
+//! The model of one workload: the StatefulSet controller, and a kubelet for its pods. `conformance.rs` checks it against the real ones.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rolloutchain::internals::{
     ChainMetadata, Controller, Counters, Identity, OwnedFields, PartitionPatch, Pod, Purpose, Trouble, UpdateStrategy,
-    Version, Workload,
+    Version, Workload, WorkloadName,
 };
 
-use crate::template::{Image, Template, works};
+use crate::{
+    deployment::ReplicaSet,
+    template::{Image, Template, works},
+};
 
 #[derive(Clone)]
 pub struct Set {
@@ -35,6 +38,9 @@ pub struct Set {
     pub added_in: Option<i64>,
     /// The pod template that someone else has written, until the operator gives that its turn.
     pub awaits_turn: Option<String>,
+    /// A Deployment's, the latest last, and the size that its controller has last seen.
+    pub replica_sets: Vec<ReplicaSet>,
+    pub scaled_to: Option<i32>,
 }
 
 /// What differs between StatefulSet controllers.
@@ -77,7 +83,12 @@ pub fn is_healthy(pod: &Pod) -> bool {
 impl Set {
     pub fn new(id: Identity, spec: Template, controller: ControllerFlags) -> Self {
         let mut set = Self {
-            workload: Workload { id, is_parallel: spec.parallel, ..Workload::default() },
+            workload: Workload {
+                kind: WorkloadName::of(&id.name).kind,
+                id,
+                is_parallel: spec.parallel,
+                ..Workload::default()
+            },
             spec,
             floor: spec.partition,
             size: spec.has_claims.then(|| spec.size().into()),
@@ -90,6 +101,8 @@ impl Set {
             additions: 0,
             added_in: None,
             awaits_turn: None,
+            replica_sets: Vec::new(),
+            scaled_to: None,
         };
         set.set_spec(spec);
         set.workload.generation = 1;
@@ -100,9 +113,21 @@ impl Set {
         self.workload.generation += i64::from(std::mem::replace(&mut self.spec, spec) != spec);
         (self.workload.replicas, self.workload.first_ordinal) = (spec.replicas, spec.first_ordinal);
         self.workload.strategy = spec.partition.map_or(UpdateStrategy::OnDelete, UpdateStrategy::Partitioned);
+        if self.workload.is_deployment() {
+            if spec.partition == Some(0) {
+                self.workload.strategy = UpdateStrategy::Rolling;
+            }
+            self.workload.status.update_revision = self.pod_template();
+            if !self.workload.is_observed() {
+                self.workload.status.current_revision.clear();
+            }
+        }
     }
 
     pub fn patch(&mut self, patch: &PartitionPatch) {
+        // A Deployment's generation counts its annotations too.
+        self.workload.generation +=
+            i64::from(self.workload.is_deployment() && matches!(patch.purpose, Purpose::Start(_)));
         self.set_spec(Template { partition: partition_of(patch), ..self.spec });
         if patch.purpose == Purpose::TakeOver {
             let awaits_turn = self.awaits_turn.take();
@@ -157,12 +182,16 @@ impl Set {
 
     /// Whether each ordinal has a ready pod, whatever that runs.
     pub fn is_up(&self) -> bool {
+        if self.workload.is_deployment() {
+            return self.pods.values().filter(|pod| is_healthy(pod)).count() >= self.spec.ordinals().len();
+        }
         self.spec.ordinals().all(|ordinal| self.pods.get(&ordinal).is_some_and(is_healthy))
     }
 
     /// Whether it has rolled out, by its pods and whatever its status says.
     pub fn has_rolled_out(&self) -> bool {
-        self.is_up() && self.pods.keys().copied().eq(self.spec.ordinals()) && self.outdated().next().is_none()
+        let has_no_other = self.workload.is_deployment() || self.pods.keys().copied().eq(self.spec.ordinals());
+        self.is_up() && has_no_other && self.outdated().next().is_none()
     }
 
     /// How many pods are ready where they should be, less those that should be gone.
@@ -205,6 +234,9 @@ impl Set {
         let spec = self.spec;
         if self.workload.deleting {
             return self.pods.values_mut().for_each(|pod| pod.terminating = true);
+        }
+        if self.workload.is_deployment() {
+            return self.sync_deployment(version);
         }
         // Kubernetes leaves no way to hold these: under OnDelete, and where a new StatefulSet lacks pods.
         let is_new_and_short =
@@ -266,6 +298,9 @@ impl Set {
 
     /// The status that the controller would write now.
     pub fn counters(&self) -> Counters {
+        if self.workload.is_deployment() {
+            return self.counters_of_deployment();
+        }
         let count =
             |holds: &dyn Fn(&Pod) -> bool| i32::try_from(self.pods.values().filter(|pod| holds(pod)).count()).unwrap();
         let on = |revision: &str| count(&|pod| !pod.terminating && pod.revision == revision);

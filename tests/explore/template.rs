@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeMap};
 
-use rolloutchain::internals::{Digest, Json, StepSpec};
+use rolloutchain::internals::{Digest, Json, StepSpec, WorkloadKind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -62,7 +62,11 @@ impl Template {
     }
 
     pub fn give_to(self, step: &mut StepSpec) {
-        step.template.get_or_insert_default().spec = self.spec();
+        let template = step.template.get_or_insert_default();
+        template.spec = self.spec();
+        // No template can be a Deployment's, so this is only how the model spells one out.
+        let deployment = step.workload_ref.as_ref().filter(|named| named.kind == Some(WorkloadKind::Deployment));
+        template.metadata.name = deployment.map(|named| named.key()).or(template.metadata.name.take());
     }
 
     pub fn spec(self) -> Json {

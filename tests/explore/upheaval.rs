@@ -52,7 +52,7 @@ impl World {
         let chain = self.cluster.chain.as_deref()?;
         let is_ready = settled_status(chain)?.phase == Some(Phase::Ready);
         let is_up_to_date = chain.spec.steps.iter().all(|step| {
-            self.cluster.sets.get(&step.stateful_set("db")).is_some_and(|set| {
+            self.cluster.sets.get(&step.workload("db")).is_some_and(|set| {
                 set.has_rolled_out()
                     && set.wanted() == self.owner.template_of(step)
                     && set.counters().updated_replicas == set.spec.replicas

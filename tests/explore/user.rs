@@ -26,6 +26,7 @@ fn step(setup: Setup, index: usize, image: Image) -> StepSpec {
     let mut plain = PLAIN.with(StepSpec::clone);
     Template { image, parallel: setup.parallel, has_claims: setup.grows_volumes, ..Template::FIRST }
         .give_to(&mut plain);
+    plain.template.as_mut().unwrap().metadata.name = setup.deployments[index].then(|| setup.workload(index));
     let soak = Duration(std::time::Duration::from_secs(SOAK.unsigned_abs()));
     let job = || Template::FIRST.spec();
     // The query is the StatefulSet's name, so that the judge can tell whose it is.
@@ -190,8 +191,8 @@ impl World {
         }
         self.edit(Edit::Approve);
         let message = status.condition(ConditionType::Ready).map_or("", |ready| &ready.message);
-        if let Some((name, _)) = message.trim_start_matches("StatefulSet ").split_once(" leaves the chain") {
-            self.cluster.change_set(name, |set| {
+        if let Some((title, _)) = message.split_once(" leaves the chain") {
+            self.cluster.change_set(&title.replace("StatefulSet ", "").replace("Deployment ", "deployment/"), |set| {
                 set.set_spec(set.wanted());
                 set.awaits_turn = None;
             });
@@ -204,9 +205,9 @@ impl World {
             {
                 return self.edit(Edit::Skip(STEPS.iter().position(|name| *name == step.name).unwrap()));
             }
-            let Some(set) = self.cluster.sets.get_mut(&step.stateful_set) else { continue };
+            let Some(set) = self.cluster.sets.get_mut(&*step.workload()) else { continue };
             let is_paced = self.setup.paced.is_some_and(|paced| STEPS[paced.step] == step.name);
-            let named = step.message.split_once(&format!("delete pod {}-", step.stateful_set));
+            let named = step.message.split_once(&format!("delete pod {}-", step.workload()));
             if let Some(ordinal) = named.and_then(|(_, rest)| rest.get(..1)?.parse().ok()) {
                 set.delete_pod(ordinal);
             } else if set.spec.partition.is_none()

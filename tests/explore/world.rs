@@ -98,7 +98,8 @@ impl World {
     fn make(&mut self, one: Move) -> Verdict {
         self.tell(|| format!("{one:?}"));
         self.judge.drains.iter_mut().for_each(|drains| drains.note_move(one));
-        let name = |index: usize| format!("db-{}", STEPS[index]);
+        let setup = self.setup;
+        let name = |index: usize| setup.workload(index);
         match one {
             Move::Run(turns, lag) => (0..turns).try_for_each(|_| self.turn(lag))?,
             Move::Operate(requests, fault) => {
@@ -128,6 +129,8 @@ impl World {
                 self.turn(Lag::None)?;
             }
             Move::LongRest => {
+                // An eviction that a disruption budget refuses would have turn after turn.
+                self.is_disruption_budget_used_up = false;
                 // Each step may use a deadline for its pods and one for a gate, on the way there and on the way back.
                 for _ in 0..4 * STEPS.len() + 8 {
                     self.rest(DEADLINE + 1, 2)?;
@@ -135,10 +138,7 @@ impl World {
                         break;
                     }
                 }
-                // An eviction that a PodDisruptionBudget refuses has turn after turn.
-                if !self.is_disruption_budget_used_up {
-                    self.judge.after_long_rest(&self.cluster)?;
-                }
+                self.judge.after_long_rest(&self.cluster)?;
             }
             Move::PodFails(index, ordinal) => {
                 _ = self.cluster.sets.entry(name(index)).and_modify(|set| set.failing = Some(ordinal));

@@ -34,7 +34,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "rolloutchain.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "rolloutchain.selector" . | fromYaml) (dict "rolloutchain.dev/operator" "true") .Values.podLabels | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}

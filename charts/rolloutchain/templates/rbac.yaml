@@ -46,6 +46,13 @@ rules:
     resources: [statefulsets/status]
     verbs: [patch]
   - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, patch]
+  # Which of a Deployment's pods are old.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list]
+  - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [get, list, create, delete]
   - apiGroups: [batch]

@@ -7,7 +7,7 @@ use crate::{
     cli::{Error, diff::diff},
     client::Cluster,
     planner::{Manifest, Pod, Refusal, UpdateStrategy, VolumeClaim, Workload, bytes, replaced_pods, route},
-    resource::{Gate, Scope, StepSpec, keys, plain},
+    resource::{Gate, Scope, StepSpec, WorkloadName, keys, plain},
     yaml,
 };
 
@@ -56,15 +56,17 @@ pub(super) async fn of_reference(
     workload: Option<&Workload>,
     step: &StepSpec,
 ) -> Result<Change, Error> {
+    let name = WorkloadName::of(name);
     let Some(workload) = workload else {
         return Ok(Change {
-            summary: format!("StatefulSet {name} does not exist, and is held when it appears"),
+            summary: format!("{name} does not exist, and is held when it appears"),
             ..Change::default()
         });
     };
     let state = match (workload.hold_partition().is_none(), &workload.chain) {
         (true, _) if step.goes_pod_by_pod() => "is OnDelete, and the chain deletes its pods in its turn",
         (true, _) => "is OnDelete, and its pods wait for someone to delete them",
+        (false, _) if workload.is_deployment() && workload.floor() > 0 => "is paused by its owner, and stays so",
         (false, Some(_)) if workload.is_held() => "is held",
         (false, Some(_)) => "is held when it changes",
         (false, None) => "can be held, and no pod restarts for that",
@@ -82,11 +84,7 @@ pub(super) async fn of_reference(
     } else {
         Vec::new()
     };
-    Ok(Change {
-        summary: format!("StatefulSet {name} {state}{waiting}"),
-        route: itinerary(step, &order, true),
-        diff: Vec::new(),
-    })
+    Ok(Change { summary: format!("{name} {state}{waiting}"), route: itinerary(step, &order, true), diff: Vec::new() })
 }
 
 pub(super) fn of_claim(claim @ VolumeClaim { id, request, .. }: &VolumeClaim, size: &str) -> String {

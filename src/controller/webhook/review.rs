@@ -33,7 +33,7 @@ pub(super) struct Answer {
 
 #[derive(Debug, Error)]
 pub(super) enum Error {
-    #[error("it is no AdmissionReview of a StatefulSet: {0}")]
+    #[error("it is no AdmissionReview of a workload: {0}")]
     Json(#[from] serde_json::Error),
     #[error(transparent)]
     NoRequest(#[from] ConvertAdmissionReviewError),

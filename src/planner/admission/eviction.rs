@@ -66,7 +66,7 @@ impl EvictionRequest<'_> {
         let Some(status) = chain.status.as_ref().filter(|_| pod.ready && !self.is_exempt()) else {
             return EvictionAnswer::Allow;
         };
-        let is_own = |step: &StepStatus| pod.id.name == format!("{}-{}", step.stateful_set, pod.ordinal);
+        let is_own = |step: &StepStatus| pod.id.name == format!("{}-{}", step.workload(), pod.ordinal);
         let own = status.steps.iter().position(is_own).unwrap_or_default();
         let going = |step: &StepStatus| {
             let others = status.evictions.values().filter(|other| other.pod != pod.id.name);
@@ -75,7 +75,9 @@ impl EvictionRequest<'_> {
         let is_in_the_way = |(index, step): &(usize, &StepStatus)| {
             let unready = usize::try_from(step.replicas.unwrap_or(0) - step.ready_replicas).unwrap_or(0);
             let most = chain.spec.steps.get(*index).filter(|_| chain.spec.group_of(own).contains(index));
-            unready.max(going(step)) >= most.map_or(1, |spec| spec.most_unavailable() + usize::from(*index != own))
+            step.deployment.is_none()
+                && unready.max(going(step))
+                    >= most.map_or(1, |spec| spec.most_unavailable() + usize::from(*index != own))
         };
         status.steps.iter().enumerate().find(is_in_the_way).map_or(EvictionAnswer::Allow, |(_, step)| {
             EvictionAnswer::Refuse(self.refusal(&format!("step {} has a pod down, or about to be", step.name)))

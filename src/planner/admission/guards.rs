@@ -19,7 +19,7 @@ impl Guards {
     pub fn of(chain: &RolloutChain) -> Self {
         let named = |is_guarded: &dyn Fn(&StepSpec) -> bool| {
             let steps = chain.spec.steps.iter().filter(|step| is_guarded(step) && !chain.is_deleting());
-            let names = steps.map(|step| step.stateful_set(chain.name())).filter(|name| check_name(name).is_ok());
+            let names = steps.map(|step| step.workload(chain.name())).filter(|name| check_name(name).is_ok());
             names.map(|name| format!("{}/{name}", chain.namespace())).collect()
         };
         Self { evictions: named(&|_| chain.spec.guard_evictions), scale_downs: named(&StepSpec::decommissions) }

@@ -10,9 +10,9 @@ use super::{
 use crate::{
     planner::{
         objects::{Pod, UpdateStrategy, Workload, fields_of_others},
-        render::{condition, overlay},
+        render::{condition, hold_patch, overlay},
     },
-    resource::{RolloutChain, keys},
+    resource::{RolloutChain, WorkloadName, keys},
 };
 
 /// One write of a StatefulSet.
@@ -156,14 +156,12 @@ impl Review {
                 keys::BYPASS
             ));
         }
-        // OnDelete is refused beside the block that a hold has left.
-        let rolling_update = partition.map(|partition| json!({"partition": partition}));
-        let held = json!({
-            "metadata": {"annotations": {keys::HOLD: hold.annotation()}},
-            "spec": {"updateStrategy": {"rollingUpdate": rolling_update}},
-        });
-        overlay(&mut self.object, held);
-        let warning = format!("RolloutChain {chain} holds the pods of StatefulSet {name} until its turn");
+        let spec = hold_patch(self.new.kind, *partition);
+        overlay(&mut self.object, json!({"metadata": {"annotations": {keys::HOLD: hold.annotation()}}, "spec": spec}));
+        let mut warning = format!("RolloutChain {chain} holds the pods of {} until its turn", WorkloadName::of(name));
+        if self.new.is_deployment() {
+            warning += "; Helm waits for that only if a StatefulSet changes too, or the chain is in the release with spec.release";
+        }
         Admitted::Held(self.object, warning)
     }
 }

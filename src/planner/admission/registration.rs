@@ -20,6 +20,7 @@ const REQUIRED_SECONDS: u32 = 5;
 const EVICTION_SECONDS: u32 = 10;
 /// A CEL expression can have 100,000 characters.
 const NAMES_A_WEBHOOK: usize = 500;
+const CHANGES_TEMPLATE: &str = "object.spec.template != oldObject.spec.template";
 
 /// Where the API server finds the webhook.
 #[derive(Clone, Debug)]
@@ -117,7 +118,7 @@ impl Registration<'_> {
 
     pub fn object(&self, extent: Registered) -> Value {
         let probe = |extent: Registered, selector| {
-            let probe = json!({"name": extent.probe(), "objectSelector": selector, "rules": rules("CREATE", "")});
+            let probe = json!({"name": extent.probe(), "objectSelector": selector, "rules": rules("CREATE", &["statefulsets"])});
             self.webhook(probe, "Fail", OPTIONAL_SECONDS)
         };
         let mut webhooks = Vec::new();
@@ -146,21 +147,43 @@ impl Registration<'_> {
     }
 
     /// They are called in this order, and each sees what the one before has made of the object.
-    fn for_updates(&self) -> [Value; 4] {
-        let Conditions { is_ours, is_guarded, restarts_pods, lifts_hold, drops_label, misleads, drops_condition } =
-            Conditions::new();
+    fn for_updates(&self) -> [Value; 5] {
+        let Conditions {
+            is_ours,
+            is_guarded,
+            restarts_pods,
+            lifts_hold,
+            resumes,
+            drops_label,
+            misleads,
+            drops_condition,
+        } = Conditions::new();
         let own_write = format!("{is_ours} && !request.dryRun && {} != ''", label("object", keys::REFERENCED));
+        let (both, status) = (&["statefulsets", "deployments"][..], &["statefulsets/status"][..]);
         [
-            ("hold", "", "Fail", REQUIRED_SECONDS, format!("{is_guarded} && ({restarts_pods} || {lifts_hold})")),
-            ("metadata", "", "Ignore", OPTIONAL_SECONDS, format!("{is_guarded} && {drops_label} || {own_write}")),
-            ("status", "/status", "Fail", STATUS_SECONDS, format!("{is_guarded} && {misleads}")),
-            ("condition", "/status", "Ignore", STATUS_SECONDS, format!("{is_guarded} && {drops_condition}")),
+            (
+                "hold",
+                &["statefulsets"][..],
+                "Fail",
+                REQUIRED_SECONDS,
+                format!("{is_guarded} && ({restarts_pods} || {lifts_hold})"),
+            ),
+            (
+                "pause",
+                &["deployments"],
+                "Fail",
+                REQUIRED_SECONDS,
+                format!("{is_guarded} && ({CHANGES_TEMPLATE} || {resumes})"),
+            ),
+            ("metadata", both, "Ignore", OPTIONAL_SECONDS, format!("{is_guarded} && {drops_label} || {own_write}")),
+            ("status", status, "Fail", STATUS_SECONDS, format!("{is_guarded} && {misleads}")),
+            ("condition", status, "Ignore", STATUS_SECONDS, format!("{is_guarded} && {drops_condition}")),
         ]
-        .map(|(name, subresource, on_failure, seconds, expression)| {
+        .map(|(name, resources, on_failure, seconds, expression)| {
             let webhook = json!({
                 "name": format!("{name}.rolloutchain.dev"),
                 "objectSelector": labelled(keys::CHAIN),
-                "rules": rules("UPDATE", subresource),
+                "rules": rules("UPDATE", resources),
                 "matchConditions": [{"name": "concerns-us", "expression": expression}],
             });
             self.webhook(webhook, on_failure, seconds)
@@ -173,7 +196,7 @@ impl Registration<'_> {
         let webhook = json!({
             "name": "create.rolloutchain.dev",
             "namespaceSelector": among(&namespaces),
-            "rules": rules("CREATE", ""),
+            "rules": rules("CREATE", &["statefulsets"]),
             "matchConditions": [{"name": "concerns-us", "expression": format!("!{} && !{}", is_ours(), is_bypassed())}],
         });
         (!namespaces.is_empty()).then(|| self.webhook(webhook, "Ignore", OPTIONAL_SECONDS))
@@ -212,13 +235,13 @@ impl Registration<'_> {
 
     /// The API server sends us only those to refuse.
     fn for_scale_downs(&self) -> Vec<Value> {
-        let mut webhook = self.webhook(json!({"rules": rules("UPDATE", "")}), "Fail", OPTIONAL_SECONDS);
+        let rules = rules("UPDATE", &["statefulsets", "statefulsets/scale"]);
+        let mut webhook = self.webhook(json!({"rules": rules}), "Fail", OPTIONAL_SECONDS);
         let client = match self.endpoint {
             Endpoint::Url(url) => json!({"url": format!("{}{}", url.trim_end_matches('/'), Self::SCALE_DOWN_PATH)}),
             Endpoint::Service { .. } => json!({"service": {"path": Self::SCALE_DOWN_PATH}}),
         };
-        let both = [rules("UPDATE", ""), rules("UPDATE", "/scale")].map(|rules| rules.get(0).cloned());
-        overlay(&mut webhook, json!({"clientConfig": client, "rules": both}));
+        overlay(&mut webhook, json!({"clientConfig": client}));
         let [new, old] = ["object", "oldObject"].map(|object| {
             (format!("{object}.spec.?replicas.orValue(0)"), format!("{object}.spec.?ordinals.?start.orValue(0)"))
         });
@@ -257,6 +280,8 @@ struct Conditions {
     is_guarded: String,
     restarts_pods: String,
     lifts_hold: String,
+    /// For a Deployment: it would lift a hold, or let pods go that its owner had kept.
+    resumes: String,
     drops_label: String,
     /// As it is, this status would tell a waiter that the rollout is over, or give a held pod the new template.
     misleads: String,
@@ -301,11 +326,13 @@ impl Conditions {
                 is_ours(),
                 is_bypassed()
             ),
-            restarts_pods: format!(
-                "object.spec.template != oldObject.spec.template || {reaches_more} && {may_have_outdated_pods}"
-            ),
+            restarts_pods: format!("{CHANGES_TEMPLATE} || {reaches_more} && {may_have_outdated_pods}"),
             lifts_hold: format!(
                 "{has_hold} && (object.spec.updateStrategy != oldObject.spec.updateStrategy || {changes_hold} || {drops_label})"
+            ),
+            resumes: format!(
+                "oldObject.spec.?paused.orValue(false) && !object.spec.?paused.orValue(false) && \
+                 ({has_hold} || {may_have_outdated_pods}) || {has_hold} && ({changes_hold} || {drops_label})"
             ),
             misleads: format!(
                 "({referenced} != '' && ({has_hold} || {was_reconciling}) && {} || {keeps_current_revision} && {})",
@@ -355,9 +382,8 @@ fn annotation(object: &str, key: &str) -> String {
     format!("{object}.metadata.?annotations[?'{key}'].orValue('')")
 }
 
-fn rules(operation: &str, subresource: &str) -> Value {
-    let resource = format!("statefulsets{subresource}");
-    json!([{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]}])
+fn rules(operation: &str, resources: &[&str]) -> Value {
+    json!([{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": [operation], "resources": resources}])
 }
 
 fn labelled(key: &str) -> Value {

@@ -1,4 +1,4 @@
-//! Holding a StatefulSet in the very write that would restart its pods.
+//! Holding a workload in the very write that would restart its pods.
 
 use crate::{
     planner::objects::{HOLD, Hold, Ownership, Workload},
@@ -56,7 +56,7 @@ impl Write<'_> {
     /// A partition that the write leaves alone, or that it has copied from a held StatefulSet, is not its writer's.
     fn own_partition(self) -> Option<i32> {
         let Self { old, new, .. } = self;
-        if new.strategy != old.strategy && new.partition() != HOLD {
+        if new.strategy != old.strategy && (new.partition() != HOLD || new.is_deployment()) {
             return new.written_partition();
         }
         // With a field of its writer's in it, the block has to outlast the hold.
@@ -66,13 +66,14 @@ impl Write<'_> {
 
 impl Held {
     /// The step that has referred to a StatefulSet of this name before, whose pods a new one may find running.
+    /// A Deployment that was created paused would get no pods.
     pub fn on_creation<'c>(chain: &'c RolloutChain, new: &Workload) -> Option<(&'c StepSpec, Self)> {
         let name = &new.id.name;
         let step =
-            chain.spec.steps.iter().find(|step| step.workload_ref.as_ref().is_some_and(|set| set.name == *name))?;
+            chain.spec.steps.iter().find(|step| step.workload_ref.as_ref().is_some_and(|set| set.key() == *name))?;
         let has_had_pods = !chain.referenced_revision(name).is_empty();
         let is_free = !matches!(new.ownership_by(chain), Ownership::Other(_));
         let held = Self { partition: new.hold_partition(), hold: Hold::of_partition(new.own_partition()) };
-        (has_had_pods && is_free && !chain.is_deleting()).then_some((step, held))
+        (has_had_pods && is_free && !chain.is_deleting() && !new.is_deployment()).then_some((step, held))
     }
 }

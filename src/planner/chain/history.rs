@@ -16,7 +16,10 @@ pub(crate) fn archive(cx: Context, steps: &[Step], status: &RolloutChainStatus) 
     let is_accepted = steps
         .iter()
         .all(|step| step.checked().is_some() || step.was_given_target() || !source::of(step.spec).owns_workload());
-    is_accepted.then(|| Action::CreateControllerRevision(Box::new(ControllerRevision::new(cx.chain, present))))
+    let referenced =
+        steps.iter().filter(|step| !source::of(step.spec).owns_workload()).filter_map(|step| step.workload);
+    let images = referenced.map(|workload| (workload.id.name.clone(), workload.images.to_string())).collect();
+    is_accepted.then(|| Action::CreateControllerRevision(Box::new(ControllerRevision::new(cx.chain, present, images))))
 }
 
 /// Deletes the ControllerRevision of a revision beyond the limit.

@@ -30,7 +30,7 @@ pub(super) fn next(
     let mut all: Vec<_> =
         observed.workloads.values().filter(|workload| workload.chain.as_deref() == Some(chain.name())).collect();
     all.sort_by_key(|workload| {
-        order.iter().position(|step| step.stateful_set(chain.name()) == workload.id.name).unwrap_or(usize::MAX)
+        order.iter().position(|step| step.workload(chain.name()) == workload.id.name).unwrap_or(usize::MAX)
     });
     if chain.status.as_ref().is_some_and(|status| status.reverting || status.rollback.is_some()) {
         all.reverse();
@@ -82,11 +82,8 @@ fn own_partition(chain: &RolloutChain, workload: &Workload) -> Option<i32> {
         return workload.own_partition();
     }
     let annotations = workload.annotations.as_ref()?;
-    let pod_by_pod = chain
-        .spec
-        .steps
-        .iter()
-        .find(|step| step.goes_pod_by_pod() && step.stateful_set(chain.name()) == workload.id.name);
+    let pod_by_pod =
+        chain.spec.steps.iter().find(|step| step.goes_pod_by_pod() && step.workload(chain.name()) == workload.id.name);
     let specified = || pod_by_pod.map(|step| Target::of_step(chain.name(), step, None).partition());
     annotations.own_partition.or_else(specified).or((workload.partition() == HOLD).then_some(0))
 }

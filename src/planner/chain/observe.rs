@@ -25,10 +25,11 @@ pub(crate) fn observe<'a>(
     let cx = Context::new(chain, observed, &status, now);
     let mut steps = Vec::with_capacity(targets.len());
     for (index, (spec, target)) in chain.spec.steps.iter().zip(targets).enumerate() {
-        // A step goes by its StatefulSet, whatever its own name and place.
-        let found = stored_steps.iter().position(|stored| stored.stateful_set == target.name);
+        // A step goes by its workload, whatever its own name and place.
+        let found = stored_steps.iter().position(|stored| stored.workload() == target.name);
         let stored = found.map(|at| stored_steps.swap_remove(at)).unwrap_or_default();
-        let mut stored = StepStatus { name: spec.name.clone(), stateful_set: target.name.clone(), ..stored };
+        let mut stored = StepStatus { name: spec.name.clone(), ..stored };
+        stored.set_workload(&target.name);
         let (target, role) = rollback::target(cx, spec, target, &stored.state.cache, &status)?;
         overrides::approve_or_skip(chain, &status, spec, &mut stored);
         let mut step = Step::new(cx, index, spec, (target, role), stored);

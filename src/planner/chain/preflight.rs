@@ -83,7 +83,6 @@ pub(crate) fn dry_run_growth(cx: Context, steps: &mut [Step]) -> Asking<Option<(
 
 pub(crate) fn inspect(cx: Context, step: &Step, all: &[Step]) -> Result<(), Stall> {
     let name = &step.target.name;
-    lint::check_name(name)?;
     if let Some(twin) = all.iter().take(step.index).find(|other| other.target.name == *name) {
         return Err(Mistake::NameTaken { name: name.clone(), step: twin.spec.name.clone() }.into());
     }

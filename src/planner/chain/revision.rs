@@ -39,8 +39,9 @@ pub(super) fn catch_up(
         for stored in &mut stored_steps {
             let baseline = |revision| baseline(observed, stored).map(|baseline| (revision, baseline));
             stored.state.begin_revision(completed.map(baseline).transpose()?);
+            let added = additions.remove(&*stored.workload());
             let addition = &mut stored.state.cache.addition;
-            *addition = additions.remove(&stored.stateful_set).or(addition.take());
+            *addition = added.or(addition.take());
         }
         let written = observed.ours(chain).filter_map(|workload| Some(workload.annotations.as_ref()?.revision));
         let next = written.fold(status.revision, i64::max).saturating_add(1);
@@ -70,8 +71,8 @@ fn additions(chain: &RolloutChain, observed: &Observed, stored_steps: &[StepStat
     let held = observed.ours(chain).filter(|workload| workload.hold.is_some());
     held.filter_map(|workload| {
         let name = &workload.id.name;
-        chain.spec.steps.iter().find(|step| step.template.is_some() && step.stateful_set(chain.name()) == *name)?;
-        let stored = stored_steps.iter().find(|stored| stored.stateful_set == *name)?;
+        chain.spec.steps.iter().find(|step| step.template.is_some() && step.workload(chain.name()) == *name)?;
+        let stored = stored_steps.iter().find(|stored| stored.workload() == **name)?;
         Some((name.clone(), source::new_addition(observed, &stored.state.cache, workload)?.clone()))
     })
     .collect()
@@ -81,7 +82,7 @@ fn additions(chain: &RolloutChain, observed: &Observed, stored_steps: &[StepStat
 fn baseline(observed: &Observed, stored: &StepStatus) -> Asking<Option<Baseline>> {
     let workload = observed
         .workloads
-        .get(&stored.stateful_set)
+        .get(&*stored.workload())
         .filter(|workload| workload.partition() > 0 && stored.state.cache.reference.is_none());
     workload.map(|workload| Ok(Baseline::of(workload, observed.pods(workload)?))).transpose()
 }
@@ -103,7 +104,7 @@ fn is_revert(
         return Ok(true);
     }
     let kept_size = |name: &str| {
-        let live = stored_steps.iter().find(|step| step.stateful_set == name)?.replicas;
+        let live = stored_steps.iter().find(|step| step.workload() == name)?.replicas;
         targets.iter().find(|target| target.name == name)?.replicas.min(live)
     };
     let snapshot = observed.if_available(observed.snapshot(&completed.controller_revision), now)?.flatten();
@@ -127,7 +128,7 @@ fn last_lost_revision(chain: &RolloutChain, observed: &Observed) -> Asking<i64> 
 /// steps ahead of it were done, whatever has become of their pods since.
 fn infer_hand_off(chain: &RolloutChain, observed: &Observed, generation: i64, stored_steps: &mut [StepStatus]) {
     let annotated = |stored: &StepStatus| {
-        let workload = observed.workloads.get(&stored.stateful_set)?;
+        let workload = observed.workloads.get(&*stored.workload())?;
         Some((workload, workload.annotations.as_ref()?))
     };
     let started = stored_steps.iter().rposition(|stored| {

@@ -51,7 +51,7 @@ pub(super) fn catch_up(
     for step in chain.spec.steps.iter().filter(|step| step.workload_ref.is_some() || !additions.is_empty()) {
         if is_over {
             // The cache may be behind, and so may the status that names the template.
-            let name = step.stateful_set(chain.name());
+            let name = step.workload(chain.name());
             observed.confirm_workload(&name)?;
             is_over = observed.workloads.get(&name).is_none_or(|workload| workload.is_observed() || workload.deleting);
         }
@@ -72,7 +72,7 @@ pub(super) fn catch_up(
 /// An owner who lowers a partition restarts pods too, though no template changes.
 fn owners_partitions(chain: &RolloutChain, observed: &Observed) -> Vec<String> {
     let referenced = chain.spec.steps.iter().filter(|step| step.workload_ref.is_some());
-    let workloads = referenced.filter_map(|step| observed.workloads.get(&step.stateful_set(chain.name())));
+    let workloads = referenced.filter_map(|step| observed.workloads.get(&step.workload(chain.name())));
     let partitioned = workloads.filter(|workload| workload.floor() > 0);
     partitioned.map(|workload| format!("{}={}", workload.id.name, workload.floor())).collect()
 }

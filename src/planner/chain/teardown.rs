@@ -87,9 +87,8 @@ pub(crate) enum Teardown<'a> {
 /// Lifts the holds of the StatefulSets that stay, and releases them. Then deletes the rest last to first, each one's
 /// pods gone before the next.
 pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed, now: Timestamp) -> Asking<Teardown<'a>> {
-    let position = |workload: &Workload| {
-        chain.spec.steps.iter().position(|step| step.stateful_set(chain.name()) == workload.id.name)
-    };
+    let position =
+        |workload: &Workload| chain.spec.steps.iter().position(|step| step.workload(chain.name()) == workload.id.name);
     // Once an orphan cascade has finished, the missing owner reference is its only trace.
     let would_go = |workload: &Workload| {
         workload.controller.is_some()

@@ -25,7 +25,7 @@ struct Container {
 #[serde(rename_all = "camelCase", default)]
 struct Port {
     name: Option<String>,
-    container_port: u16,
+    container_port: i32,
 }
 
 #[derive(Deserialize)]
@@ -53,7 +53,7 @@ impl Containers {
 
     pub(crate) fn named_ports(&self) -> impl Iterator<Item = (&str, u16)> {
         let ports = self.running().flat_map(|container| container.ports.iter().flatten());
-        ports.filter_map(|port| Some((port.name.as_deref()?, port.container_port)))
+        ports.filter_map(|port| Some((port.name.as_deref()?, port.container_port.try_into().ok()?)))
     }
 
     pub(super) fn images(&self) -> String {

@@ -1,4 +1,4 @@
-//! StatefulSets, pods and Jobs as we see them; who owns their fields; and when they are ready.
+//! Workloads, pods and Jobs as we see them; who owns their fields; and when they are ready.
 
 mod containers;
 mod fields;
@@ -11,11 +11,13 @@ mod pod;
 mod pod_templates;
 mod pods;
 pub mod readiness;
+pub(crate) mod replica_set;
 pub(crate) mod strategy;
 pub(crate) mod stuck;
 pub(crate) mod volume_claim;
 mod wire;
 mod workload;
+mod workload_wire;
 
 pub use self::{
     containers::Containers,
@@ -26,6 +28,7 @@ pub use self::{
     metadata::{Annotations, ChainMetadata},
     pod::{Pod, Trouble},
     pod_templates::{PodTemplates, orphaned_template, pod_templates},
+    replica_set::ReplicaSet,
     volume_claim::{VolumeClaim, bytes, claim_sizes},
     workload::{Counters, Ownership, UpdateStrategy, Workload},
 };

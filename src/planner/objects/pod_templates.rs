@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::resource::Json;
+use crate::resource::{Digest, Json};
 
 /// By the name of their revision.
 pub type PodTemplates = BTreeMap<String, Json>;
@@ -24,6 +24,16 @@ pub fn orphaned_template(name: &str, revisions: &[Value]) -> Option<Value> {
     let numbered =
         orphans.filter_map(|revision| Some((revision.get("revision")?.as_i64(), pod_template(name, revision)?)));
     numbered.max_by_key(|(number, _)| *number).map(|(_, template)| template)
+}
+
+/// The revision of a Deployment's pod template, or of its ReplicaSet's. While it is paused, Kubernetes gives that no name.
+pub(super) fn revision_of(template: &Value) -> String {
+    let mut template = template.clone();
+    if let Some(labels) = template.pointer_mut("/metadata/labels").and_then(Value::as_object_mut) {
+        labels.remove("pod-template-hash");
+    }
+    template.sort_all_objects();
+    Digest::of([template.to_string()]).to_string()
 }
 
 /// None if the revision is another StatefulSet's.

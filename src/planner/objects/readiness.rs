@@ -1,4 +1,4 @@
-//! When a StatefulSet is ready, and if not, why.
+//! When a workload is ready, and if not, why.
 //!
 //! `currentRevision == updateRevision` is no part of it: that is true too early after a revert, and never true under
 //! OnDelete or a partition.
@@ -9,16 +9,22 @@ use super::{
     pod::{Pod, Trouble},
     workload::{UpdateStrategy, Workload},
 };
-use crate::resource::Trust;
+use crate::resource::{Trust, WorkloadKind};
 
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
 pub enum Unready {
-    #[error("the StatefulSet does not exist")]
-    Missing,
-    #[error("the StatefulSet is being deleted")]
-    Deleting,
-    #[error("the StatefulSet controller has not seen generation {0} yet")]
-    NotObserved(i64),
+    #[error("the {0} does not exist")]
+    Missing(WorkloadKind),
+    #[error("the {0} is being deleted")]
+    Deleting(WorkloadKind),
+    #[error("the {0} controller has not seen generation {1} yet")]
+    NotObserved(WorkloadKind, i64),
+    #[error("its ReplicaSet cannot create pods ({0})")]
+    ReplicaFailure(Box<str>),
+    #[error("its new pods are there, and {0} more have yet to go")]
+    OldPodsLeft(i32),
+    #[error("its owner has paused it with a template waiting; the chain goes on once it is resumed: {resume}")]
+    PausedByOwner { resume: String },
     #[error("scaling down from {have} to {want} pods")]
     ScalingDown { have: i32, want: i32 },
     #[error("{have} of {want} pods are ready")]
@@ -115,9 +121,11 @@ pub fn by_counters(workload: &Workload) -> Result<(), Unready> {
     let (status, want) = (&workload.status, workload.replicas);
     let to_update = want.saturating_sub(workload.partition());
     if workload.deleting {
-        Err(Unready::Deleting)
+        Err(Unready::Deleting(workload.kind))
     } else if !workload.is_observed() {
-        Err(Unready::NotObserved(workload.generation))
+        Err(Unready::NotObserved(workload.kind, workload.generation))
+    } else if workload.is_deployment() {
+        deployment_by_counters(workload)
     } else if status.replicas > want {
         Err(Unready::ScalingDown { have: status.replicas, want })
     } else if status.replicas < want || status.ready_replicas != want {
@@ -133,6 +141,40 @@ pub fn by_counters(workload: &Workload) -> Result<(), Unready> {
     }
 }
 
+/// One that is paused stays as it is, with any pods that it had surged by.
+fn deployment_by_counters(workload: &Workload) -> Result<(), Unready> {
+    let (status, want) = (&workload.status, workload.replicas);
+    let unready = if status.ready_replicas < want {
+        Unready::NotReady { have: status.ready_replicas, want }
+    } else if status.available_replicas < want {
+        Unready::NotAvailable { have: status.available_replicas, want }
+    } else if workload.partition() > 0 {
+        return Ok(());
+    } else if status.updated_replicas < want {
+        Unready::NotUpdated { have: status.updated_replicas, want }
+    } else if status.replicas > want {
+        Unready::OldPodsLeft(status.replicas - want)
+    } else {
+        return Ok(());
+    };
+    Err(workload.replica_failure.clone().map_or(unready, Unready::ReplicaFailure))
+}
+
+fn deployment_by_pods(workload: &Workload, pods: &[Pod]) -> Result<(), Unready> {
+    let have = pods.iter().filter(|pod| pod.is_healthy()).count().try_into().unwrap_or(i32::MAX);
+    let is_paused = workload.partition() > 0;
+    let unready = pods.iter().filter(|pod| !pod.ready && !pod.terminating).min_by_key(|pod| pod.trouble.is_none());
+    let old = pods.iter().find(|pod| pod.revision != workload.status.update_revision && !is_paused);
+    let (pod, problem) = match (unready, old) {
+        _ if is_paused && have >= workload.replicas => return Ok(()),
+        (Some(pod), _) => (pod, Problem::of_unready(pod)),
+        _ if have < workload.replicas => return Err(Unready::NotReady { have, want: workload.replicas }),
+        (None, Some(pod)) => (pod, if pod.terminating { Problem::Terminating } else { Problem::Outdated }),
+        (None, None) => return Ok(()),
+    };
+    Err(Unready::Pod { pod: pod.id.name.clone(), problem })
+}
+
 /// Whether the counters can add up with the wrong pods: under a partition, or when the ordinals have moved at any
 /// time since it was last ready.
 pub fn needs_pods(workload: &Workload, counters: Trust) -> bool {
@@ -141,6 +183,9 @@ pub fn needs_pods(workload: &Workload, counters: Trust) -> bool {
 
 /// What the pods say. The pod named is the one most likely to be the cause.
 pub fn by_pods(workload: &Workload, pods: &[Pod]) -> Result<(), Unready> {
+    if workload.is_deployment() {
+        return deployment_by_pods(workload, pods);
+    }
     let blame = |pod: &Pod, problem| Err(Unready::Pod { pod: pod.id.name.clone(), problem });
     let unready = pods.iter().filter(|pod| !pod.ready && !pod.terminating);
     if let Some(pod) =
@@ -170,7 +215,8 @@ pub(crate) fn progress_score(workload: &Workload) -> i64 {
     let status = &workload.status;
     let [all, ready, updated, want] =
         [status.replicas, status.ready_replicas, status.updated_replicas, workload.replicas].map(i64::from);
-    updated + ready - all - 2 * (all - want).max(0)
+    // A Deployment has more pods than it wants throughout its update.
+    updated + ready - all - if workload.is_deployment() { 0 } else { 2 * (all - want).max(0) }
 }
 
 /// The same by the pods: one for each that is ready where it should be, less one for each that is yet to go.

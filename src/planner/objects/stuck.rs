@@ -10,7 +10,12 @@ use crate::resource::Baseline;
 
 /// The unready pods on superseded templates whose deletion would help, lowest first.
 pub(crate) fn blocking<'a>(workload: &Workload, pods: &'a [Pod]) -> Vec<&'a Pod> {
-    if workload.deleting || !workload.is_observed() || pods.iter().any(|pod| pod.terminating) {
+    // A Deployment removes such pods by itself.
+    if workload.is_deployment()
+        || workload.deleting
+        || !workload.is_observed()
+        || pods.iter().any(|pod| pod.terminating)
+    {
         return Vec::new();
     }
     let superseded = pods.iter().filter(|pod| !pod.ready && pod.revision != workload.status.update_revision);

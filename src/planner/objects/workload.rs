@@ -1,25 +1,25 @@
-//! A StatefulSet, cut down to what decisions need. The cache holds nothing else of it.
+//! A StatefulSet or Deployment, cut down to what decisions need. The cache holds nothing else of it.
+//!
+//! A Deployment that is paused reads as one under the largest partition, and any other as one with none.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::ops::Range;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
-use kube::core::Selector;
 use serde::Deserialize;
 
 use super::{
-    fields::{ManagedFields, OwnedFields, others_own_rolling_update},
+    fields::OwnedFields,
     hold::{HOLD, Hold},
     identity::Identity,
     metadata::Annotations,
-    wire::{Metadata, State},
 };
-use crate::resource::{RolloutChain, keys};
+use crate::resource::{RolloutChain, WorkloadKind};
 
-/// A StatefulSet that a chain owns or names.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(from = "Wire")]
+/// One that a chain owns or names.
+#[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is about another thing")]
 pub struct Workload {
+    pub kind: WorkloadKind,
+    /// Its name here is [what it goes by](crate::resource::WorkloadName).
     pub id: Identity,
     pub generation: i64,
     pub deleting: bool,
@@ -54,6 +54,12 @@ pub struct Workload {
     pub min_ready_seconds: i32,
     /// Our restart annotation on its pod template.
     pub restarted_at: Option<Box<str>>,
+    /// Those of its pod template.
+    pub images: Box<str>,
+    /// Its pods are the operator's own.
+    pub is_operator: bool,
+    /// Why a Deployment's ReplicaSet cannot create or delete pods.
+    pub replica_failure: Option<Box<str>>,
     pub status: Counters,
 }
 
@@ -115,6 +121,10 @@ pub enum Ownership {
 }
 
 impl Workload {
+    pub fn is_deployment(&self) -> bool {
+        self.kind == WorkloadKind::Deployment
+    }
+
     /// Whether it has fewer ready pods than it should.
     pub(crate) fn is_down(&self) -> bool {
         self.status.ready_replicas < self.replicas
@@ -230,102 +240,5 @@ impl Workload {
     /// Whether an update reaches the pod with this ordinal.
     pub fn updates(&self, ordinal: i32) -> bool {
         ordinal >= self.first_ordinal.saturating_add(self.partition())
-    }
-}
-
-#[derive(Deserialize)]
-struct Wire {
-    metadata: Metadata<Vec<ManagedFields>>,
-    spec: WireSpec,
-    #[serde(default)]
-    status: WireStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct WireStatus {
-    #[serde(flatten)]
-    counters: Counters,
-    conditions: Vec<State>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct WireSpec {
-    replicas: i32,
-    /// Admission comes before validation.
-    selector: Option<LabelSelector>,
-    ordinals: BTreeMap<String, i32>,
-    update_strategy: WireStrategy,
-    pod_management_policy: String,
-    min_ready_seconds: i32,
-    template: WireTemplate,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct WireTemplate {
-    metadata: ObjectMeta,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct WireStrategy {
-    r#type: String,
-    rolling_update: Option<WireRollingUpdate>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct WireRollingUpdate {
-    partition: i32,
-}
-
-impl From<Wire> for Workload {
-    fn from(Wire { mut metadata, spec, status }: Wire) -> Self {
-        let is_from_0_2 = metadata.labels.get(keys::REFERENCED).is_some_and(|value| value == keys::ALWAYS_HELD);
-        let hold = metadata.annotations.get(keys::HOLD).and_then(|hold| serde_json::from_str(hold).ok());
-        let hold = hold.or_else(|| {
-            is_from_0_2.then(|| Hold::of_partition(others_own_rolling_update(&metadata.managed_fields).then_some(0)))
-        });
-        let is_set = |key| metadata.annotations.get(key).is_some_and(|value| value == "true");
-        let reconciling = status.conditions.into_iter().find(|condition| condition.reason == keys::WAITING_FOR_CHAIN);
-        Self {
-            hold: hold.map(Box::new),
-            is_before_stop: is_set(keys::BEFORE_STOP),
-            is_bypassed: is_set(keys::BYPASS),
-            reconciling: reconciling.map(|condition| condition.message.into()),
-            has_renamed_pods: false,
-            id: metadata.identity(),
-            generation: metadata.generation,
-            deleting: metadata.deletion_timestamp.is_some(),
-            controller: metadata
-                .controller()
-                .map(|owner| Controller { title: format!("{} {}", owner.kind, owner.name), uid: owner.uid.clone() }),
-            chain: metadata.labels.remove(keys::CHAIN),
-            step: metadata.labels.remove(keys::STEP),
-            has_reference_label: metadata.labels.contains_key(keys::REFERENCED),
-            annotations: Annotations::read(&metadata.annotations),
-            fields: OwnedFields::read(metadata.managed_fields),
-            selector: Selector::try_from(spec.selector.unwrap_or_default())
-                .map(|selector| selector.to_string())
-                .unwrap_or_default(),
-            replicas: spec.replicas,
-            first_ordinal: spec.ordinals.get("start").copied().unwrap_or_default(),
-            strategy: UpdateStrategy::of(
-                &spec.update_strategy.r#type,
-                spec.update_strategy.rolling_update.map(|rolling| rolling.partition),
-            ),
-            is_parallel: spec.pod_management_policy == "Parallel",
-            min_ready_seconds: spec.min_ready_seconds,
-            restarted_at: spec
-                .template
-                .metadata
-                .annotations
-                .unwrap_or_default()
-                .remove(keys::RESTARTED_AT)
-                .map(Into::into),
-            status: status.counters,
-        }
     }
 }

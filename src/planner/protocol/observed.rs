@@ -16,7 +16,7 @@ use super::{
 use crate::{
     planner::{
         admission::{Guards, NoWebhook},
-        objects::{Job, Ownership, Pod, PodTemplates, VolumeClaim, Workload},
+        objects::{Job, Ownership, Pod, PodTemplates, VolumeClaim, Workload, replica_set},
         render::{Manifest, Refusal, Snapshot},
     },
     resource::{Digest, RolloutChain, Sizes},
@@ -153,9 +153,12 @@ impl Observed {
 
     /// A selector can match the pods of others too.
     fn learn_pods(&mut self, name: String, mut pods: Vec<Pod>) {
-        let uid = self.workloads.get(&name).map(|workload| &workload.id.uid);
-        pods.retain(|pod| pod.owner.as_ref() == uid);
-        pods.sort_by_key(|pod| pod.ordinal);
+        let workload = self.workloads.get(&name);
+        pods.retain(|pod| pod.owner.as_ref() == workload.map(|workload| &workload.id.uid));
+        match workload.filter(|workload| workload.is_deployment()) {
+            Some(deployment) => replica_set::rank(deployment, &mut pods),
+            None => pods.sort_by_key(|pod| pod.ordinal),
+        }
         self.read_live.remove(&name);
         self.pods.insert(name, pods);
     }

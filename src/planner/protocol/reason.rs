@@ -16,7 +16,7 @@ use crate::{
             lint::{NotPodByPod, TooLarge},
         },
     },
-    resource::{Duration, Failure, Gate, RolloutChain, StallReason, keys},
+    resource::{Duration, Failure, Gate, RolloutChain, StallReason, WorkloadKind, WorkloadName, keys},
 };
 
 #[derive(Debug, Error)]
@@ -101,9 +101,9 @@ pub(crate) enum Wait {
     Bypassed(String),
     #[error("{0}")]
     RollbackBegins(String),
-    #[error("waiting until {0:.0}, in case more of the StatefulSets are about to change")]
+    #[error("waiting until {0:.0}, in case more of the workloads are about to change")]
     Settling(Timestamp),
-    #[error("the StatefulSet controller has not seen the last change of StatefulSet {0}")]
+    #[error("the {} controller has not seen the last change of {}", WorkloadName::of(.0).kind, WorkloadName::of(.0))]
     Unobserved(String),
     #[error("claim {claim} has {}, and is growing to {size}{}", if capacity.is_empty() { "no volume yet" } else { capacity }, trouble.as_ref().map(|trouble| format!(": {trouble}")).unwrap_or_default())]
     Claim { claim: String, capacity: String, size: String, trouble: Option<String> },
@@ -113,20 +113,24 @@ pub(crate) enum Wait {
     FileSystem { claim: String, size: String, restart: String },
     #[error("creating StatefulSet {0} anew around its pods, with larger claim templates")]
     Regrowing(String),
-    #[error("holding StatefulSet {0}")]
+    #[error("holding {}", WorkloadName::of(.0))]
     Holding(String),
     #[error(
-        "StatefulSet {next} leaves the chain with a template waiting, and is let go once StatefulSet {rolling} is ready; to let it go now, annotate it with {}=true and set its partition to {partition}",
-        keys::BYPASS
+        "{} leaves the chain with a template waiting, and is let go once {} is ready; to let it go now, annotate it with {}=true and {}",
+        WorkloadName::of(next),
+        WorkloadName::of(rolling),
+        keys::BYPASS,
+        if WorkloadName::of(next).kind == WorkloadKind::Deployment { "resume it".into() } else { format!("set its partition to {partition}") }
     )]
     Leaving { rolling: String, next: String, partition: i32 },
     #[error(
-        "StatefulSet {next} has a template waiting, and the chain is suspended; put the old template back, or let it roll out: {resume}"
+        "{} has a template waiting, and the chain is suspended; put the old template back, or let it roll out: {resume}",
+        WorkloadName::of(next)
     )]
     LeavingSuspended { next: String, resume: String },
-    #[error("removing StatefulSet {0}, whose step was dropped")]
+    #[error("removing {}, whose step was dropped", WorkloadName::of(.0))]
     Dropped(String),
-    #[error("updating the labels, annotations or owner of StatefulSet {0}")]
+    #[error("updating the labels, annotations or owner of {}", WorkloadName::of(.0))]
     UpdatingMetadata(String),
     #[error("evicting pod {pod}: {why}")]
     Eviction { pod: String, why: Evicting },
@@ -252,10 +256,13 @@ pub(crate) enum Stall {
     #[error("StatefulSet {name} belongs to {owner}; have that release it, or set another template.metadata.name")]
     Taken { name: String, owner: String },
     #[error(
-        "StatefulSet {name} belongs to {owner}, which may decide on its pods; remove this step, or have that release it"
+        "{} belongs to {owner}, which may decide on its pods; remove this step, or have that release it",
+        WorkloadName::of(name)
     )]
     ReferenceTaken { name: String, owner: String },
-    #[error("StatefulSet {0} cannot be held: {1}")]
+    #[error("{} is the operator itself, which could not answer for its own update; remove this step", WorkloadName::of(.0))]
+    IsOperator(String),
+    #[error("{} cannot be held: {why}", WorkloadName::of(.0), why = .1)]
     NoWebhook(String, NoWebhook),
     #[error(
         "StatefulSet {0} cannot be held: its updateStrategy is {1}, and the operator knows only RollingUpdate and OnDelete; use one of those"
@@ -317,9 +324,11 @@ impl Stall {
             | Self::CannotCall(..) => StallReason::InvalidTemplate,
             Self::NotAdopted(_) | Self::Taken { .. } | Self::ReferenceTaken { .. } => StallReason::NotOwned,
             Self::CannotGrow(_) => StallReason::CannotGrow,
-            Self::NoWebhook(..) | Self::UnguardedExec(_) | Self::CannotGuard(_) | Self::UnknownStrategy(..) => {
-                StallReason::CannotHold
-            }
+            Self::NoWebhook(..)
+            | Self::IsOperator(_)
+            | Self::UnguardedExec(_)
+            | Self::CannotGuard(_)
+            | Self::UnknownStrategy(..) => StallReason::CannotHold,
             Self::Deadline(Wait::Hook { has_failed: true, .. }) | Self::Eviction { why: Evicting::Hook(_), .. } => {
                 StallReason::HookFailed
             }

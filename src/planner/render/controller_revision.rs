@@ -19,9 +19,12 @@ pub struct Snapshot {
     pub steps: Vec<StepSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart_at: Option<String>,
-    /// The `updateRevision` of each referenced StatefulSet, by its name.
+    /// The `updateRevision` of each referenced workload, by what it goes by.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub references: BTreeMap<String, String>,
+    /// Their images, for people to read.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub images: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
 }
@@ -46,7 +49,7 @@ impl Snapshot {
     }
 
     pub(crate) fn step(&self, chain: &RolloutChain, workload: &str) -> Option<&StepSpec> {
-        self.steps.iter().find(|step| step.stateful_set(chain.name()) == workload)
+        self.steps.iter().find(|step| step.workload(chain.name()) == workload)
     }
 
     /// What the chain was to write to the StatefulSet of this name. Of a reference it has only a revision's name.
@@ -60,7 +63,7 @@ impl Snapshot {
     }
 
     fn target_of(&self, chain: &RolloutChain, step: &StepSpec) -> Target {
-        match self.references.get_key_value(&step.stateful_set(chain.name())) {
+        match self.references.get_key_value(&step.workload(chain.name())) {
             Some((name, revision)) => Target::referenced(name.clone(), revision),
             None => Target::of_step(chain.name(), step, self.restart_at.as_deref()),
         }
@@ -78,14 +81,13 @@ pub struct ControllerRevision {
 
 impl ControllerRevision {
     /// The chain's present templates.
-    pub(crate) fn new(chain: &RolloutChain, revision: &Revision) -> Self {
+    pub(crate) fn new(chain: &RolloutChain, revision: &Revision, images: BTreeMap<String, String>) -> Self {
         let references = chain.spec.references();
-        let references =
-            references.map(|set| (set.name.clone(), chain.referenced_revision(&set.name).into())).collect();
+        let references = references.map(|set| (set.key(), chain.referenced_revision(&set.key()).into())).collect();
         let (restart_at, release) = (chain.spec.restart_at.clone(), chain.spec.release.clone());
         Self {
             name: revision.controller_revision.clone(),
-            snapshot: Snapshot { steps: chain.spec.steps.clone(), restart_at, references, release },
+            snapshot: Snapshot { steps: chain.spec.steps.clone(), restart_at, references, images, release },
             revision: revision.revision,
             chain: chain.name().into(),
             chain_uid: chain.uid().into(),

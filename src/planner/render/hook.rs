@@ -22,7 +22,7 @@ pub struct Hook {
     pub scope: Scope,
     /// The address of the pod that it runs for.
     pub(crate) pod_ip: String,
-    stateful_set: String,
+    workload: String,
     chain: String,
     chain_uid: String,
 }
@@ -36,25 +36,25 @@ impl Hook {
         retries: i32,
     ) -> Option<Self> {
         let spec = step.gates(scope).hook(gate)?.clone();
-        let stateful_set = step.stateful_set(chain.name());
+        let workload = step.workload(chain.name());
         let (place, which) = match scope {
             Scope::Step => (String::new(), None),
             Scope::Stop { number, pods } => (format!("-stop{number}"), Some(pods.to_string())),
             Scope::Pod { ordinal, disruption } => (format!("-{ordinal}"), Some(disruption.to_string())),
         };
-        let unique = Digest::of([chain.uid(), &stateful_set, &retries.to_string()].into_iter().chain(which.as_deref()));
+        let unique = Digest::of([chain.uid(), &workload, &retries.to_string()].into_iter().chain(which.as_deref()));
         let suffix = format!("{place}-{gate}-r{revision}-{}", unique.suffix()).replace("-on", "-").to_lowercase();
         // A Job's name becomes a label on its pods, and with an index after it their host name.
         let room = 63_usize.saturating_sub(suffix.len() + longest_index(&spec));
         Some(Self {
-            name: stateful_set.chars().take(room).chain(suffix.chars()).collect(),
+            name: workload.replace(['/', '.'], "-").chars().take(room).chain(suffix.chars()).collect(),
             gate,
             spec,
             revision,
             step: step.name.clone(),
             scope,
             pod_ip: String::new(),
-            stateful_set,
+            workload,
             chain: chain.name().into(),
             chain_uid: chain.uid().into(),
         })
@@ -66,7 +66,7 @@ impl Hook {
     }
 
     fn pod(&self) -> Option<String> {
-        self.scope.ordinal().map(|ordinal| format!("{}-{ordinal}", self.stateful_set))
+        self.scope.ordinal().map(|ordinal| format!("{}-{ordinal}", self.workload))
     }
 
     fn variables(&self) -> Vec<Value> {
@@ -75,7 +75,7 @@ impl Hook {
             ("STEP", Some(self.step.clone())),
             ("REVISION", Some(self.revision.to_string())),
             ("HOOK", Some(self.gate.to_string())),
-            ("STATEFULSET", (self.scope != Scope::Step).then(|| self.stateful_set.clone())),
+            ("STATEFULSET", (self.scope != Scope::Step).then(|| self.workload.clone())),
             ("POD", self.pod()),
             ("POD_IP", self.pod().map(|_| self.pod_ip.clone())),
         ];

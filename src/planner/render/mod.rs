@@ -27,4 +27,8 @@ pub use self::{
     refusal::Refusal,
     target::Target,
 };
-pub(crate) use self::{overlay::overlay, partition_patch::Setting, regrowth::former_owners};
+pub(crate) use self::{
+    overlay::overlay,
+    partition_patch::{Setting, hold_patch},
+    regrowth::former_owners,
+};

@@ -1,4 +1,4 @@
-//! All that we write to a referenced StatefulSet: our metadata, its partition, and the annotation of `restartAt`.
+//! All that we write to a referenced workload: our metadata, its partition or `paused`, and the annotation of `restartAt`.
 //!
 //! It is a merge patch. An apply would take with it whatever an earlier apply of ours had set.
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::overlay::overlay;
 use crate::{
     planner::objects::{Annotations, Hold, Identity, UpdateStrategy, Workload},
-    resource::keys,
+    resource::{WorkloadKind, WorkloadName, keys},
 };
 
 /// One write to a referenced StatefulSet.
@@ -97,11 +97,10 @@ impl PartitionPatch {
             let labels = json!({keys::CHAIN: self.chain, keys::STEP: self.step, keys::REFERENCED: keys::BY_OWNER});
             add(json!({"metadata": {"labels": labels}}));
         }
+        let kind = WorkloadName::of(&self.workload.name).kind;
         match self.strategy {
-            UpdateStrategy::Partitioned(partition) => {
-                add(json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": partition}}}}));
-            }
-            UpdateStrategy::Rolling => add(json!({"spec": {"updateStrategy": {"rollingUpdate": null}}})),
+            UpdateStrategy::Partitioned(partition) => add(json!({"spec": hold_patch(kind, Some(partition))})),
+            UpdateStrategy::Rolling => add(json!({"spec": hold_patch(kind, None)})),
             UpdateStrategy::OnDelete | UpdateStrategy::Unknown(_) => {}
         }
         match &self.purpose {
@@ -112,5 +111,15 @@ impl PartitionPatch {
             _ => {}
         }
         patch
+    }
+}
+
+/// What gives a spec this partition, or none. OnDelete is refused beside the block that a hold has left.
+pub(crate) fn hold_patch(kind: WorkloadKind, partition: Option<i32>) -> Value {
+    match kind {
+        WorkloadKind::StatefulSet => {
+            json!({"updateStrategy": {"rollingUpdate": partition.map(|partition| json!({"partition": partition}))}})
+        }
+        WorkloadKind::Deployment => json!({"paused": (partition > Some(0)).then_some(true)}),
     }
 }

@@ -10,7 +10,7 @@ use crate::planner::objects::{
     UpdateStrategy, foreign,
     volume_claim::{resize, sizes_of},
 };
-use crate::resource::{Digest, Json, RolloutChain, Sizes, StepSpec, Template, TemplateMetadata, WorkloadRef};
+use crate::resource::{Digest, Json, RolloutChain, Sizes, StepSpec, Template, TemplateMetadata};
 
 /// One StatefulSet as it should be.
 #[derive(Clone, Debug)]
@@ -32,7 +32,7 @@ impl Target {
         struct Size {
             replicas: Option<i32>,
         }
-        let Some(template) = &step.template else { return Self::referenced(step.stateful_set(chain), "") };
+        let Some(template) = &step.template else { return Self::referenced(step.workload(chain), "") };
         let (mut labels, mut annotations) = (own(&template.metadata.labels), own(&template.metadata.annotations));
         let pairs = |map: &BTreeMap<String, String>| Digest::of(map.iter().flat_map(|(key, value)| [key, value]));
         let spec = template.spec.clone();
@@ -41,7 +41,7 @@ impl Target {
             map.retain(|key, _| !foreign::is_digested_ownership(key));
         }
         Self {
-            name: step.stateful_set(chain),
+            name: step.workload(chain),
             replicas: spec.parse::<Size>().ok().and_then(|size| size.replicas),
             template: Template { metadata: TemplateMetadata { name: None, labels, annotations }, spec },
             restart_at: restart_at.map(str::to_owned),
@@ -73,7 +73,7 @@ impl Target {
     /// The targets of a chain's spec, in order. A reference has the template that its status last saw.
     pub(crate) fn of_chain(chain: &RolloutChain) -> Vec<Self> {
         let target = |step: &StepSpec| match step.workload_ref.as_deref() {
-            Some(WorkloadRef { name, .. }) => Self::referenced(name.clone(), chain.referenced_revision(name)),
+            Some(reference) => Self::referenced(reference.key(), chain.referenced_revision(&reference.key())),
             None => Self::of_step(chain.name(), step, chain.spec.restart_at.as_deref()),
         };
         chain.spec.steps.iter().map(target).collect()

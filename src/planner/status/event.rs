@@ -13,7 +13,7 @@ use crate::planner::{
 };
 use crate::resource::{
     ConditionType, EvictionPhase, Gate, Outcome, Phase, Rollback, RolloutChain, RolloutChainStatus, StepPhase,
-    StepStatus, elapsed, keys,
+    StepStatus, WorkloadName, elapsed, keys,
 };
 
 /// Something that happened to a chain.
@@ -37,17 +37,19 @@ pub enum Event {
     Resumed,
     #[error("{step}: wrote revision {revision} to StatefulSet {name}")]
     StepStarted { step: String, name: String, revision: i64 },
-    #[error("{step}: StatefulSet {name} has its turn in revision {revision}")]
+    #[error("{step}: {} has its turn in revision {revision}", WorkloadName::of(name))]
     #[strum(serialize = "StepStarted")]
     ReferenceStarted { step: String, name: String, revision: i64 },
-    #[error("{step}: the pods of StatefulSet {name} now change only in its turn")]
+    #[error("{step}: the pods of {} now change only in its turn", WorkloadName::of(name))]
     Held { step: String, name: String },
     #[error(
-        "{step}: StatefulSet {name} was already rolling when the chain found it, so some pods have changed out of turn, and the rest are held. Next time, apply the chain before the upgrade"
+        "{step}: {} was already rolling when the chain found it, so some pods have changed out of turn, and the rest are held. Next time, apply the chain before the upgrade",
+        WorkloadName::of(name)
     )]
     TooLate { step: String, name: String },
     #[error(
-        "{step}: StatefulSet {name} has the annotation {}, so writes to it restart its pods out of turn",
+        "{step}: {} has the annotation {}, so writes to it restart its pods out of turn",
+        WorkloadName::of(name),
         keys::BYPASS
     )]
     Bypassed { step: String, name: String },
@@ -88,7 +90,7 @@ pub enum Event {
     StuckPodDeleted(String),
     #[error("deleting Job {0}, a hook that nothing waits for and that has not finished by its deadline")]
     HookStopped(String),
-    #[error("released StatefulSet {0}, which keeps running")]
+    #[error("released {}, which keeps running", WorkloadName::of(.0))]
     Released(String),
     #[error("{step}: StatefulSet {name} was deleted, and is back with the pod template that it had")]
     Recreated { step: String, name: String },
@@ -295,7 +297,7 @@ impl Transition<'_> {
 
     fn of_step(&self, step: &StepStatus) -> [Option<Event>; 6] {
         let unknown = StepStatus::default();
-        let was = self.old.steps.iter().find(|was| was.stateful_set == step.stateful_set).unwrap_or(&unknown);
+        let was = self.old.steps.iter().find(|was| was.workload() == step.workload()).unwrap_or(&unknown);
         let newly = |holds: fn(&StepStatus) -> bool| holds(step) && (self.is_new_revision() || !holds(was));
         let approved = newly(|step| step.state.decisions.gates.passed.contains(&Gate::Approval));
         let skipped =
@@ -311,7 +313,7 @@ impl Transition<'_> {
         let (name, revision) = (|| step.name.clone(), self.new.revision);
         [
             (step.state.cache.is_bypassed && !was.state.cache.is_bypassed)
-                .then(|| Event::Bypassed { step: name(), name: step.stateful_set.clone() }),
+                .then(|| Event::Bypassed { step: name(), name: step.workload().into() }),
             approved.then(|| Event::StepApproved { step: name(), revision }),
             opened.map(|number| Event::StepApproved { step: format!("{}/{number}", step.name), revision }),
             skipped.then(|| Event::StepSkipped { step: name(), revision }),

@@ -105,7 +105,7 @@ pub(crate) fn terminating(
     status.active_steps.clear();
     let message = format!("deleting StatefulSet {} and waiting for its pods to go", going.id.name);
     for step in &mut status.steps {
-        let workload = observed.ours(chain).find(|workload| workload.id.name == step.stateful_set);
+        let workload = observed.ours(chain).find(|workload| workload.id.name == step.workload());
         (step.phase, step.gate) = (StepPhase::Terminating, None);
         (step.stop, step.pod, step.upcoming) = (None, None, Vec::new());
         step.ready_replicas = workload.map_or(0, |workload| workload.status.ready_replicas);
@@ -190,7 +190,7 @@ fn describe(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
         Some(message).filter(|message| !message.is_empty()),
         stranded,
         unfinished_hook(step).map(Into::into),
-        step.state.cache.is_bypassed.then(|| format!("{} exempts its StatefulSet from the order", keys::BYPASS)),
+        step.state.cache.is_bypassed.then(|| format!("{} exempts its {} from the order", keys::BYPASS, step.kind())),
         step.claim_sizes().remark(step.carries_target),
     ];
     let message = remarks.into_iter().flatten().collect::<Vec<_>>().join(". ");

@@ -1,6 +1,7 @@
 //! Telling those who wait for a referenced StatefulSet, such as Helm and Flux, that its chain is still at work.
 //!
 //! The webhook puts the condition `Reconciling` in, and keeps it there. We say what the chain waits for, and take it out.
+//! A Deployment has none, since Helm does not wait for one that is paused.
 
 use crate::{
     planner::{
@@ -26,7 +27,7 @@ pub(crate) fn next(
     let news = (!is_moving(decision, current)).then(|| format!("RolloutChain {}: {}", cx.chain.name(), ready.message));
 
     let correction = |step: &Step| {
-        let workload = step.workload.filter(|workload| !workload.deleting)?;
+        let workload = step.workload.filter(|workload| !workload.deleting && !workload.is_deployment())?;
         let is_over = ready.status == ConditionStatus::True || awaits_creation && step.position().is_finished();
         let wanted = if is_over || !has_changed(cx, workload, status) {
             None

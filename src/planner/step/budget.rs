@@ -7,7 +7,7 @@ use crate::{
         objects::{Pod, Pods, strategy},
         protocol::{Asking, Decision, Evicting, Wait},
     },
-    resource::Stage,
+    resource::{Stage, WorkloadKind},
 };
 
 /// What the other steps of a chain leave for one of them.
@@ -183,6 +183,10 @@ impl<'s, 'a> Budget<'s, 'a> {
 
 /// Why a step cannot spare another pod, if it may have `most` down `besides` that.
 fn disturbance(step: &Step, most: usize, besides: Option<i32>) -> Asking<Option<Evicting>> {
+    // A Deployment's pods hold no quorum, and the same drain evicts them unguarded.
+    if step.kind() == WorkloadKind::Deployment {
+        return Ok(None);
+    }
     let excused = &step.state.decisions.excused;
     let mut down = unavailable::ordinals(step)?;
     down.retain(|ordinal| !excused.contains(ordinal) && Some(*ordinal) != besides);

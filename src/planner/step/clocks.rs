@@ -9,10 +9,10 @@ use super::{
 };
 use crate::{
     planner::{
-        objects::readiness,
+        objects::readiness::{self, Problem, Unready},
         protocol::{Decision, Wait},
     },
-    resource::{Stopwatch, elapsed},
+    resource::{Stopwatch, WorkloadKind, elapsed},
 };
 
 const LONGEST_POLL: Duration = Duration::from_secs(30);
@@ -52,6 +52,12 @@ fn for_pods(step: &Step) -> Option<Duration> {
     let looks_ready = step.workload.is_some_and(|workload| readiness::by_counters(workload).is_ok());
     if step.is_skipped() && !step.may_need_fix() && !looks_ready {
         return None;
+    }
+    // No watch tells when a Deployment's last old pod has gone.
+    let is_terminating = matches!(step.readiness, Err(Unready::Pod { problem: Problem::Terminating, .. }));
+    if is_terminating && step.kind() == WorkloadKind::Deployment {
+        let age = step.reported.started_at.map(|started| elapsed(started, now)).unwrap_or_default();
+        return Some((age / 16).clamp(Duration::from_millis(250), ABSENCE_POLL));
     }
     let excused = idle.excused_until(now).map(|until| until.duration_since(now).unsigned_abs().min(LONGEST_POLL));
     excused.or_else(|| poll(step, idle, LONGEST_POLL))

@@ -18,7 +18,7 @@ use crate::{
         protocol::{Action, Decision, Stall, Stranded, Wait, Why, plugin_command},
         render::Target,
     },
-    resource::{Checked, Gate, Scope, StepSpec, StepState, StepStatus},
+    resource::{Checked, Gate, Scope, StepSpec, StepState, StepStatus, WorkloadKind, WorkloadName},
 };
 
 pub(crate) struct Step<'a> {
@@ -110,12 +110,12 @@ impl<'a> Step<'a> {
             cx,
             index,
             spec,
+            readiness: Err(Unready::Missing(WorkloadName::of(&target.name).kind)),
             target,
             role,
             workload: None,
             obstacle: None,
             carries_target: false,
-            readiness: Err(Unready::Missing),
             ready_pods: 0,
             pods: None,
             diagnosis: Diagnosis::default(),
@@ -124,6 +124,10 @@ impl<'a> Step<'a> {
             state: std::mem::take(&mut stored.state),
             reported: stored,
         }
+    }
+
+    pub fn kind(&self) -> WorkloadKind {
+        WorkloadName::of(&self.target.name).kind
     }
 
     /// The indices of the steps that roll together with it, its own too.
@@ -223,7 +227,7 @@ impl<'a> Step<'a> {
         let is_for_pods = match self.readiness {
             Ok(()) | Err(Unready::Paused { .. }) => false,
             // One that is yet to be created only waits for its turn.
-            Err(Unready::Missing) => self.obstacle == Some(Obstacle::Absent) || self.is_down(),
+            Err(Unready::Missing(_)) => self.obstacle == Some(Obstacle::Absent) || self.is_down(),
             Err(_) => !self.awaits_deletion(),
         };
         Deadline::new(self.cx, self.spec, &self.state, is_for_pods)
@@ -242,7 +246,7 @@ impl<'a> Step<'a> {
     }
 
     pub fn unready(&self) -> Unready {
-        self.readiness.clone().err().unwrap_or(Unready::Missing)
+        self.readiness.clone().err().unwrap_or(Unready::Missing(self.kind()))
     }
 
     pub fn skip_command(&self) -> String {

@@ -46,7 +46,7 @@ fn note_missing(step: &mut Step, source: &dyn Source, is_new: bool) -> Asking<()
     let (name, cache) = (&step.target.name, &mut step.state.cache);
     // The informer sees only what has our label, so "not cached" is not "absent".
     let may_exist = cache.uid.is_some() || cache.checked.is_none();
-    if may_exist && check_name(name).is_ok() {
+    if may_exist && (!source.owns_workload() || check_name(name).is_ok()) {
         step.cx.observed.confirm_workload(name)?;
     }
     let was_deleted = cache.uid.take().is_some();

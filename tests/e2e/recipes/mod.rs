@@ -2,4 +2,5 @@
 
 mod etcd;
 mod mongodb;
+mod redis;
 mod vault;

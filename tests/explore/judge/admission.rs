@@ -19,7 +19,12 @@ impl Judge {
                 !chain.is_deleting()
                     && chain.spec.steps.iter().any(|step| step.workload_ref.is_some() && super::name(step) == *name)
             });
-            if is_in_chain && !self.has_switched && set.workload.has_reference_label && set.workload.is_observed() {
+            if is_in_chain
+                && !self.has_switched
+                && !set.workload.is_deployment()
+                && set.workload.has_reference_label
+                && set.workload.is_observed()
+            {
                 require!(
                     Rule::Waiters,
                     set.workload.reconciling.is_some(),

@@ -142,7 +142,7 @@ pub struct Judge {
 }
 
 fn name(step: &StepSpec) -> String {
-    step.stateful_set("db")
+    step.workload("db")
 }
 
 fn template(step: &StepSpec) -> Template {

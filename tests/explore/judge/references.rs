@@ -134,6 +134,17 @@ impl Judge {
                 require!(Rule::Unwinding, known.has_begun(later), "{ours} goes back before {}", later.workload.id.name);
             }
         } else if !status.reverting {
+            let deployments = earlier.iter().filter(unskipped).filter_map(|step| cluster.sets.get(&name(step)));
+            for earlier in deployments.filter(|set| set.workload.is_deployment() && known.has_begun(set)) {
+                let name = &earlier.workload.id.name;
+                if self.cached.get(name) == Some(&earlier.workload.id.version) {
+                    require!(
+                        Rule::OldPodsGone,
+                        known.landed.contains(&key(earlier)),
+                        "{ours} starts while {name} has old pods"
+                    );
+                }
+            }
             for earlier in earlier.iter().filter(unskipped).filter_map(seen) {
                 require!(
                     Rule::Order,

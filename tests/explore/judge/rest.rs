@@ -131,7 +131,7 @@ impl Judge {
     }
 
     fn gone_back(&self, set: &Set, reported: &StepStatus, status: &RolloutChainStatus) -> Verdict {
-        let Some(then) = self.completed.sets.get(&reported.stateful_set) else { return Ok(()) };
+        let Some(then) = self.completed.sets.get(&*reported.workload()) else { return Ok(()) };
         if status.outcome() != Some(Outcome::RolledBack) || then.workload.id.uid != set.workload.id.uid {
             return Ok(());
         }
@@ -144,7 +144,7 @@ impl Judge {
                     } else {
                         image_of(&then.workload.status.current_revision)
                     };
-            let is_named = reported.message.contains(&format!("{}-", reported.stateful_set));
+            let is_named = reported.message.contains(&format!("{}-", reported.workload()));
             require!(
                 Rule::BackMeansPods,
                 is_back || is_named,

@@ -112,7 +112,7 @@ impl Judge {
             new.revision
         );
         let write =
-            self.writes.get(&step.stateful_set).filter(|write| write.flight == Flight::Rolling && !write.tampered);
+            self.writes.get(&*step.workload()).filter(|write| write.flight == Flight::Rolling && !write.tampered);
         if let Some((_, since)) = write
             .and_then(|write| write.progress)
             .filter(|_| new.rollback.is_none() || old.is_some_and(|old| old.rollback.is_none()))
@@ -184,7 +184,7 @@ impl Judge {
                 self.done_with.entry(name(step)).or_default().insert(template(step).image.into());
             }
         }
-        let dropped = self.writes.keys().filter(|set| new.steps.iter().all(|step| step.stateful_set != **set));
+        let dropped = self.writes.keys().filter(|set| new.steps.iter().all(|step| step.workload() != **set));
         for set in dropped.cloned().collect::<Vec<_>>() {
             self.forget(&set);
         }

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Left out are those that would miss the node, which exists only as a name.
-const CONTROLLERS: &str = "statefulset,job,disruption,garbagecollector,namespace,serviceaccount,resourcequota,pvc-protection,clusterrole-aggregation";
+const CONTROLLERS: &str = "statefulset,deployment,replicaset,job,disruption,garbagecollector,namespace,serviceaccount,resourcequota,pvc-protection,clusterrole-aggregation";
 
 /// A running control plane with the CRD installed. It goes, with its files, when dropped or when the process ends.
 pub struct Cluster {

@@ -1,4 +1,4 @@
-//! The writes to a referenced StatefulSet outside its turn. The webhook holds its pods, and we give its partition back.
+//! The writes to a referenced workload outside its turn. The webhook holds its pods, and we give its partition back.
 
 use crate::planner::{
     objects::{HOLD, UpdateStrategy, Workload},
@@ -24,7 +24,9 @@ impl<'s, 'a> Referenced<'s, 'a> {
         if workload.deleting || hindrance(step).is_some() {
             return None;
         }
-        let is_cut_short = workload.partition() > self.own_partition().unwrap_or(0) || self.is_rolling();
+        // A Deployment that is paused before its controller has seen it gets no pods.
+        let is_rolling = if workload.is_deployment() { self.is_late() } else { self.is_rolling() };
+        let is_cut_short = workload.partition() > self.own_partition().unwrap_or(0) || is_rolling;
         let (purpose, partition) = match self.restart_due() {
             _ if !workload.is_written_by_others() => (Purpose::TakeOver, is_cut_short.then_some(HOLD)),
             _ if !workload.has_reference_label && self.is_late() => (Purpose::TakeLate, Some(HOLD)),
@@ -97,6 +99,7 @@ impl<'s, 'a> Referenced<'s, 'a> {
 pub(super) fn hindrance(step: &Step) -> Option<Stall> {
     let name = || step.target.name.clone();
     match (&step.cx.observed.installation.no_webhook, step.workload.map(|workload| &workload.strategy)) {
+        _ if step.workload.is_some_and(|workload| workload.is_operator) => Some(Stall::IsOperator(name())),
         (Some(why), _) => Some(Stall::NoWebhook(name(), why.clone())),
         (None, Some(UpdateStrategy::Unknown(strategy))) => Some(Stall::UnknownStrategy(name(), strategy.clone())),
         (None, _) => None,

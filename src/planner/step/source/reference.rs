@@ -1,5 +1,5 @@
-//! A step with a `workloadRef`: someone else writes the StatefulSet. The webhook holds its pods back by the partition, and
-//! we lower that in its turn.
+//! A step with a `workloadRef`: someone else writes the workload. The webhook holds its pods back, and we let them go in
+//! its turn.
 //!
 //! Its target is whatever pod template it has. Our write for a target is the annotations that begin its turn.
 
@@ -80,15 +80,23 @@ impl Source for Reference {
         let may_hold_pods = workload.is_held() && workload.is_observed() && workload.may_have_outdated_pods();
         if step.was_given_target() && may_hold_pods && !step.goes_pod_by_pod() {
             let pods = Cow::Borrowed(step.cx.observed.pods(workload)?);
-            return Ok(!Pods::new(workload.clone(), pods, workload.floor(), None).has_pods_left());
+            return Ok(
+                !workload.is_deployment() && !Pods::new(workload.clone(), pods, workload.floor(), None).has_pods_left()
+            );
         }
         Ok(step.was_given_target())
     }
 
     /// The hold is no part of its template. Its pods count as updated by the partition only while its turn is to come.
     fn readiness(&self, step: &Step, workload: &Arc<Workload>) -> Asking<Result<(), Unready>> {
-        let (counters, pods) = (step.state.cache.counters, || step.cx.observed.pods(workload));
-        if step.carries_target {
+        // A Deployment's counters leave out the old pods that are terminating.
+        let has_old_pods = workload.is_deployment() && step.state.cache.in_flight;
+        let counters = if has_old_pods { Trust::Lost } else { step.state.cache.counters };
+        let pods = || step.cx.observed.pods(workload);
+        if step.carries_target && is_paused_by_owner(workload) {
+            let resume = format!("kubectl -n {} rollout resume {}", step.cx.chain.namespace(), workload.id.name);
+            Ok(Err(Unready::PausedByOwner { resume }))
+        } else if step.carries_target {
             readiness::judge(&workload.under(workload.floor()), counters, pods)
         } else if self.needs_pods(step, workload) {
             readiness::judge(workload, counters, pods)
@@ -164,8 +172,17 @@ impl Source for Reference {
         Referenced::of(step)?.due()
     }
 
+    fn caveat(&self, workload: &Workload) -> Option<String> {
+        (workload.is_deployment() && workload.floor() > 0).then(|| "its owner has paused it".into())
+    }
+
     fn is_held_back(&self, step: &Step) -> bool {
         let is_behind = step.workload.is_some_and(|workload| workload.may_have_outdated_pods());
         is_behind && (!step.carries_target || step.is_in_pod_rollout())
     }
+}
+
+/// With pods that it keeps from its template.
+fn is_paused_by_owner(workload: &Workload) -> bool {
+    workload.is_deployment() && workload.floor() > 0 && workload.is_observed() && workload.may_have_outdated_pods()
 }

@@ -14,6 +14,9 @@ use crate::{
 
 /// All the names of a referenced workload's pod template, if it has several. That by which the chain knows it comes first.
 pub(super) fn names(chain: &RolloutChain, observed: &Observed, workload: &Arc<Workload>) -> Asking<Vec<String>> {
+    if workload.is_deployment() {
+        return Ok(Vec::new());
+    }
     let present = &workload.status.update_revision;
     if let Some(known) = chain.reference(&workload.id.name).filter(|known| known.revision == *present) {
         return Ok(known.names.clone());
@@ -35,7 +38,7 @@ pub(super) fn names(chain: &RolloutChain, observed: &Observed, workload: &Arc<Wo
 fn known_digests(chain: &RolloutChain, observed: &Observed, workload: &str) -> Asking<Vec<Digest>> {
     let Some(status) = &chain.status else { return Ok(Vec::new()) };
     let mut known = vec![Target::digest_of_revision(chain.referenced_revision(workload))];
-    for step in status.steps.iter().filter(|step| step.stateful_set == workload) {
+    for step in status.steps.iter().filter(|step| step.workload() == workload) {
         known.extend([step.state.cache.written, step.state.cache.done_with].into_iter().flatten());
     }
     if let Some(completed) = status.last_completed() {
@@ -49,7 +52,7 @@ fn known_digests(chain: &RolloutChain, observed: &Observed, workload: &str) -> A
 /// What is observed, with the pods on another name of their reference's template counted as updated.
 pub(crate) fn by_content<'o>(chain: &RolloutChain, observed: &'o Observed) -> Asking<Cow<'o, Observed>> {
     let mut corrected = Cow::Borrowed(observed);
-    for workload in chain.spec.references().filter_map(|reference| observed.workloads.get(&reference.name)) {
+    for workload in chain.spec.references().filter_map(|reference| observed.workloads.get(&reference.key())) {
         if !is_known(chain, workload) || !workload.may_have_outdated_pods() {
             continue;
         }

@@ -12,7 +12,10 @@ use crate::{
             readiness::{self, Unready},
         },
         protocol::{Action, Asking, Decision, EditConflict, Observed, Stall, Wait},
-        render::{LiveState, Manifest, Snapshot, Target, lint::NotPodByPod},
+        render::{
+            LiveState, Manifest, Snapshot, Target,
+            lint::{self, NotPodByPod},
+        },
         step::{
             claims,
             context::Context,
@@ -101,6 +104,7 @@ impl Source for Template {
     }
 
     fn check(&self, step: &Step) -> Result<(), Stall> {
+        lint::check_name(&step.target.name)?;
         let Some(Obstacle::NotOurs(ownership)) = &step.obstacle else { return Ok(can_decommission(step)?) };
         let name = step.target.name.clone();
         Err(match ownership {
