@@ -68,7 +68,7 @@ pub(super) enum Command {
         #[arg(required = true, value_name = "STATEFULSET")]
         stateful_sets: Vec<String>,
     },
-    /// Stop writing to a chain's StatefulSets. The one in flight goes on rolling
+    /// Stop a chain between two pods
     #[command(after_help = "Example:\n  kubectl rolloutchain suspend db")]
     Suspend {
         /// The chain
@@ -109,6 +109,12 @@ pub(super) enum Command {
         name: String,
         /// The step [default: the current one]
         step: Option<String>,
+    },
+    /// Let the present revision roll now, whatever the chain's windows say
+    #[command(after_help = "Example:\n  kubectl rolloutchain open-window db")]
+    OpenWindow {
+        /// The chain
+        name: String,
     },
     /// List a chain's revisions
     #[command(after_help = "Example:\n  kubectl rolloutchain history db")]

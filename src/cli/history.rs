@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Error, picture, say, session::Session};
 use crate::{
     planner::Snapshot,
-    resource::{Template, plain},
+    resource::{Override, SignedOverride, Template, plain},
 };
 
 pub(super) async fn show(session: &Session, name: &str) -> Result<(), Error> {
@@ -25,9 +25,27 @@ pub(super) async fn show(session: &Session, name: &str) -> Result<(), Error> {
         let changes = snapshot.as_ref().map_or_else(|| "(not stored)".into(), |new| changes(previous.as_ref(), new));
         let age = picture::between(revision.started_at, Timestamp::now());
         say(format_args!("{:<9} {age:<8} {outcome:<12} {}", revision.revision, plain(&changes)))?;
+        for signed in &revision.overrides {
+            say(format_args!(
+                "{:9} {:<8} {}",
+                "",
+                picture::between(signed.at, Timestamp::now()),
+                plain(&told(signed))
+            ))?;
+        }
         previous = snapshot.or(previous);
     }
     Ok(())
+}
+
+fn told(SignedOverride { action, subject, by, .. }: &SignedOverride) -> String {
+    let did = match action {
+        Override::Approved => "approved ",
+        Override::Skipped => "skipped ",
+        Override::OpenedWindow => "opened the window",
+        Override::RemovedApproval => "removed the approval of ",
+    };
+    format!("{} {did}{}", by.as_deref().unwrap_or("someone"), subject.as_deref().unwrap_or_default())
 }
 
 /// The steps that differ from the revision before.

@@ -4,7 +4,7 @@ use console::{Style, style};
 use jiff::Timestamp;
 
 use crate::{
-    planner::{Pod, Workload, settled_status},
+    planner::{Pod, Windows, Workload, settled_status},
     resource::{
         ConditionType, Duration, Eviction, MOST_UPCOMING, Phase, RolloutChain, RolloutChainStatus, StepPhase,
         StepStatus, plain,
@@ -52,7 +52,15 @@ pub(super) fn draw(chain: &RolloutChain, details: &[Detail], now: Timestamp) -> 
     }
     lines.extend(evictions(status));
     lines.extend(remark(status));
+    lines.extend(windows(chain, now));
     lines
+}
+
+pub(super) fn windows(chain: &RolloutChain, now: Timestamp) -> Option<String> {
+    match Windows::at(&chain.spec.windows, now).ok()? {
+        Windows::Open(closes) => Some(format!("window: open until {:.0}", closes?)),
+        Windows::Closed(opens) => Some(format!("window: the next opens at {opens:.0}, in {}", between(now, opens))),
+    }
 }
 
 /// The same without pictures or times, so that a line differs only when something has happened.

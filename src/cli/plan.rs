@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     client::{Cluster, Kind, Patch},
-    planner::{Cached, Installation, NoWebhook, Preview, Reconcile, Registered, Replies, warnings},
+    planner::{Cached, Installation, NoWebhook, Preview, Reconcile, Registered, Replies, Windows, warnings},
     resource::{RolloutChain, WorkloadName, keys, plain},
     yaml,
 };
@@ -98,6 +98,10 @@ async fn describe(cluster: &Cluster, chain: &RolloutChain, preview: Preview) -> 
     say(format_args!("{}: revision {}{order}{suspended}", style(chain.name()).bold(), preview.revision))?;
     for warning in warnings(chain) {
         warn(&warning.to_string());
+    }
+    Windows::at(&chain.spec.windows, Timestamp::now()).map_err(|why| Error::Refused(plain(&why.to_string())))?;
+    if let Some(windows) = super::picture::windows(chain, Timestamp::now()).filter(|_| !preview.unwinds) {
+        say(format_args!("  {windows}"))?;
     }
     let mut refused = 0;
     for (step, spec) in preview.steps.into_iter().zip(&chain.spec.steps) {

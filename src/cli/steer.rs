@@ -1,4 +1,4 @@
-//! `suspend`, `resume`, `restart`, `retry`, `approve` and `skip`.
+//! `suspend`, `resume`, `restart`, `retry`, `approve`, `skip` and `open-window`.
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -72,6 +72,21 @@ pub(super) async fn skip(session: &Session, name: &str, step: Option<&str>) -> R
     let chain = session.chain(name).await?;
     let step = choose(&chain, step.or(status(&chain)?.current_step.as_deref()), "the chain is waiting for no step")?;
     mark(session, &chain, keys::SKIP, &step.name, "skipped").await
+}
+
+pub(super) async fn open_window(session: &Session, name: &str) -> Result<(), Error> {
+    let chain = session.chain(name).await?;
+    let status = status(&chain)?;
+    if chain.spec.windows.is_empty() {
+        return Err(Error::Refused(format!("chain {name} has no windows, and rolls at any time")));
+    }
+    if status.phase == Some(Phase::Ready) {
+        return Err(Error::Refused(format!(
+            "chain {name} has nothing to roll out; apply the change first, then run this"
+        )));
+    }
+    session.patch(&chain, json!({keys::OPEN_WINDOW: status.revision.to_string()}), json!({})).await?;
+    say(format_args!("window opened for revision {}", status.revision))
 }
 
 async fn mark(session: &Session, chain: &RolloutChain, key: &str, step: &str, done: &str) -> Result<(), Error> {

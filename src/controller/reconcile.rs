@@ -27,7 +27,9 @@ use super::{
 };
 use crate::{
     client::{self, Cluster, Tenure, backoff},
-    planner::{Action, Cached, Event, Fact, Installation, Job, Plan, Question, Reconcile, Replies, Workload},
+    planner::{
+        Action, Cached, Event, Fact, Installation, Job, Plan, Question, Reconcile, Replies, Workload, events_of,
+    },
     resource::{ConditionType, RolloutChain},
 };
 
@@ -231,7 +233,7 @@ impl Reconciler {
             };
             let Some(fact) = fact else { return end(None) };
 
-            for event in Event::of_outcome(&action, &fact, &chain, now) {
+            for event in events_of(&action, &fact, &chain, now) {
                 Events::log(&chain, &event);
                 self.metrics.count_event(&event);
                 self.events.publish(&chain, &event);

@@ -26,12 +26,12 @@ mod step;
 pub(crate) use self::render::{condition, former_owners};
 pub use self::{
     admission::{
-        Admitted, Endpoint, EvictionAnswer, EvictionRequest, Guards, NoWebhook, Registered, Registration, Review,
+        Admitted, Endpoint, EvictionAnswer, EvictionRequest, Guards, NoWebhook, Registered, Registration, Review, sign,
     },
     chain::settled_status,
     objects::{
-        Edits, FieldRemoval, Identity, Job, Ownership, Pod, ReplicaSet, UpdateStrategy, VolumeClaim, Workload, bytes,
-        claim_sizes, foreign, orphaned_template, pod_templates, release_patch, without_manager,
+        Edits, FieldRemoval, Identity, Job, Ownership, Pod, ReplicaSet, UpdateStrategy, VolumeClaim, Windows, Workload,
+        bytes, claim_sizes, foreign, orphaned_template, pod_templates, release_patch, without_manager,
     },
     preview::Preview,
     protocol::{Action, CallFailure, CannotGrow, CheckResult, Fact, Installation, Plan, Question},
@@ -40,7 +40,7 @@ pub use self::{
         Attempt, Hook, LiveState, Manifest, Mistake, PartitionPatch, PodRequest, Purpose, Refusal, Snapshot, Target,
         after_handover, check_name, check_size, pod_probe, replaced_pods,
     },
-    status::{Event, REPORT_DELAY, warnings},
+    status::{Event, REPORT_DELAY, events_of, warnings},
     step::route,
 };
 #[cfg(feature = "internals")]

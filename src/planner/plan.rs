@@ -101,6 +101,7 @@ fn roll_out(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Asking
     let wake = wakes
         .chain([
             report::recheck(&status, now),
+            report::window_wake(cx, &status),
             housekeeping::wake(cx, &steps),
             regrow::wake(&status),
             settle::wake(cx),

@@ -17,12 +17,14 @@ mod policies;
 mod reference;
 pub(crate) mod schema;
 mod scope;
+mod signature;
 pub(crate) mod spec;
 mod state;
 pub(crate) mod status;
 mod step;
 mod text;
 mod volumes;
+mod window;
 mod workload_name;
 
 pub use call::{Call, Exec, Http};
@@ -40,6 +42,7 @@ pub use pod_by_pod::{PodCount, PodsSpec, Stop};
 pub use policies::{Creation, DeletionPolicy, GatesOn, OnFailure, ScaleUp, StuckPods};
 pub use reference::{ReferenceState, Settle, WorkloadRef};
 pub use scope::Scope;
+pub use signature::{Override, Signature, Signatures, SignedOverride};
 pub use spec::{MOST_STEPS, RolloutChain, RolloutChainSpec};
 pub use state::{
     Baseline, BeforeHook, Checked, Decommission, Failure, GateProgress, GoodRevisions, Outage, Partition, PodRollout,
@@ -53,4 +56,5 @@ pub use status::{
 pub use step::{StepSpec, Template, TemplateMetadata};
 pub use text::{abridged, is_invisible, plain};
 pub use volumes::{Regrowth, Sizes, Volumes};
+pub use window::Window;
 pub use workload_name::{WorkloadKind, WorkloadName};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Creation, DeletionPolicy, Duration, OnFailure, ReferenceState, RolloutChainStatus, ScaleUp, StepSpec, StuckPods,
-    WorkloadRef,
+    Window, WorkloadRef,
     schema::{named_list, not_zero},
 };
 
@@ -42,9 +42,13 @@ pub struct RolloutChainSpec {
     /// One workload each, in the order they are created and updated. They are deleted in reverse.
     #[schemars(length(min = 1, max = MOST_STEPS), transform = named_list)]
     pub steps: Vec<StepSpec>,
-    /// While true, no template, pod or Job is written, and deadlines and soaks stand still.
+    /// While true, no step starts, one that is rolling stops between two pods, and deadlines and soaks stand still.
     #[serde(default)]
     pub suspend: bool,
+    /// Outside these times no step starts, and no ready pod is updated. Creation, the way back and the repair of a broken step go on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub windows: Vec<Window>,
     /// How long a step may go without progress before the chain is Stalled. Progress is a new high in updated, ready pods, or a pod removed by a scale-down.
     #[serde(default = "default_progress_deadline")]
     #[schemars(transform = not_zero)]

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::{Digest, Eviction, Gate, Regrowth, Settle, StepState, WorkloadKind, WorkloadName};
+use super::{Digest, Eviction, Gate, Regrowth, Settle, SignedOverride, StepState, WorkloadKind, WorkloadName};
 
 /// How many pods and stops to come a step names. The status must not grow with the step.
 pub const MOST_UPCOMING: usize = 8;
@@ -33,6 +33,10 @@ pub struct RolloutChainStatus {
     /// Steps done out of all, such as 1/3.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress: String,
+    /// When the next window opens, while the chain has work and none is open.
+    pub next_window: Option<Timestamp>,
+    /// When it last found a window open that it had waited for.
+    pub window_opened_at: Option<Timestamp>,
     /// Each step, in order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub steps: Vec<StepStatus>,
@@ -160,6 +164,9 @@ pub struct Revision {
     /// That ControllerRevision is known to have been created.
     #[serde(default, skip_serializing_if = "is_default")]
     pub archived: bool,
+    /// Who approved, skipped, opened a window or removed an approval.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overrides: Vec<SignedOverride>,
 }
 
 /// An automatic rollback.
@@ -249,6 +256,8 @@ pub enum StallReason {
     NotRestored,
     /// The chain needs the webhook, which is not in force for it.
     CannotHold,
+    /// A window cannot be read, or never opens.
+    InvalidWindow,
     /// A claim cannot grow.
     CannotGrow,
 }

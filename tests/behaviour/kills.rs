@@ -94,7 +94,11 @@ fn play(scene: &mut Scene, proxy: &Proxy, round: Round, roll: &mut impl FnMut(u6
         if scene.status_of("shards")["steps"][3]["gate"] == "Approval" {
             let updated = scene.pod_images("shards-router").into_iter().filter(|image| *image == round.image());
             assert_eq!(updated.count(), 1, "a pod got past the closed stop");
+            proxy.heal();
+            scene.restart_operator();
             scene.plugin("approve shards", "").succeeds();
+            eventually("the approval is stored", || scene.status_of("shards")["steps"][3]["gate"] != "Approval");
+            scene.operator = None;
         }
     }
     kills

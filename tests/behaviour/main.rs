@@ -8,6 +8,7 @@ mod approvals;
 mod bad_input;
 mod calls;
 mod canary;
+mod change_control;
 mod changes_of_mind;
 mod chart;
 mod checks;

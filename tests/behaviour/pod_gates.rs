@@ -149,8 +149,10 @@ fn a_pod_is_prepared_again_after_a_suspension() {
     scene.apply(&shape("v2"));
     eventually("the hook runs", || story(&scene, since) == "0-before");
     scene.plugin("suspend db", "").succeeds();
-    scene.await_reason("Suspended", &[]);
+    scene.await_reason("WaitingForHook", &["an earlier hook"]);
     scene.heal();
+    scene.await_reason("Suspended", &[]);
+    assert_eq!(story(&scene, since), "0-before, 0-after");
     scene.plugin("resume db", "").succeeds();
     scene.await_ready();
     assert_eq!(story(&scene, since), "0-before, 0-after, 0-before, 0 goes, 0-after");

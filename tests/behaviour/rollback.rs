@@ -108,9 +108,9 @@ fn a_rollback_that_finishes_while_suspended_is_not_ready() {
 #[test]
 fn a_revision_that_finishes_while_suspended_is_the_one_to_go_back_to() {
     let scene = Scene::with(&careful(&["v1"]));
-    scene.hold("db-a");
+    scene.hold("db-a-0");
     scene.apply(&careful(&["v2"]));
-    scene.await_image("db-a", "v2");
+    scene.await_pod("db-a-0", "v2", false);
     scene.apply(&careful(&["v2"]).with("spec/suspend", true));
     scene.await_reason("Suspended", &[]);
     scene.heal();

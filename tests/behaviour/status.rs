@@ -140,12 +140,12 @@ fn a_pod_lost_at_rest_shows_and_a_stall_clears_by_itself() {
 }
 
 #[test]
-fn suspend_writes_nothing_and_stops_the_deadline() {
+fn suspend_starts_no_step_and_stops_the_deadline() {
     let scene = Scene::with(&abc(&["v1", "v1"]));
-    scene.hold("db-a");
+    scene.hold("db-a-0");
     let update = abc(&["v2", "v2"]).with("spec/progressDeadline", "1h");
     scene.apply(&update);
-    scene.await_image("db-a", "v2");
+    scene.await_pod("db-a-0", "v2", false);
     scene.apply(&update.clone().with("spec/suspend", true));
     scene.await_reason("Suspended", &[]);
     let idle = scene.status()["steps"][0]["ledger"]["idle"].clone();

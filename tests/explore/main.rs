@@ -104,6 +104,7 @@ fn the_guarantees_hold_in_every_history() {
                 explore(seed, cases.div_ceil(8), &moves::history_with_calls());
                 explore(seed, cases.div_ceil(4), &moves::history_with_drains());
                 explore(seed, cases.div_ceil(6), &moves::history_with_deployments());
+                explore(seed, cases.div_ceil(8), &moves::history_with_windows());
             });
         }
     });

@@ -146,6 +146,8 @@ pub enum Edit {
     AddOrDrop(usize),
     MoveToFront(usize),
     Suspend(bool),
+    /// Gives the chain a window, which is open or not.
+    Window(bool),
     Approve,
     /// For the next revision, as an annotation from a backup is.
     ApproveAhead,
@@ -332,6 +334,17 @@ fn any_move() -> impl Strategy<Value = Move> {
 pub fn history_with_calls() -> impl Strategy<Value = (Setup, Vec<Move>)> {
     history().prop_filter_map("no step goes pod by pod", |(setup, moves)| {
         Some((Setup { paced: Some(Paced { calls: true, ..setup.paced? }), ..setup }, moves))
+    })
+}
+
+/// Windows that open and close, among the other moves.
+pub fn history_with_windows() -> impl Strategy<Value = (Setup, Vec<Move>)> {
+    let changes = prop::collection::vec((any::<prop::sample::Index>(), prop::bool::weighted(0.4)), 1..4);
+    (history(), changes).prop_map(|((setup, mut moves), changes)| {
+        for (place, is_open) in changes {
+            moves.insert(place.index(moves.len() + 1), Move::Edit(Edit::Window(is_open)));
+        }
+        (setup, moves)
     })
 }
 

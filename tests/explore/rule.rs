@@ -39,8 +39,10 @@ pub enum Rule {
     Gates,
     /// No two hooks run at once.
     HooksApart,
-    /// A suspended chain touches no workload.
+    /// A suspended chain only holds pods back, and finishes the hooks of those on their way.
     Suspension,
+    /// Outside a window, no ready pod is let go.
+    Window,
     /// Under a hold, no step that is up is written while another is down.
     Hold,
     /// Once the faults stop, a person who does what the status says gets the chain to Ready.

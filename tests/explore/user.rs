@@ -18,6 +18,7 @@ use crate::{
 };
 
 pub const DEADLINE: i64 = 600;
+pub const RARELY: &str = "0 0 29 2 *";
 pub const SOAK: i64 = 30;
 
 fn step(setup: Setup, index: usize, image: Image) -> StepSpec {
@@ -110,6 +111,11 @@ impl World {
             },
             Edit::MoveToFront(index) => position(index).into_iter().for_each(|at| steps[..=at].rotate_right(1)),
             Edit::Suspend(suspend) => chain.spec.suspend = suspend,
+            Edit::Window(is_open) => {
+                let window =
+                    serde_json::json!([{"schedule": if is_open { "* * * * *" } else { RARELY }, "duration": "1m"}]);
+                chain.spec.windows = serde_json::from_value(window).unwrap();
+            }
             Edit::Approve => {
                 let waiting = status.current().filter(|step| step.gate == Some(Gate::Approval));
                 annotations.extend(waiting.map(|step| {

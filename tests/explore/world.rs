@@ -91,6 +91,9 @@ impl World {
             Move::Edit(Edit::Suspend(false)),
         ];
         calm.into_iter().try_for_each(|one| self.make(one))?;
+        if self.cluster.chain.as_ref().is_some_and(|chain| !chain.spec.windows.is_empty()) {
+            self.make(Move::Edit(Edit::Window(true)))?;
+        }
         self.converge()?;
         self.stay_quiet()
     }

@@ -1009,8 +1009,38 @@ spec:
                 type: string
               suspend:
                 default: false
-                description: While true, no template, pod or Job is written, and deadlines and soaks stand still.
+                description: While true, no step starts, one that is rolling stops between two pods, and deadlines and soaks stand still.
                 type: boolean
+              windows:
+                description: Outside these times no step starts, and no ready pod is updated. Creation, the way back and the repair of a broken step go on.
+                items:
+                  description: A time that comes again and again.
+                  properties:
+                    duration:
+                      description: How long it stays open.
+                      maxLength: 32
+                      pattern: '[1-9]'
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 90s, 10m or 1h30m
+                        rule: self != '' && self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?|[0-9]{1,5}[.][0-9]{1,3}[hms])$')
+                    schedule:
+                      description: 'When it opens, as in a CronJob: `0 2 * * 1-5` is 02:00 on weekdays.'
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    timeZone:
+                      description: The schedule's time zone, such as Europe/Berlin. UTC by default.
+                      maxLength: 64
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - duration
+                  - schedule
+                  type: object
+                maxItems: 16
+                type: array
             required:
             - steps
             type: object
@@ -1158,6 +1188,36 @@ spec:
                       - RolledBack
                       nullable: true
                       type: string
+                    overrides:
+                      description: Who approved, skipped, opened a window or removed an approval.
+                      items:
+                        description: One thing that a person did in a revision.
+                        properties:
+                          action:
+                            description: Approved, Skipped, `OpenedWindow` or `RemovedApproval`.
+                            enum:
+                            - Approved
+                            - Skipped
+                            - OpenedWindow
+                            - RemovedApproval
+                            type: string
+                          at:
+                            description: When the operator saw it.
+                            format: date-time
+                            type: string
+                          by:
+                            description: The user of the request, as the API server knew them.
+                            nullable: true
+                            type: string
+                          subject:
+                            description: The steps or stops that it was for.
+                            nullable: true
+                            type: string
+                        required:
+                        - action
+                        - at
+                        type: object
+                      type: array
                     revision:
                       description: Its number.
                       format: int64
@@ -1176,6 +1236,11 @@ spec:
               isSkipForDrain:
                 description: That skip has let a drain go on, and passes no gate of the update.
                 type: boolean
+              nextWindow:
+                description: When the next window opens, while the chain has work and none is open.
+                format: date-time
+                nullable: true
+                type: string
               observedGeneration:
                 default: -1
                 description: The generation that this status describes; -1 until the operator has seen the chain.
@@ -1376,6 +1441,11 @@ spec:
                   format: int64
                   type: integer
                 type: array
+              windowOpenedAt:
+                description: When it last found a window open that it had waited for.
+                format: date-time
+                nullable: true
+                type: string
             type: object
         required:
         - spec

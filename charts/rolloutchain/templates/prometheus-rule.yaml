@@ -67,7 +67,7 @@ spec:
           # The leader does not probe at rest, so a route that breaks later shows only in the API server's metrics.
           expr: >-
             max by (job) (rolloutchain_webhook_in_force{ {{- $process }}}) < max by (job) (rolloutchain_leader{ {{- $process }}})
-            or sum by (job) (rate(apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error", name=~"(hold|pause|status|eviction-.*).rolloutchain.dev"}[4m])) > 0
+            or sum by (job) (rate(apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error", name=~"(hold|pause|status|sign|eviction-.*).rolloutchain.dev"}[4m])) > 0
           for: 5m
           labels: {severity: critical}
           annotations:

@@ -24,11 +24,12 @@ const GAUGES: [Gauge; 12] = [
     ("steps", "How many steps the chain has.", |status| count(status.steps.len())),
     ("steps_done", "How many of them are done or skipped.", |status| count(status.steps_done())),
     ("step_started_timestamp_seconds", "Since when the chain has waited for its current step.", |status| {
-        // A stall or a suspension that has ended does not count.
+        // A stall or a suspension that has ended does not count, nor the wait for a window.
         let condition = status.true_condition(ConditionType::Reconciling).or(status.condition(ConditionType::Ready));
-        let busy_since = condition.map(|condition| condition.last_transition_time);
+        let busy_since = condition.map(|condition| condition.last_transition_time).max(status.window_opened_at);
         let series = status
             .current()
+            .filter(|_| status.next_window.is_none())
             .and_then(|step| Some((vec![("step", step.name.clone())], step.started_at.max(busy_since)?.as_second())));
         Vec::from_iter(series)
     }),
@@ -63,9 +64,13 @@ const GAUGES: [Gauge; 12] = [
     }),
     (
         "step_held_timestamp_seconds",
-        "Since when a referenced step's pods have been kept from its owner's template.",
+        "Since when a referenced step's pods have been kept from its owner's template, less the time outside windows.",
         |status| {
-            let series = |step: &StepStatus| Some((vec![("step", step.name.clone())], step.held_since?.as_second()));
+            let series = |step: &StepStatus| {
+                let (since, outside) = (step.held_since?, step.state.cache.held_outside_windows);
+                let since = since.checked_add(outside.elapsed(since)).ok().filter(|_| !outside.is_running())?;
+                Some((vec![("step", step.name.clone())], since.as_second()))
+            };
             status.steps.iter().filter_map(series).collect()
         },
     ),

@@ -18,7 +18,7 @@ use super::eviction;
 use crate::{
     client::{self, Cluster, Kind, Lean, LeanChain},
     controller::clock::Clock,
-    planner::{Admitted, Registration, Review},
+    planner::{Admitted, Registration, Review, sign},
     resource::{keys, plain},
 };
 
@@ -51,14 +51,17 @@ pub(super) async fn answer(cluster: &Cluster, clock: &Clock, path: &str, body: &
     let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     let cluster = cluster.within(Some(request.namespace.as_deref().filter(is_name).ok_or(Error::Namespace)?));
     let (mut response, written) = (AdmissionResponse::from(&request), json!(request.object));
-    let admitted = if request.kind.kind == "RolloutChain" {
+    let old = request.old_object.as_ref().map(|old| json!(old));
+    let admitted = if path.ends_with(Registration::SIGN_PATH) {
+        sign(old.as_ref(), written.clone(), request.user_info.username.as_deref().unwrap_or_default())
+    } else if request.kind.kind == "RolloutChain" {
         Admitted::exec_without_rights()
     } else if request.kind.kind == "Eviction" {
         eviction::decide(&cluster, clock, &request).await
     } else if path.ends_with(Registration::SCALE_DOWN_PATH) {
         Admitted::scale_down_without_hook(&request.name)
     } else {
-        let review = Review::new(request.old_object.as_ref().map(|old| json!(old)), written.clone())?;
+        let review = Review::new(old, written.clone())?;
         decide(&cluster, &request, review).await?
     };
 

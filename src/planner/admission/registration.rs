@@ -7,7 +7,10 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use thiserror::Error;
 
-use super::guards::Guards;
+use super::{
+    conditions::{CHANGES_TEMPLATE, Conditions, annotation, is_bypassed, is_ours, is_unchanged, label},
+    guards::Guards,
+};
 use crate::{
     planner::{objects::Identity, render::overlay},
     resource::{Digest, keys},
@@ -20,7 +23,6 @@ const REQUIRED_SECONDS: u32 = 5;
 const EVICTION_SECONDS: u32 = 10;
 /// A CEL expression can have 100,000 characters.
 const NAMES_A_WEBHOOK: usize = 500;
-const CHANGES_TEMPLATE: &str = "object.spec.template != oldObject.spec.template";
 
 /// Where the API server finds the webhook.
 #[derive(Clone, Debug)]
@@ -94,6 +96,8 @@ pub struct Registration<'a> {
 impl Registration<'_> {
     /// Where the API server sends the scale-downs that are to be refused. It may send the same write to be held.
     pub const SCALE_DOWN_PATH: &'static str = "/scale-down";
+    /// Where it sends the writes to a chain that are to be signed.
+    pub const SIGN_PATH: &'static str = "/sign";
 
     /// All of it.
     pub fn extent(&self) -> Registered {
@@ -133,7 +137,8 @@ impl Registration<'_> {
             webhooks.push(probe(Registered::Whole, labelled(keys::PROBE)));
             webhooks.extend(self.for_updates());
             webhooks.extend(self.for_creations());
-            webhooks.push(self.for_chains());
+            webhooks.push(self.for_exec_hooks());
+            webhooks.extend(self.for_signatures());
         }
         let owner =
             |home: &Identity| json!({"apiVersion": "v1", "kind": "Namespace", "name": home.name, "uid": home.uid});
@@ -203,10 +208,8 @@ impl Registration<'_> {
     }
 
     /// The API server itself finds out whether a write of an `exec` hook is allowed, and sends us only those to refuse.
-    fn for_chains(&self) -> Value {
-        let same = |field| format!("step.?{field} == old.?{field}");
-        let is_unchanged =
-            ["name", "workloadRef", "template.?metadata.?name", "pods[?hook].?exec"].map(same).join(" && ");
+    fn for_exec_hooks(&self) -> Value {
+        let is_unchanged = is_unchanged(&["pods[?hook].?exec"]);
         let writes_exec = format!(
             "object.?spec.?steps.orValue([]).exists(step, ['before', 'onStart', 'after', 'decommission'].exists(hook, \
              step.?pods[?hook].?exec.?command.hasValue() && (oldObject == null || \
@@ -214,15 +217,37 @@ impl Registration<'_> {
              !oldObject.spec.steps.exists(old, {is_unchanged}))))"
         );
         let may_exec = "authorizer.group('').resource('pods').subresource('exec').namespace(request.namespace).check('create').allowed()";
-        let rule = json!({
-            "apiGroups": ["rolloutchain.dev"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["rolloutchains"],
-        });
         let webhook = json!({
             "name": "exec-needs-the-right-to-exec.rolloutchain.dev",
-            "rules": [rule],
+            "rules": rules_for_chains(&["CREATE", "UPDATE"]),
             "matchConditions": [{"name": "concerns-us", "expression": format!("{writes_exec} && !{may_exec}")}],
         });
         self.webhook(webhook, "Fail", OPTIONAL_SECONDS)
+    }
+
+    /// A restore from backup must not need us, and the names that it brings never count.
+    fn for_signatures(&self) -> [Value; 2] {
+        let is_set = |key| format!("!({} in ['', {}])", annotation("object", key), annotation("oldObject", key));
+        let sets_one = [keys::APPROVE, keys::SKIP, keys::OPEN_WINDOW, keys::SIGNATURES].map(is_set).join(" || ");
+        let may_drop_approval = format!(
+            "oldObject.?status.?phase.orValue('') != 'Ready' && oldObject.spec.steps.exists(old, \
+             (has(old.approval) || old.?canary.orValue([]).exists(stop, has(stop.approval))) && \
+             !object.?spec.?steps.orValue([]).exists(step, {}))",
+            is_unchanged(&["approval", "canary"])
+        );
+        [
+            ("sign", "UPDATE", "Fail", format!("{sets_one} || {may_drop_approval}")),
+            ("unsign", "CREATE", "Ignore", format!("{} != ''", annotation("object", keys::SIGNATURES))),
+        ]
+        .map(|(name, operation, on_failure, expression)| {
+            let webhook = json!({
+                "name": format!("{name}.rolloutchain.dev"),
+                "clientConfig": self.at(Self::SIGN_PATH),
+                "rules": rules_for_chains(&[operation]),
+                "matchConditions": [{"name": "concerns-us", "expression": expression}],
+            });
+            self.webhook(webhook, on_failure, REQUIRED_SECONDS)
+        })
     }
 
     fn for_evictions(&self) -> Vec<Value> {
@@ -236,18 +261,21 @@ impl Registration<'_> {
     /// The API server sends us only those to refuse.
     fn for_scale_downs(&self) -> Vec<Value> {
         let rules = rules("UPDATE", &["statefulsets", "statefulsets/scale"]);
-        let mut webhook = self.webhook(json!({"rules": rules}), "Fail", OPTIONAL_SECONDS);
-        let client = match self.endpoint {
-            Endpoint::Url(url) => json!({"url": format!("{}{}", url.trim_end_matches('/'), Self::SCALE_DOWN_PATH)}),
-            Endpoint::Service { .. } => json!({"service": {"path": Self::SCALE_DOWN_PATH}}),
-        };
-        overlay(&mut webhook, json!({"clientConfig": client}));
+        let webhook = json!({"rules": rules, "clientConfig": self.at(Self::SCALE_DOWN_PATH)});
+        let webhook = self.webhook(webhook, "Fail", OPTIONAL_SECONDS);
         let [new, old] = ["object", "oldObject"].map(|object| {
             (format!("{object}.spec.?replicas.orValue(0)"), format!("{object}.spec.?ordinals.?start.orValue(0)"))
         });
         let removes_pods =
             format!("!{} && !{} && ({} < {} || {} != {})", is_ours(), is_bypassed(), new.0, old.0, new.1, old.1);
         naming(&self.guards.scale_downs, ("scale-down", &webhook), "request.name", &removes_pods)
+    }
+
+    fn at(&self, path: &str) -> Value {
+        match self.endpoint {
+            Endpoint::Url(url) => json!({"url": format!("{}{path}", url.trim_end_matches('/'))}),
+            Endpoint::Service { .. } => json!({"service": {"path": path}}),
+        }
     }
 
     fn webhook(&self, particulars: Value, on_failure: &str, seconds: u32) -> Value {
@@ -273,78 +301,6 @@ impl Registration<'_> {
     }
 }
 
-/// CEL about an update. Each may let more through to us than `write` and `status` act on, and never less.
-struct Conditions {
-    is_ours: String,
-    /// It is someone else's write to a chain's StatefulSet, which is neither going nor exempt.
-    is_guarded: String,
-    restarts_pods: String,
-    lifts_hold: String,
-    /// For a Deployment: it would lift a hold, or let pods go that its owner had kept.
-    resumes: String,
-    drops_label: String,
-    /// As it is, this status would tell a waiter that the rollout is over, or give a held pod the new template.
-    misleads: String,
-    drops_condition: String,
-}
-
-impl Conditions {
-    fn new() -> Self {
-        let partition = |object| format!("{object}.spec.updateStrategy.?rollingUpdate.?partition.orValue(0)");
-        let is_on_delete = |object| format!("{object}.spec.updateStrategy.type == 'OnDelete'");
-        let is_reconciling = |object| {
-            format!(
-                "{object}.status.?conditions.orValue([]).exists(c, c.?reason.orValue('') == '{}')",
-                keys::WAITING_FOR_CHAIN
-            )
-        };
-        let (was_reconciling, old_partition) = (is_reconciling("oldObject"), partition("oldObject"));
-        let (old_hold, own_partition) =
-            (annotation("oldObject", keys::HOLD), annotation("oldObject", keys::OWN_PARTITION));
-        let (old_chain, referenced) = (label("oldObject", keys::CHAIN), label("oldObject", keys::REFERENCED));
-
-        let has_hold = format!("({old_hold} != '' || {referenced} == '{}')", keys::ALWAYS_HELD);
-        let is_held =
-            format!("{old_partition} > 0 && ({has_hold} || !({own_partition} in ['', string({old_partition})]))");
-        let keeps_current_revision = format!("({is_held} || {} == 'true')", annotation("oldObject", keys::BEFORE_STOP));
-        let reaches_more = format!(
-            "!({}) && ({} || {} < {old_partition})",
-            is_on_delete("object"),
-            is_on_delete("oldObject"),
-            partition("object")
-        );
-        let may_have_outdated_pods = "(oldObject.status.?observedGeneration.orValue(0) < oldObject.metadata.generation || \
-             oldObject.status.?updatedReplicas.orValue(0) < oldObject.status.replicas || \
-             oldObject.status.?updatedReplicas.orValue(0) < oldObject.spec.replicas)";
-        let drops_label = format!("{} != {old_chain}", label("object", keys::CHAIN));
-        let changes_hold = format!("{} != {old_hold}", annotation("object", keys::HOLD));
-        let moves = |field| format!("object.status.?{field} != oldObject.status.?{field}");
-        Self {
-            is_ours: is_ours(),
-            is_guarded: format!(
-                "!{} && !{} && {old_chain} != '' && !has(oldObject.metadata.deletionTimestamp)",
-                is_ours(),
-                is_bypassed()
-            ),
-            restarts_pods: format!("{CHANGES_TEMPLATE} || {reaches_more} && {may_have_outdated_pods}"),
-            lifts_hold: format!(
-                "{has_hold} && (object.spec.updateStrategy != oldObject.spec.updateStrategy || {changes_hold} || {drops_label})"
-            ),
-            resumes: format!(
-                "oldObject.spec.?paused.orValue(false) && !object.spec.?paused.orValue(false) && \
-                 ({has_hold} || {may_have_outdated_pods}) || {has_hold} && ({changes_hold} || {drops_label})"
-            ),
-            misleads: format!(
-                "({referenced} != '' && ({has_hold} || {was_reconciling}) && {} || {keeps_current_revision} && {})",
-                moves("observedGeneration"),
-                moves("currentRevision")
-            ),
-            drops_condition: format!("{was_reconciling} && !{}", is_reconciling("object")),
-            drops_label,
-        }
-    }
-}
-
 /// Copies of a webhook that together are called for these StatefulSets alone. `workload` is CEL for the one in a request.
 fn naming(all: &BTreeSet<String>, (kind, webhook): (&str, &Value), workload: &str, condition: &str) -> Vec<Value> {
     let all: Vec<_> = all.iter().collect();
@@ -364,26 +320,12 @@ fn naming(all: &BTreeSet<String>, (kind, webhook): (&str, &Value), workload: &st
     all.chunks(NAMES_A_WEBHOOK).zip(1..).map(copy).collect()
 }
 
-/// By its field manager, since the operator may share a user with its admin. To borrow that gains no more than `bypass` does.
-fn is_ours() -> String {
-    let managers = json!([keys::FIELD_MANAGER, keys::RECREATE_MANAGER, keys::REGROW_MANAGER]);
-    format!("(request.options.?fieldManager.orValue('') in {managers})")
-}
-
-fn is_bypassed() -> String {
-    format!("({} == 'true')", annotation("object", keys::BYPASS))
-}
-
-fn label(object: &str, key: &str) -> String {
-    format!("{object}.metadata.?labels[?'{key}'].orValue('')")
-}
-
-fn annotation(object: &str, key: &str) -> String {
-    format!("{object}.metadata.?annotations[?'{key}'].orValue('')")
-}
-
 fn rules(operation: &str, resources: &[&str]) -> Value {
     json!([{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": [operation], "resources": resources}])
+}
+
+fn rules_for_chains(operations: &[&str]) -> Value {
+    json!([{"apiGroups": ["rolloutchain.dev"], "apiVersions": ["*"], "operations": operations, "resources": ["rolloutchains"]}])
 }
 
 fn labelled(key: &str) -> Value {

@@ -16,6 +16,7 @@ mod revision;
 mod rollback;
 mod schedule;
 pub(crate) mod settle;
+mod signatures;
 pub(crate) mod teardown;
 mod unwind;
 

@@ -98,9 +98,9 @@ fn named<'a>(chain: &'a RolloutChain, key: &str) -> Option<(&'a str, i64)> {
     Some((step, revision.parse::<u32>().ok()?.into()))
 }
 
-/// The revisions that `approve` and `skip` name.
+/// The revisions that `approve`, `skip` and `open-window` name.
 pub(super) fn named_revisions(chain: &RolloutChain) -> impl Iterator<Item = i64> {
-    [keys::APPROVE, keys::SKIP].into_iter().filter_map(|key| Some(named(chain, key)?.1))
+    [keys::APPROVE, keys::SKIP].into_iter().filter_map(|key| Some(named(chain, key)?.1)).chain(chain.opened_revision())
 }
 
 /// The chain's status, once it reflects the present spec and any `retry` or `skip`, which do not raise the generation.

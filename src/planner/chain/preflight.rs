@@ -3,11 +3,11 @@
 use crate::{
     planner::{
         admission::{Guards, NoWebhook},
-        objects::UpdateStrategy,
+        objects::{UpdateStrategy, Windows},
         protocol::{Asking, Decision, Question, Stall, Wait, Why},
         render::{Mistake, lint},
         step::{
-            Context, OwedGates, Role, Step,
+            Context, Direction, OwedGates, Role, Step,
             gate::{call, hooks},
             source,
         },
@@ -19,6 +19,9 @@ use crate::{
 pub(crate) fn check(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>> {
     if let Some(why) = unguarded(cx) {
         return Ok(Some(Decision::new(None, why)));
+    }
+    if let (Direction::Forward, Err(why)) = (cx.direction, Windows::at(&cx.chain.spec.windows, cx.now)) {
+        return Ok(Some(Decision::new(None, Stall::BadWindow(why))));
     }
     // One that an earlier release has rolled out may stay as it is.
     if steps

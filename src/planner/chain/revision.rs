@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::{
     overrides,
     settle::{self, Additions},
+    signatures,
 };
 use crate::{
     planner::{
@@ -55,6 +56,7 @@ pub(super) fn catch_up(
             outcome: None,
             controller_revision,
             archived: false,
+            overrides: Vec::new(),
         });
         (status.revision, status.rollback, status.retries) = (revision, None, 0);
     }
@@ -64,6 +66,7 @@ pub(super) fn catch_up(
     }
     overrides::retry(chain, &mut status, &mut stored_steps);
     overrides::note_skip(chain, &mut status);
+    signatures::record(chain, observed, &mut status, now);
     Ok((status, stored_steps))
 }
 

@@ -16,8 +16,10 @@ use crate::{
 pub(crate) fn schedule(cx: Context, steps: &mut [Step], status: &mut RolloutChainStatus) -> Asking<Schedule> {
     let mut schedule = if let Some(decision) = hold(cx, steps) {
         decision.into()
+    } else if let Some(decision) = stop(cx, steps)? {
+        decision.into()
     } else if cx.chain.spec.suspend {
-        settle::waiting(cx).map_or_else(|| suspended(steps), Schedule::from)
+        suspended(cx, steps)?
     } else {
         advance(cx, steps, status).or_else(|question| unanswered(cx, question))?
     };
@@ -53,13 +55,21 @@ fn unanswered(cx: Context, question: Question) -> Asking<Schedule> {
         .ok_or(question)
 }
 
-fn suspended(steps: &[Step]) -> Schedule {
+fn stop(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>> {
     steps
-        .iter()
-        .filter(|step| !step.position().is_finished())
-        .take(1)
-        .map(|step| step.decision(Wait::Suspended))
-        .collect()
+        .iter_mut()
+        .filter(|_| cx.is_stopped())
+        .find_map(|step| pod_rollout::stop::hold_back(step).transpose())
+        .transpose()
+}
+
+fn suspended(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
+    if let Some(decision) = settle::waiting(cx) {
+        return Ok(decision.into());
+    }
+    let at_hook = steps.iter_mut().find_map(|step| pod_rollout::stop::run_after_hooks(step).transpose()).transpose()?;
+    let next = steps.iter().find(|step| !step.position().is_finished());
+    Ok(at_hook.or_else(|| Some(next?.decision(Wait::Suspended))).into_iter().collect())
 }
 
 fn advance(cx: Context, steps: &mut [Step], status: &RolloutChainStatus) -> Asking<Schedule> {

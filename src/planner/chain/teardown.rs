@@ -28,8 +28,9 @@ pub(crate) fn without_step<'a>(cx: Context<'a>, steps: &[Step]) -> impl DoubleEn
 pub(crate) fn dropped(cx: Context, steps: &[Step]) -> Asking<Option<Decision>> {
     let is_dropped = |workload: &Workload| steps.iter().all(|step| step.target.name != workload.id.name);
     let last = without_step(cx, steps).next_back();
-    if cx.chain.spec.suspend {
-        return Ok(last.map(|_| Decision::new(None, Wait::Suspended)));
+    if cx.is_stopped() {
+        let why = cx.outside_window().filter(|_| !cx.chain.spec.suspend).unwrap_or(Wait::Suspended);
+        return Ok(last.map(|_| Decision::new(None, why)));
     }
     Ok(match leaving::next(cx.chain, cx.observed, former_order(cx, steps)?, is_dropped)? {
         Some(Leaving::Wait(why)) if time_to_leave(cx, steps).is_zero() => {

@@ -15,6 +15,7 @@ pub(crate) mod replica_set;
 pub(crate) mod strategy;
 pub(crate) mod stuck;
 pub(crate) mod volume_claim;
+mod windows;
 mod wire;
 mod workload;
 mod workload_wire;
@@ -30,6 +31,7 @@ pub use self::{
     pod_templates::{PodTemplates, orphaned_template, pod_templates},
     replica_set::ReplicaSet,
     volume_claim::{VolumeClaim, bytes, claim_sizes},
+    windows::{BadWindow, Windows},
     workload::{Counters, Ownership, UpdateStrategy, Workload},
 };
 #[cfg(any(test, feature = "internals"))]

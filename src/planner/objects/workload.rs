@@ -202,6 +202,11 @@ impl Workload {
         (self.strategy != UpdateStrategy::OnDelete).then_some(HOLD)
     }
 
+    /// The lowest that keeps the pod with this ordinal. Those above it stay on the new template, even if they are evicted.
+    pub(crate) fn partition_above(&self, ordinal: i32) -> i32 {
+        if self.is_deployment() { HOLD } else { ordinal - self.first_ordinal + 1 }
+    }
+
     /// Whether its controller replaces an outdated pod with this ordinal by itself.
     pub(crate) fn replaces(&self, ordinal: i32) -> bool {
         self.hold_partition().is_some() && self.updates(ordinal)

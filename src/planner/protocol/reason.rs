@@ -8,7 +8,7 @@ use crate::{
     planner::{
         admission::NoWebhook,
         objects::{
-            Edits, Pod, Trouble,
+            BadWindow, Edits, Pod, Trouble,
             readiness::{Problem, Unready},
         },
         render::{
@@ -138,6 +138,8 @@ pub(crate) enum Wait {
     Drain(String),
     #[error("registering its StatefulSets with the admission webhook")]
     Registering,
+    #[error("the next window opens at {opens:.0}; to go on now: {command}")]
+    OutsideWindow { opens: Timestamp, command: String },
     #[error("the chain is suspended; set spec.suspend to false to go on")]
     Suspended,
 }
@@ -152,6 +154,10 @@ impl Wait {
 
     pub fn leaving_suspended(chain: &RolloutChain, next: &str) -> Self {
         Self::LeavingSuspended { next: next.into(), resume: plugin_command(chain, "resume") }
+    }
+
+    pub fn outside_window(chain: &RolloutChain, opens: Timestamp) -> Self {
+        Self::OutsideWindow { opens, command: plugin_command(chain, "open-window") }
     }
 
     /// Whether a gate may keep a step waiting like this only until its deadline.
@@ -200,6 +206,7 @@ impl Wait {
             Self::Dropped(_) | Self::Leaving { .. } => "RemovingDroppedStep",
             Self::Eviction { .. } | Self::Drain(_) => "Evicting",
             Self::UpdatingMetadata(_) | Self::Registering => "UpdatingMetadata",
+            Self::OutsideWindow { .. } => "OutsideWindow",
             Self::Suspended | Self::LeavingSuspended { .. } => "Suspended",
         }
     }
@@ -239,6 +246,8 @@ pub(crate) enum Stall {
     Mistake(#[from] Mistake),
     #[error(transparent)]
     TooLarge(TooLarge),
+    #[error(transparent)]
+    BadWindow(BadWindow),
     #[error(transparent)]
     NotPodByPod(#[from] NotPodByPod),
     #[error(transparent)]
@@ -324,6 +333,7 @@ impl Stall {
             | Self::CannotCall(..) => StallReason::InvalidTemplate,
             Self::NotAdopted(_) | Self::Taken { .. } | Self::ReferenceTaken { .. } => StallReason::NotOwned,
             Self::CannotGrow(_) => StallReason::CannotGrow,
+            Self::BadWindow(_) => StallReason::InvalidWindow,
             Self::NoWebhook(..)
             | Self::IsOperator(_)
             | Self::UnguardedExec(_)

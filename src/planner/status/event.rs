@@ -1,20 +1,24 @@
 //! What is worth telling: each becomes a Kubernetes Event and a log line, and some are counted in metrics.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
-use jiff::Timestamp;
 use strum::IntoStaticStr;
 use thiserror::Error;
 
-use crate::planner::{
-    objects::{Edits, bytes},
-    protocol::{Action, Cause, Fact},
-    render::{LiveState, Purpose, query},
+use crate::{
+    planner::objects::Edits,
+    resource::{Gate, WorkloadName, keys},
 };
-use crate::resource::{
-    ConditionType, EvictionPhase, Gate, Outcome, Phase, Rollback, RolloutChain, RolloutChainStatus, StepPhase,
-    StepStatus, WorkloadName, elapsed, keys,
-};
+
+/// Who did it. Without the webhook nobody knows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct By(pub(super) Option<String>);
+
+impl fmt::Display for By {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.0.iter().try_for_each(|user| write!(out, " by {user}"))
+    }
+}
 
 /// Something that happened to a chain.
 #[derive(Clone, Debug, PartialEq, Eq, Error, IntoStaticStr)]
@@ -31,7 +35,7 @@ pub enum Event {
     RollingBack { step: String, to: i64, cause: String },
     #[error("{message}")]
     Stalled { reason: String, message: String },
-    #[error("nothing more is written until spec.suspend is false")]
+    #[error("no more pods are updated until spec.suspend is false")]
     Suspended,
     #[error("the chain is no longer suspended")]
     Resumed,
@@ -76,16 +80,20 @@ pub enum Event {
         "pod {0} was not evicted in its turn: the drain was given up, a PodDisruptionBudget refuses, or another pod is down"
     )]
     EvictionExpired(String),
-    #[error("evictions no longer wait for the hooks and the pods that held them up, as the skip {0} asks")]
-    SkippedForDrain(String),
+    #[error("{step}: skipped for the drain{by}; evictions no longer wait for the hooks and the pods that held them up")]
+    SkippedForDrain { step: String, by: By },
     #[error("{step}: at the {gate} gate: {message}")]
     GateReached { step: String, gate: Gate, message: String },
-    #[error("{step}: approved for revision {revision}")]
-    StepApproved { step: String, revision: i64 },
+    #[error("{step}: approved for revision {revision}{by}")]
+    StepApproved { step: String, revision: i64, by: By },
+    #[error("the approval of {steps} was removed from the spec{by}, while revision {revision} still needed it")]
+    ApprovalRemoved { steps: String, revision: i64, by: By },
+    #[error("the window was opened for revision {revision}{by}")]
+    WindowOpened { revision: i64, by: By },
     #[error("{step}: done")]
     StepDone { step: String, took: Option<Duration> },
-    #[error("{step}: skipped for revision {revision}, ready or not")]
-    StepSkipped { step: String, revision: i64 },
+    #[error("{step}: skipped for revision {revision}{by}, ready or not")]
+    StepSkipped { step: String, revision: i64, by: By },
     #[error("deleted pod {0}, which was left on a superseded template")]
     StuckPodDeleted(String),
     #[error("deleting Job {0}, a hook that nothing waits for and that has not finished by its deadline")]
@@ -111,92 +119,6 @@ pub enum Event {
 }
 
 impl Event {
-    /// What happened, given that this action on this copy of the chain came to this.
-    pub fn of_outcome(action: &Action, fact: &Fact, chain: &RolloutChain, now: Timestamp) -> Vec<Self> {
-        match fact {
-            Fact::Failed(_) | Fact::ChainChanged | Fact::Verdict(.., Err(_)) | Fact::HookVerdict(_, Err(_)) => {
-                Vec::new()
-            }
-            Fact::PutBack(workload, edits) | Fact::ScaledBack(workload, edits) => {
-                let reverted =
-                    Self::EditReverted { step: workload.step.clone().unwrap_or_default(), edits: edits.clone() };
-                [Self::of(action, chain, now), vec![reverted]].concat()
-            }
-            _ => Self::of(action, chain, now),
-        }
-    }
-
-    /// What happened, given that this action succeeded on this copy of the chain.
-    pub fn of(action: &Action, chain: &RolloutChain, now: Timestamp) -> Vec<Self> {
-        match action {
-            Action::WriteStatus(new, _) => {
-                let none = RolloutChainStatus::default();
-                let old = chain.status.as_ref().unwrap_or(&none);
-                // The CRD gives every chain a status, so one that has none had one that we could not read.
-                let lost = chain.status.is_none().then_some(Self::StatusLost);
-                let warnings = warnings(chain).filter(|_| old.observed_generation != new.observed_generation);
-                lost.into_iter().chain(warnings).chain(Transition { old, new, now }.events()).collect()
-            }
-            Action::Apply(manifest) if manifest.live_state == LiveState::Edited => Vec::new(),
-            Action::Apply(manifest) if manifest.live_state == LiveState::Deleted => {
-                vec![Self::Recreated { step: manifest.metadata.step.clone(), name: manifest.target.name.clone() }]
-            }
-            Action::Apply(manifest) => vec![Self::StepStarted {
-                step: manifest.metadata.step.clone(),
-                name: manifest.target.name.clone(),
-                // A rollback writes under the number of the revision that it leaves.
-                revision: chain
-                    .status
-                    .iter()
-                    .flat_map(|status| &status.rollback)
-                    .next()
-                    .map_or(manifest.metadata.annotations.revision, |rollback| rollback.to),
-            }],
-            Action::SetPartition(manifest, Some(pod)) => {
-                vec![Self::ReplacingPod { step: manifest.metadata.step.clone(), pod: pod.clone() }]
-            }
-            Action::ScaleDown(manifest, pod) => {
-                vec![Self::RemovingPod { step: manifest.metadata.step.clone(), pod: pod.clone() }]
-            }
-            Action::Patch(patch) => {
-                let (step, name) = (patch.step.clone(), patch.workload.name.clone());
-                Vec::from_iter(match &patch.purpose {
-                    Purpose::Take | Purpose::TakeOver => Some(Self::Held { step, name }),
-                    Purpose::TakeLate => Some(Self::TooLate { step, name }),
-                    Purpose::Start(annotations) => {
-                        Some(Self::ReferenceStarted { step, name, revision: annotations.revision })
-                    }
-                    Purpose::LetGo(pod) => pod.clone().map(|pod| Self::ReplacingPod { step, pod }),
-                    Purpose::Pause | Purpose::GiveBack | Purpose::Restart(_) | Purpose::Lift => None,
-                })
-            }
-            Action::Scale { step, workload, replicas } => {
-                vec![Self::ScaledUp { step: step.clone(), name: workload.name.clone(), replicas: *replicas }]
-            }
-            Action::GrowClaim(claim, size) => {
-                let (claim, from, to) = (claim.id.name.clone(), claim.request.clone(), size.clone());
-                vec![if bytes(&to) < bytes(&from) {
-                    Self::RequestLowered { claim, from, to }
-                } else {
-                    Self::GrowingClaim { claim, from, to }
-                }]
-            }
-            Action::Orphan(workload, _, pending) => {
-                vec![Self::VolumesGrown { name: workload.name.clone(), pending: pending.clone() }]
-            }
-            Action::DeletePod { step, pod, cause: Cause::Update, .. } => {
-                vec![Self::ReplacingPod { step: step.clone(), pod: pod.name.clone() }]
-            }
-            Action::DeletePod { pod, cause: Cause::Stuck | Cause::Trapped | Cause::Abandoned, .. } => {
-                vec![Self::StuckPodDeleted(pod.name.clone())]
-            }
-            Action::DeleteJob(job) if job.is_active() => vec![Self::HookStopped(job.id.name.clone())],
-            Action::Release(workload) => vec![Self::Released(workload.name.clone())],
-            Action::Delete(workload) => vec![Self::Deleted(workload.name.clone())],
-            _ => Vec::new(),
-        }
-    }
-
     /// The Event's reason. That of a stall is the Stalled condition's.
     pub fn reason(&self) -> &str {
         match self {
@@ -211,7 +133,8 @@ impl Event {
             Self::Stalled { .. }
                 | Self::RollingBack { .. }
                 | Self::StepSkipped { .. }
-                | Self::SkippedForDrain(_)
+                | Self::SkippedForDrain { .. }
+                | Self::ApprovalRemoved { .. }
                 | Self::EvictionExpired(_)
                 | Self::StuckPodDeleted(_)
                 | Self::HookStopped(_)
@@ -230,117 +153,4 @@ fn awaiting_restart(claims: &[String]) -> String {
         return String::new();
     }
     format!(". These finish growing when their pods next start: {}", claims.join(", "))
-}
-
-/// What is allowed in a spec, and is unlikely to be meant.
-pub fn warnings(chain: &RolloutChain) -> impl Iterator<Item = Event> {
-    chain.spec.steps.iter().flat_map(|step| {
-        let toothless =
-            step.all_gates().flat_map(|gates| gates.checks).filter(|check| query::cannot_fail(&check.query));
-        toothless.map(|check| Event::CheckCannotFail { step: step.name.clone(), check: check.name.clone() })
-    })
-}
-
-/// Two statuses in a row.
-struct Transition<'a> {
-    old: &'a RolloutChainStatus,
-    new: &'a RolloutChainStatus,
-    now: Timestamp,
-}
-
-impl Transition<'_> {
-    fn events(&self) -> Vec<Event> {
-        let steps = self.new.steps.iter().flat_map(|step| self.of_step(step));
-        self.beginnings().into_iter().chain(steps).chain(self.of_evictions()).chain(self.endings()).flatten().collect()
-    }
-
-    fn of_evictions(&self) -> impl Iterator<Item = Option<Event>> {
-        let Self { old, new, .. } = self;
-        let skip =
-            new.observed_skip.clone().filter(|_| new.is_skip_for_drain && new.observed_skip != old.observed_skip);
-        let changes = new.evictions.iter().map(|(uid, eviction)| {
-            let (pod, was) = (eviction.pod.clone(), old.evictions.get(uid)?);
-            match eviction.phase {
-                EvictionPhase::Waiting if eviction.waits_for.is_some() && was.waits_for.is_none() => {
-                    Some(Event::EvictionWaiting { pod, why: eviction.message.clone()? })
-                }
-                EvictionPhase::Allowed if was.phase != eviction.phase => Some(Event::EvictionAllowed(pod)),
-                EvictionPhase::Expiring if was.phase != eviction.phase => Some(Event::EvictionExpired(pod)),
-                _ => None,
-            }
-        });
-        [skip.map(Event::SkippedForDrain)].into_iter().chain(changes)
-    }
-
-    fn is_new_revision(&self) -> bool {
-        self.new.revision != self.old.revision
-    }
-
-    fn since(&self, start: Timestamp) -> Duration {
-        elapsed(start, self.now)
-    }
-
-    fn beginnings(&self) -> [Option<Event>; 4] {
-        let Self { old, new, .. } = self;
-        let superseded = old.history.last().filter(|last| self.is_new_revision() && last.outcome.is_none());
-        [
-            superseded.map(|last| Event::RolloutSuperseded(last.revision)),
-            self.is_new_revision().then_some(Event::RolloutStarted(new.revision)),
-            match (old.phase == Some(Phase::Suspended), new.phase) {
-                (false, Some(Phase::Suspended)) => Some(Event::Suspended),
-                (true, Some(Phase::Progressing | Phase::Ready | Phase::Stalled)) => Some(Event::Resumed),
-                _ => None,
-            },
-            (new.retries > old.retries).then_some(Event::Retrying(new.revision)),
-        ]
-    }
-
-    fn of_step(&self, step: &StepStatus) -> [Option<Event>; 6] {
-        let unknown = StepStatus::default();
-        let was = self.old.steps.iter().find(|was| was.workload() == step.workload()).unwrap_or(&unknown);
-        let newly = |holds: fn(&StepStatus) -> bool| holds(step) && (self.is_new_revision() || !holds(was));
-        let approved = newly(|step| step.state.decisions.gates.passed.contains(&Gate::Approval));
-        let skipped =
-            newly(|step| step.state.decisions.gates.skipped) || newly(|step| step.state.decisions.gates.skipped_back);
-        let reached = step.gate.filter(|gate| {
-            self.is_new_revision()
-                || (was.gate, was.state.decisions.gates.scope) != (Some(*gate), step.state.decisions.gates.scope)
-        });
-        let is_new = |stop: &&usize| self.is_new_revision() || !was.state.decisions.gates.approved_stops.contains(stop);
-        let opened = step.state.decisions.gates.approved_stops.iter().find(is_new);
-        let done = step.phase == StepPhase::Done && step.finished_at != was.finished_at;
-
-        let (name, revision) = (|| step.name.clone(), self.new.revision);
-        [
-            (step.state.cache.is_bypassed && !was.state.cache.is_bypassed)
-                .then(|| Event::Bypassed { step: name(), name: step.workload().into() }),
-            approved.then(|| Event::StepApproved { step: name(), revision }),
-            opened.map(|number| Event::StepApproved { step: format!("{}/{number}", step.name), revision }),
-            skipped.then(|| Event::StepSkipped { step: name(), revision }),
-            reached.map(|gate| Event::GateReached { step: name(), gate, message: step.message.clone() }),
-            done.then(|| Event::StepDone { step: name(), took: step.started_at.map(|start| self.since(start)) }),
-        ]
-    }
-
-    fn endings(&self) -> [Option<Event>; 3] {
-        let Self { old, new, .. } = self;
-        let rollback = new.rollback.clone().filter(|_| old.rollback.is_none());
-        let completed = new.history.last().filter(|present| {
-            present.outcome == Some(Outcome::Completed) && (self.is_new_revision() || old.outcome().is_none())
-        });
-        // A stall is told once, however its message changes.
-        let stall = |status: &RolloutChainStatus| {
-            let reason = status.true_condition(ConditionType::Stalled)?.reason.clone();
-            Some((reason, status.current_step.clone(), status.revision, status.retries))
-        };
-        let stalled = new.true_condition(ConditionType::Stalled).filter(|_| stall(new) != stall(old));
-        [
-            rollback.map(|Rollback { step, to, cause }| Event::RollingBack { step, to, cause }),
-            completed.map(|present| Event::RolloutCompleted {
-                revision: new.revision,
-                took: self.since(present.started_at),
-            }),
-            stalled.map(|stalled| Event::Stalled { reason: stalled.reason.clone(), message: stalled.message.clone() }),
-        ]
-    }
 }

@@ -13,7 +13,7 @@ use crate::{
     },
     resource::{
         Condition, ConditionStatus, ConditionType, Creation, Gate, Phase, RolloutChain, RolloutChainStatus,
-        StallReason, StepPhase, StepState, StepStatus, keys, plain,
+        StallReason, StepPhase, StepState, StepStatus, elapsed, keys, plain,
     },
 };
 
@@ -59,6 +59,10 @@ pub(crate) fn fill(
         (Some(Why::Wait(wait)), _) => (Phase::Progressing, wait.reason(), message),
     };
     status.phase = Some(if cx.chain.spec.suspend { Phase::Suspended } else { phase });
+    let next_window = cx.windows.closed_until().filter(|_| phase != Phase::Ready);
+    if std::mem::replace(&mut status.next_window, next_window).is_some() && next_window.is_none() {
+        status.window_opened_at = Some(cx.now);
+    }
     let holding = match phase {
         Phase::Ready => Some(ConditionType::Ready),
         Phase::Stalled => Some(ConditionType::Stalled),
@@ -127,6 +131,11 @@ pub(crate) fn leaving(chain: &RolloutChain, why: &Wait, now: Timestamp) -> Rollo
     status
 }
 
+/// When a window opens or closes, unless the chain has nothing to do.
+pub(crate) fn window_wake(cx: Context, status: &RolloutChainStatus) -> Option<Duration> {
+    cx.windows.changes_at().filter(|_| status.phase != Some(Phase::Ready)).map(|then| elapsed(cx.now, then))
+}
+
 /// When to try again what the API server refused. The cause may be something that we do not watch.
 pub(crate) fn recheck(status: &RolloutChainStatus, now: Timestamp) -> Option<Duration> {
     let clears_unseen = [
@@ -148,7 +157,9 @@ fn phase_of(cx: Context, step: &Step, decision: Option<&Decision>, current: Opti
     if let Some(decision @ Decision { why, .. }) = decision {
         let phase = match why {
             Why::Stall(_) => StepPhase::Stalled,
-            Why::Wait(_) if cx.chain.spec.suspend && step.position().needs_write() => StepPhase::Waiting,
+            Why::Wait(Wait::Suspended | Wait::OutsideWindow { .. }) if step.position().needs_write() => {
+                StepPhase::Waiting
+            }
             Why::Wait(_) => StepPhase::Progressing,
         };
         return (phase, decision.message());

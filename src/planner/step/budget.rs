@@ -1,5 +1,5 @@
-//! Whether a step may begin, and whether a pod may go for an update, an eviction or a scale-down (guarantee 4, and
-//! `holdWhileDegraded`).
+//! Whether a step may begin, and whether a pod may go for an update, an eviction or a scale-down (guarantee 4,
+//! `holdWhileDegraded` and `windows`).
 
 use super::{facts::Step, pod_gates, source, standing, unavailable};
 use crate::{
@@ -49,16 +49,21 @@ impl<'s, 'a> Budget<'s, 'a> {
         Self { is_its_turn: false, ..self }
     }
 
-    /// What a step has to wait for before it begins: another that is down, or one in flight that has yet to finish or stall.
+    /// What a step has to wait for before it begins: another that is down, one in flight that has yet to finish or stall, or
+    /// a window.
     pub fn wait(self, step: &Step) -> Asking<Option<Decision>> {
         let busy = self.others(step).find(|other| standing::is_busy(other));
         // A step that is down is waited for past its deadline, so it is the truer reason.
-        Ok(self
+        let for_others = self
             .wait_while_degraded(step)?
-            .or_else(|| Some(busy?.keep_waiting(format!("revision {}", step.cx.revision)))))
+            .or_else(|| Some(busy?.keep_waiting(format!("revision {}", step.cx.revision))));
+        Ok(match step.cx.outside_window() {
+            Some(why) if for_others.is_none() && needs_window(step)? => Some(step.decision(why)),
+            _ => for_others,
+        })
     }
 
-    /// Only the first of those two, or an eviction. The way back has its own order.
+    /// Only the first of those, or an eviction. The way back has its own order.
     pub fn wait_while_degraded(self, step: &Step) -> Asking<Option<Decision>> {
         if let Some(pod) = self.evicted_pod(step) {
             return Ok(Some(step.decision(Wait::Drain(pod))));
@@ -200,6 +205,17 @@ fn disturbance(step: &Step, most: usize, besides: Option<i32>) -> Asking<Option<
 
 fn behind(step: &Step, ordinal: i32) -> Evicting {
     Evicting::Behind { step: step.spec.name.clone(), pod: format!("{}-{ordinal}", step.target.name) }
+}
+
+/// Creating a step does not, nor repairing one. Nor does taking one in, or putting a hand edit back, while its pods stay.
+fn needs_window(step: &Step) -> Asking<bool> {
+    let is_broken =
+        step.is_down() && (step.diagnosis.has_broken_pod || step.state.cache.in_flight || step.deadline().is_overdue());
+    if step.workload.is_none() || is_broken && !step.was_given_target() {
+        return Ok(false);
+    }
+    let is_no_release = step.annotations().is_none() || step.was_done_with_target();
+    Ok(!is_no_release || takes_pods_down(step)?)
 }
 
 fn takes_pods_down(step: &Step) -> Asking<bool> {

@@ -5,12 +5,13 @@ use std::time::Duration;
 use super::{
     deadline::PATIENCE,
     facts::{Obstacle, Step},
+    gate::on_start,
     source,
 };
 use crate::{
     planner::{
         objects::readiness::{self, Problem, Unready},
-        protocol::{Decision, Wait},
+        protocol::{Decision, Wait, Why},
     },
     resource::{Stopwatch, WorkloadKind, elapsed},
 };
@@ -23,8 +24,15 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 /// Runs the clocks of what the step waits for, and stops the rest.
 pub(crate) fn set(step: &mut Step, decision: Option<&Decision>) {
     let now = step.cx.now;
-    let awaits_pods = step.deadline().is_for_pods && !step.cx.chain.spec.suspend;
+    let awaits_window = decision.is_some_and(|decision| matches!(decision.why, Why::Wait(Wait::OutsideWindow { .. })));
+    let is_stopped = step.cx.chain.spec.suspend || awaits_window && !step.is_down();
+    let awaits_pods = step.deadline().is_for_pods && !is_stopped;
     step.state.cache.progress.idle.set_running(awaits_pods, now);
+    if source::of(step.spec).is_held_back(step) {
+        step.state.cache.held_outside_windows.set_running(step.cx.windows.closed_until().is_some(), now);
+    } else {
+        step.state.cache.held_outside_windows = Stopwatch::default();
+    }
 
     let at_gate = decision.and_then(|decision| decision.gate.as_ref()).map(|(_, why)| why);
     let gates = &mut step.state.decisions.gates;
@@ -70,7 +78,7 @@ fn for_starts(step: &Step) -> Option<Duration> {
     } else {
         LONGEST_POLL
     };
-    (step.state.cache.started.is_some() && !step.cx.chain.spec.suspend).then_some(interval)
+    (step.state.cache.started.is_some() && on_start::is_running(step)).then_some(interval)
 }
 
 fn for_soak(step: &Step) -> Option<Duration> {

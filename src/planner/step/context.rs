@@ -2,7 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::planner::protocol::{Action, EditConflict, Observed};
+use crate::planner::{
+    objects::Windows,
+    protocol::{Action, EditConflict, Observed, Wait},
+};
 use crate::resource::{Digest, Regrowth, RolloutChain, RolloutChainStatus};
 
 /// Which way the steps are going.
@@ -30,6 +33,8 @@ pub(crate) struct Context<'a> {
     pub direction: Direction,
     /// Until when it waits for an owner to finish writing. The steps' targets are then no revision yet.
     pub settling_until: Option<Timestamp>,
+    /// Always open for the way back, and for a revision that someone has opened them for.
+    pub windows: Windows,
 }
 
 impl<'a> Context<'a> {
@@ -40,7 +45,11 @@ impl<'a> Context<'a> {
             (None, false) => Direction::Forward,
         };
         let began = status.history.last().map_or(now, |present| present.started_at);
+        let is_exempt = direction != Direction::Forward || chain.opened_revision() == Some(status.revision);
+        // One that cannot be read stalls the chain.
+        let windows = Windows::at(&chain.spec.windows, now).ok().filter(|_| !is_exempt);
         Self {
+            windows: windows.unwrap_or(Windows::Open(None)),
             chain,
             observed,
             now,
@@ -51,6 +60,15 @@ impl<'a> Context<'a> {
             direction,
             settling_until: status.settling_until(),
         }
+    }
+
+    pub fn outside_window(&self) -> Option<Wait> {
+        Some(Wait::outside_window(self.chain, self.windows.closed_until()?))
+    }
+
+    /// Whether no update may take another ready pod down.
+    pub fn is_stopped(&self) -> bool {
+        self.chain.spec.suspend || self.windows.closed_until().is_some()
     }
 
     /// The StatefulSet that the stored status says is being created anew.

@@ -202,7 +202,16 @@ impl<'a> Step<'a> {
 
     /// Whether we let its pods go one by one. A skipped step is left to Kubernetes.
     pub(super) fn goes_pod_by_pod(&self) -> bool {
-        self.spec.goes_pod_by_pod() && !self.is_skipped() && self.role != Role::LeftAlone
+        self.is_paced() && !self.is_skipped() && self.role != Role::LeftAlone
+    }
+
+    /// Whether its spec asks for that, or the windows do: its controller would go on past their end while we are down.
+    pub(super) fn is_paced(&self) -> bool {
+        let rolls_by_itself = || {
+            let has_partition = self.workload.is_none_or(|workload| workload.hold_partition().is_some());
+            self.kind() == WorkloadKind::StatefulSet && has_partition && !self.target.is_on_delete()
+        };
+        self.spec.goes_pod_by_pod() || !self.cx.chain.spec.windows.is_empty() && rolls_by_itself()
     }
 
     /// Whether it is on its way through its pods now.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::progress::Progress;
+use super::{progress::Progress, stopwatch::Stopwatch};
 use crate::resource::{Digest, ReferenceState, Volumes, is_default};
 
 /// More than any StatefulSet has pods on at once.
@@ -48,6 +48,8 @@ pub struct StepCache {
     pub addition: Option<String>,
     /// The annotation `hold` of its StatefulSet, which has to outlive that.
     pub hold: Option<Box<str>>,
+    /// How much of the time since `heldSince` no window was open.
+    pub held_outside_windows: Stopwatch,
     /// Its StatefulSet has the annotation `bypass`.
     pub is_bypassed: bool,
     /// Its StatefulSet's claim templates, under `growVolumes`.

@@ -137,7 +137,7 @@ fn a_replacement_that_cannot_be_scheduled_stalls_the_chain_and_a_skip_is_for_tha
         assert!(scene.plugin("skip db", "").ok().contains("step a skipped for the drain"));
         draining.join().unwrap().succeeds();
     });
-    scene.await_event("SkippedForDrain", "a@2");
+    scene.await_event("SkippedForDrain", "a: skipped for the drain by admin");
 
     scene.heal();
     scene.delete("pod/db-a-0");

@@ -16,6 +16,7 @@ mod references;
 mod rest;
 mod size;
 mod status;
+mod stopped;
 mod switched;
 
 use std::{
@@ -285,20 +286,7 @@ impl Judge {
             }
             return drains.before(action, chain, cluster);
         }
-        if chain.spec.suspend {
-            let touches_workload = matches!(
-                action,
-                Action::Apply(_)
-                    | Action::SetPartition(..)
-                    | Action::DeletePod { .. }
-                    | Action::CreateJob(_)
-                    | Action::Call(_)
-                    | Action::Scale { .. }
-                    | Action::GrowClaim(..)
-                    | Action::Orphan(..)
-            );
-            require!(Rule::Suspension, !touches_workload, "a suspended chain writes");
-        }
+        stopped::before(action, chain, cluster)?;
         if let (Action::Call(attempt), Some(pace)) = (action, &mut self.pace) {
             return pace.call(&attempt.hook, cluster);
         }

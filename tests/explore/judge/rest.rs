@@ -17,7 +17,7 @@ fn at_work(cluster: &Cluster) -> Option<(&RolloutChain, &RolloutChainStatus)> {
     let chain = cluster
         .chain
         .as_deref()
-        .filter(|chain| !chain.spec.suspend && !chain.is_deleting() && cluster.refused.is_none())?;
+        .filter(|chain| !super::stopped::is_stopped(chain) && !chain.is_deleting() && cluster.refused.is_none())?;
     Some((chain, settled_status(chain)?))
 }
 
@@ -158,7 +158,9 @@ impl Judge {
 
     /// Whether time alone can change nothing more: the chain is Ready, stalled, or waits for a person.
     pub fn is_at_an_end(cluster: &Cluster) -> bool {
-        let Some(chain) = cluster.chain.as_deref().filter(|chain| !chain.spec.suspend && !chain.is_deleting()) else {
+        let Some(chain) =
+            cluster.chain.as_deref().filter(|chain| !super::stopped::is_stopped(chain) && !chain.is_deleting())
+        else {
             return true;
         };
         // A request that keeps failing can hold up a `retry` too.

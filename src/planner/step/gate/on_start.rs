@@ -93,9 +93,14 @@ pub(crate) fn explain(step: &mut Step, workload: &Arc<Workload>) -> Asking<()> {
     Ok(())
 }
 
-/// The next attempt or Job, of whichever step. A suspension does not hold a drain.
+/// A suspension holds neither a drain, nor the pod that was on its way.
+pub(crate) fn is_running(step: &Step) -> bool {
+    !step.cx.chain.spec.suspend || step.state.cache.in_flight || !step.reservations.is_empty()
+}
+
+/// The next attempt or Job, of whichever step.
 pub(crate) fn next(steps: &[Step]) -> Option<Action> {
-    steps.iter().filter(|step| !step.cx.chain.spec.suspend || !step.reservations.is_empty()).find_map(|step| {
+    steps.iter().filter(|step| is_running(step)).find_map(|step| {
         let mut actions = step.diagnosis.starting.iter().filter_map(|starting| starting.action.as_ref());
         actions.find(|action| step.cx.can_try(action)).cloned()
     })

@@ -1,4 +1,4 @@
-//! A step's way through its pods, one by one, for `pods` and `canary`.
+//! A step's way through its pods, one by one, for `pods`, `canary` and `windows`.
 //!
 //! Which pods are updated is read from the pods or their counters, so it survives a lost status.
 
@@ -7,6 +7,7 @@ pub(super) mod new_pods;
 mod observe;
 pub(crate) mod route;
 mod scale_down;
+pub(crate) mod stop;
 
 pub(crate) use self::advance::advance;
 pub(super) use self::observe::observe;

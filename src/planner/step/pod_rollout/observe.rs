@@ -131,8 +131,8 @@ fn review_gates(step: &mut Step, pods: &Pods) {
 }
 
 fn has_lost_its_turn(step: &Step, pods: &Pods, pod: &Pod, progress: &GateProgress) -> bool {
-    // What a `before` hook has found holds neither for another pod, nor after a suspension.
-    let is_stale = progress.prepared.as_ref().is_some_and(|uid| *uid != pod.id.uid || step.cx.chain.spec.suspend);
+    // What a `before` hook has found holds neither for another pod, nor once the chain has stopped.
+    let is_stale = progress.prepared.as_ref().is_some_and(|uid| *uid != pod.id.uid || step.cx.is_stopped());
     let is_early = strategy::of(&pods.workload).is_early(pods, pod) || step.stops().comes_before(pods, pod);
     pods.is_kept(pod) && (is_stale || is_early)
 }

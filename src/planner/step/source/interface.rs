@@ -65,6 +65,9 @@ pub(crate) trait Source {
     /// Lets the pods from this index up go. `pod` is the one that this is for.
     fn set_partition(&self, step: &Step, partition: i32, pod: Option<&Pod>) -> Option<Action>;
 
+    /// Keeps this pod, and those that its controller would replace after it, until the step is staged again.
+    fn hold_back(&self, step: &mut Step, next: &Pod) -> Option<Action>;
+
     /// Until when a write that the step needs waits, because someone keeps undoing it.
     fn paused_until(&self, _: &Step) -> Option<Timestamp> {
         None

@@ -76,7 +76,7 @@ pub(super) fn apply(step: &Step, mut manifest: Box<Manifest>) -> Decision {
 fn of(step: &Step, target: Target, gated: bool, order: Order, live_state: LiveState) -> Box<Manifest> {
     let (chain, workload) = (step.cx.chain, step.workload.map(AsRef::as_ref));
     // We own the partition throughout, or a change in the fields that we own would look like a hand edit.
-    let sets_partition = step.spec.goes_pod_by_pod() || step.state.decisions.partition.is_some();
+    let sets_partition = step.is_paced() || step.state.decisions.partition.is_some();
     let partition = (sets_partition && !target.is_on_delete()).then(|| target.partition());
     let metadata = ChainMetadata {
         chain: chain.name().into(),

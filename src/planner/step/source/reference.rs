@@ -164,6 +164,11 @@ impl Source for Reference {
         Some(Referenced::of(step)?.patch(purpose, Some(partition)))
     }
 
+    fn hold_back(&self, step: &mut Step, next: &Pod) -> Option<Action> {
+        let referenced = Referenced::of(step).filter(|_| hold::hindrance(step).is_none())?;
+        Some(referenced.patch(Purpose::Pause, Some(referenced.workload.partition_above(next.ordinal))))
+    }
+
     fn urgent_write(&self, step: &Step) -> Option<Decision> {
         Referenced::of(step)?.urgent()
     }

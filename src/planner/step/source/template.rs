@@ -161,6 +161,11 @@ impl Source for Template {
         Some(Action::SetPartition(manifest::with_partition(step, partition)?, pod.map(|pod| pod.id.name.clone())))
     }
 
+    fn hold_back(&self, step: &mut Step, next: &Pod) -> Option<Action> {
+        step.state.decisions.partition = Some(Partition::Raising);
+        self.set_partition(step, step.workload?.partition_above(next.ordinal), None)
+    }
+
     fn paused_until(&self, step: &Step) -> Option<Timestamp> {
         let edit = contested_edit(step).filter(|_| step.position().needs_write());
         edit.map(|(_, until)| until).or_else(|| scaling_paused_until(step))
