@@ -30,7 +30,7 @@ fn the_schema_refuses_what_it_can() {
         (good().with("metadata/name", "x".repeat(64)), "metadata.name"),
         (good().with("spec/steps/0/template", Value::Null), "either a template or a workloadRef"),
         (good().with("spec/steps/0/workloadRef/name", "db-a"), "either a template or a workloadRef"),
-        (referring(&["a"]).with("spec/steps/0/workloadRef/kind", "Deployment"), "Unsupported value"),
+        (referring(&["a"]).with("spec/steps/0/workloadRef/kind", "DaemonSet"), "Unsupported value"),
         (referring(&["a"]).with("spec/onFailure", "Rollback"), "cannot restore a template that someone else writes"),
         (stops(json!([2, 1])), "more pods than the one before"),
         (stops(json!([1, "10%", 1])), "uplicate"),

@@ -19,9 +19,9 @@ fn many_chains_share_one_watch_and_rest_without_a_write_even_across_a_restart() 
     watches.sort_by(|a, b| a.resource.cmp(&b.resource));
     assert_eq!(
         watches.iter().map(|watch| &watch.resource).collect::<Vec<_>>(),
-        ["jobs", "rolloutchains", "statefulsets"]
+        ["deployments", "jobs", "rolloutchains", "statefulsets"]
     );
-    assert!(watches[2].uri.contains("labelSelector=rolloutchain.dev%2Fchain"));
+    assert!([0, 3].iter().all(|workloads| watches[*workloads].uri.contains("labelSelector=rolloutchain.dev%2Fchain")));
     stays("nothing is asked", || scene.requests().len() == rested);
 
     scene.restart_operator();

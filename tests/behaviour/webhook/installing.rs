@@ -32,8 +32,10 @@ fn it_sets_itself_up_for_the_whole_cluster_and_goes_for_good_with_an_uninstall()
     write(&scene, &["b"], "v1");
     scene.roll_out(&gated().with("spec/steps/0/pods", json!({})));
     eventually("creations are seen only where there is a chain", || {
-        scene.get(REGISTRATION)["webhooks"][5]["namespaceSelector"]["matchExpressions"][0]["values"]
-            == json!([scene.namespace])
+        scene.get(REGISTRATION)["webhooks"].as_array().unwrap().iter().any(|webhook| {
+            webhook["name"] == "create.rolloutchain.dev"
+                && webhook["namespaceSelector"]["matchExpressions"][0]["values"] == json!([scene.namespace])
+        })
     });
 
     // On another port.
