@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::resource::{Digest, Json};
+use crate::resource::Json;
 
 /// By the name of their revision.
 pub type PodTemplates = BTreeMap<String, Json>;
@@ -32,8 +32,7 @@ pub(super) fn revision_of(template: &Value) -> String {
     if let Some(labels) = template.pointer_mut("/metadata/labels").and_then(Value::as_object_mut) {
         labels.remove("pod-template-hash");
     }
-    template.sort_all_objects();
-    Digest::of([template.to_string()]).to_string()
+    serde_json::from_value::<Json>(template).map(|template| template.digest().to_string()).unwrap_or_default()
 }
 
 /// None if the revision is another StatefulSet's.
@@ -42,4 +41,19 @@ fn pod_template(name: &str, revision: &Value) -> Option<Value> {
     let mut template = revision.pointer("/data/spec/template").filter(|_| of == name)?.clone();
     template.as_object_mut()?.remove("$patch");
     Some(template)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::revision_of;
+
+    #[test]
+    fn a_deployment_keeps_its_revision_when_kubernetes_stops_serving_a_null() {
+        let on_1_34 = json!({"metadata": {}, "spec": {"hostname": "a"}});
+        let on_1_33 = json!({"metadata": {"creationTimestamp": null}, "spec": {"hostname": "a"}});
+        assert_eq!(revision_of(&on_1_33), revision_of(&on_1_34));
+        assert_ne!(revision_of(&on_1_34), revision_of(&json!({"metadata": {}, "spec": {"hostname": "b"}})));
+    }
 }
