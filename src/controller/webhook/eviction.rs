@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::{
     client::{Cluster, Error, Kind, LeanChain, Patch, backoff},
     controller::clock::Clock,
-    planner::{Admitted, EvictionAnswer, EvictionRequest, Pod, Workload, check_name},
+    planner::{Admitted, EvictionAnswer, EvictionRequest, Ownership, Pod, Workload, check_name},
 };
 
 /// How long a request waits for the leader, and for a quick `before` hook.
@@ -38,14 +38,19 @@ async fn ask(cluster: &Cluster, now: impl Fn() -> Timestamp, name: &str, is_dry_
         .rsplit_once('-')
         .filter(|(workload, ordinal)| check_name(workload).is_ok() && ordinal.parse::<u32>().is_ok());
     let Some((workload, _)) = place else { return Ok(Admitted::AsItIs) };
-    let Some(Workload { id, chain: Some(chain_name), .. }) = cluster.get(Kind::StatefulSet, workload).await? else {
+    let Some(workload) = cluster.get::<Workload>(Kind::StatefulSet, workload).await? else {
         return Ok(Admitted::AsItIs);
     };
+    let Some(chain_name) = workload.chain.clone() else { return Ok(Admitted::AsItIs) };
     let (started, named) = (Instant::now(), ListParams::default().fields(&format!("metadata.name={name}")));
     for round in 0.. {
         let Some(LeanChain(chain)) = cluster.get(Kind::Chain, &chain_name).await? else { break };
         let pods: Vec<Pod> = cluster.list(Kind::Pod, &named).await?;
-        let Some(pod) = pods.first().filter(|pod| pod.owner.as_ref() == Some(&id.uid)) else { break };
+        // The leader gives no turn to the pods of a StatefulSet that another controller has taken.
+        let is_ours = workload.ownership_by(&chain) == Ownership::Ours;
+        let Some(pod) = pods.first().filter(|pod| is_ours && pod.owner.as_ref() == Some(&workload.id.uid)) else {
+            break;
+        };
         let (request, has_time) = (EvictionRequest { chain: &chain, pod }, started.elapsed() < PATIENCE);
         let store =
             async |patch| cluster.patch::<IgnoredAny>(Kind::Chain, &chain_name, Patch::MergeStatus(&patch)).await;

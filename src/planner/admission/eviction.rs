@@ -76,7 +76,7 @@ impl EvictionRequest<'_> {
             let unready = usize::try_from(step.replicas.unwrap_or(0) - step.ready_replicas).unwrap_or(0);
             let most = chain.spec.steps.get(*index).filter(|_| chain.spec.group_of(own).contains(index));
             step.deployment.is_none()
-                && unready.max(going(step))
+                && unready.max(going(step)).saturating_sub(step.state.decisions.excused.len())
                     >= most.map_or(1, |spec| spec.most_unavailable() + usize::from(*index != own))
         };
         status.steps.iter().enumerate().find(is_in_the_way).map_or(EvictionAnswer::Allow, |(_, step)| {

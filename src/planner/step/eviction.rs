@@ -63,7 +63,15 @@ impl Evicted {
         let pod = step.cx.observed.pods(workload)?.iter().find(|pod| pod.ordinal == self.ordinal);
         match self.stored.phase {
             EvictionPhase::Preparing if is_skipped => self.stored.enter(EvictionPhase::Allowed),
-            EvictionPhase::Restoring if is_skipped => return Ok(Progress::Over),
+            EvictionPhase::Restoring if is_skipped => {
+                // A replacement that is not back yet still gets its `after` hook, unless it is skipped again.
+                let has_after = step.spec.gates(Scope::ANY_POD).has(Gate::After);
+                let excused = &mut step.state.decisions.excused;
+                if !has_after || pod.is_some_and(Pod::is_healthy) || excused.contains(&self.ordinal) {
+                    return Ok(Progress::Over);
+                }
+                excused.push(self.ordinal);
+            }
             _ => {}
         }
         let progress = loop {
@@ -180,8 +188,12 @@ impl Evicted {
         let is_down = pod.is_none_or(|pod| !pod.is_healthy()) && gate != Gate::Before;
         let was_down = pod.is_some_and(|pod| pod.id.uid == self.uid && !pod.terminating);
         // From here on it is an outage like any other, and a fix must get through.
+        let is_excused = step.state.decisions.excused.contains(&self.ordinal);
         let is_outage = is_down
-            && (was_down || pod.is_some_and(Pod::is_broken) || self.idle(step.cx.now) >= step.deadline().length);
+            && (was_down
+                || is_excused
+                || pod.is_some_and(Pod::is_broken)
+                || self.idle(step.cx.now) >= step.deadline().length);
         Reservation {
             ordinal: self.ordinal,
             hook: self.scope().map(|scope| (scope, gate)),

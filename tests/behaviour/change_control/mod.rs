@@ -18,7 +18,7 @@ fn in_seconds(seconds: i64) -> Timestamp {
     Timestamp::now() + SignedDuration::from_secs(seconds)
 }
 
-fn closed() -> Value {
+pub fn closed() -> Value {
     window(in_seconds(7200), in_seconds(9000))
 }
 

@@ -3,7 +3,7 @@
 use testbed::endpoint::{Answer, Endpoint};
 
 use super::{await_eviction, await_refusal, drain, guarded, try_to_evict, zone};
-use crate::prelude::*;
+use crate::{change_control::closed, prelude::*};
 
 /// A step `a` of this size whose hooks call the endpoint, and a step `b` that no drain selects.
 fn hooked(replicas: i32, names: &[&str]) -> (Scene, Endpoint, Value) {
@@ -18,10 +18,10 @@ fn hooked(replicas: i32, names: &[&str]) -> (Scene, Endpoint, Value) {
 }
 
 #[test]
-fn each_pod_goes_between_its_hooks_and_the_leader_last_even_while_the_chain_is_suspended() {
+fn each_pod_goes_between_its_hooks_and_the_leader_last_even_while_suspended_and_outside_a_window() {
     let (scene, endpoint, chain) = hooked(2, &["before", "onStart", "after"]);
     scene.patch("pod/db-a-0", &json!({"metadata": {"labels": {"role": "leader"}}}));
-    scene.apply(&chain.with("spec/suspend", true));
+    scene.apply(&chain.with("spec/suspend", true).with("spec/windows", closed()));
     let (since, calls) = (scene.history().len(), endpoint.paths().len());
     drain(&scene, "").succeeds();
     eventually("the last hook has run", || endpoint.count("/after") == 2);
@@ -111,4 +111,18 @@ fn a_job_that_fails_stalls_the_chain_until_a_retry_or_a_skip_and_starts_no_rollb
     await_eviction(&scene, "db-a-1");
     scene.await_ready();
     assert_eq!((scene.runs_of("db-a-1-before"), &scene.status()["revision"]), (2, &json!(1)));
+}
+
+#[test]
+fn a_replacement_that_was_skipped_gets_its_after_hook_when_it_is_back() {
+    let (scene, endpoint, _) = hooked(1, &["before", "after"]);
+    scene.hold("db-a");
+    await_eviction(&scene, "db-a-0");
+    scene.await_pod("db-a-0", "v1", false);
+    await_refusal(&scene, "db-b-0", "pod db-a-0 of step a");
+    scene.plugin("skip db a", "").succeeds();
+    await_eviction(&scene, "db-b-0");
+    scene.heal();
+    eventually("the hook runs", || endpoint.count("/after/db-a-0") > 0);
+    scene.await_ready();
 }

@@ -147,3 +147,15 @@ fn a_replacement_that_cannot_be_scheduled_stalls_the_chain_and_a_skip_is_for_tha
     scene.take_down("db-a-0");
     await_refusal(&scene, "db-b-0", "pod db-a-0 of step a");
 }
+
+#[test]
+fn a_stateful_set_that_another_controller_has_taken_is_no_longer_guarded() {
+    let scene = Scene::admitting();
+    crate::references::write(&scene, &["a"], "v1");
+    scene.roll_out(&referring(&["a"]).with("spec/guardEvictions", true));
+    let other = scene.create("configmap", &json!({"metadata": {"name": "other"}}));
+    let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "other", "uid": other["metadata"]["uid"], "controller": true});
+    scene.patch("statefulset/db-a", &json!({"metadata": {"ownerReferences": [owner]}}));
+    scene.await_reason("NotOwned", &[]);
+    assert_eq!(try_to_evict(&scene, "db-a-0"), Ok(()));
+}
