@@ -52,7 +52,9 @@ pub(super) fn draw(chain: &RolloutChain, details: &[Detail], now: Timestamp) -> 
     }
     lines.extend(evictions(status));
     lines.extend(remark(status));
-    lines.extend(windows(chain, now));
+    lines.extend(
+        windows(chain, now).filter(|_| chain.opened_revision() != Some(status.revision) || status.outcome().is_some()),
+    );
     lines
 }
 

@@ -8,11 +8,11 @@ use super::{
         teardown::{self, Teardown},
     },
     objects::Version,
-    protocol::{Action, Asking, Observed, Plan, Question},
+    protocol::{Action, Asking, Observed, Plan, Question, Wait},
     status::{report, timing, waiters},
     step::{clocks, gate::on_start, source},
 };
-use crate::resource::{RolloutChain, keys};
+use crate::resource::{RolloutChain, elapsed, keys};
 
 /// Decides the next action. The same arguments always give the same plan.
 pub fn plan(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Plan {
@@ -122,11 +122,14 @@ fn tear_down(chain: &RolloutChain, observed: &Observed, now: Timestamp) -> Askin
     if let Some(plan) = regrow::finish(chain, observed, &[])? {
         return Ok(plan);
     }
-    let status = match teardown::next(chain, observed, now)? {
+    let (status, wake) = match teardown::next(chain, observed, now)? {
         Teardown::Act(action) => return Ok(Plan::Act(action)),
         Teardown::Pause(left) => return Ok(Plan::Wait(Some(left))),
-        Teardown::Wait(going) => report::terminating(chain, observed, going, now),
-        Teardown::Leave(why) => report::leaving(chain, &why, now),
+        Teardown::Wait(going) => (report::terminating(chain, observed, going, now), None),
+        Teardown::Leave(why) => {
+            let wake = if let Wait::OutsideWindow { opens, .. } = why { Some(elapsed(now, opens)) } else { None };
+            (report::leaving(chain, &why, now), wake)
+        }
     };
-    Ok(if chain.status.as_ref() == Some(&status) { Plan::Wait(None) } else { timing::now(chain, status) })
+    Ok(if chain.status.as_ref() == Some(&status) { Plan::Wait(wake) } else { timing::now(chain, status) })
 }

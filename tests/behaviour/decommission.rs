@@ -140,3 +140,34 @@ fn what_would_remove_pods_without_the_hook_is_refused() {
     }
     assert_eq!(shrinking.outcome(), ["", ""]);
 }
+
+#[test]
+fn an_added_pod_that_has_run_needs_its_hook_even_if_its_replacement_has_not() {
+    let shrinking @ Shrinking { scene, endpoint, .. } = &Shrinking::from(1);
+    scene.steer(|rules| rules.unschedulable.extend(["db-a-2".into()]));
+    scene.apply(&shrinking.chain("v1", 3));
+    eventually("one has joined", || scene.status()["steps"][0]["readyReplicas"] == 2);
+    scene.steer(|rules| rules.unschedulable.extend(["db-a-1".into()]));
+    scene.delete("pod/db-a-1");
+    scene.await_pod("db-a-1", "v1", false);
+    scene.apply(&shrinking.chain("v1", 1));
+    scene.await_gone("pod/db-a-2");
+    stays("it waits for its hook", || scene.get("statefulset/db-a")["spec"]["replicas"] == 2);
+    scene.heal();
+    scene.delete("pod/db-a-1");
+    scene.await_ready();
+    assert_eq!(endpoint.paths(), ["/leave/db-a-1"]);
+}
+
+#[test]
+fn a_suspension_finishes_the_pod_that_is_leaving_and_keeps_the_next() {
+    let shrinking @ Shrinking { scene, endpoint, .. } = &Shrinking::from(3);
+    endpoint.answer("/leave", Answer::Status(503));
+    scene.apply(&shrinking.chain("v1", 1));
+    eventually("the hook has begun", || endpoint.count("/leave") > 0);
+    scene.plugin("suspend db", "").succeeds();
+    eventually("it is suspended", || scene.status()["phase"] == "Suspended");
+    endpoint.answer("/leave", Answer::Status(200));
+    scene.await_gone("pod/db-a-2");
+    stays("the next stays", || shrinking.outcome() == ["2", "2"]);
+}

@@ -103,6 +103,15 @@ fn an_application_waits_for_its_database_and_its_gates_and_is_its_owners_at_rest
     scene.await_reason("WaitingForApproval", &[]);
     let history = scene.plugin("history db", "").ok();
     assert!(history.contains("a=v2 b=v2\n") && history.contains("a:template b:template restart"), "{history}");
+    let old = scene.uids("pod");
+    scene.plugin("approve db", "").succeeds();
+    await_revision(&scene, 3);
+    assert!(
+        scene
+            .list("pod?labelSelector=app=b-app")
+            .iter()
+            .all(|pod| !old.contains_key(pod["metadata"]["name"].as_str().unwrap()))
+    );
 }
 
 #[test]
@@ -224,12 +233,13 @@ fn bypass_gets_past_the_hold_and_leaving_lifts_it() {
     let (mut scene, _) = released(&gated);
     scene.operator = None;
     assert!(scene.try_apply(&deployment("b", "v2")).unwrap_err().message.contains("pause.rolloutchain.dev"));
-    scene.apply(&deployment("b", "v2").with("metadata/annotations", json!({"rolloutchain.dev/bypass": "true"})));
+    scene.kubectl("annotate deployment db-b rolloutchain.dev/bypass=true", "").succeeds();
+    scene.apply(&deployment("b", "v2"));
     eventually("its pods are new", || images(&scene, "b") == "v2 v2");
     scene.restart_operator();
     scene.await_event("Bypassed", "Deployment db-b");
 
-    scene.apply(&deployment("b", "v2"));
+    scene.kubectl("annotate deployment db-b rolloutchain.dev/bypass-", "").succeeds();
     scene.apply(&deployment("b", "v3"));
     scene.await_reason("WaitingForApproval", &[]);
     scene.delete("chain/db");
@@ -281,4 +291,49 @@ fn helm_is_warned_that_it_cannot_wait_for_a_deployment_alone_and_waits_if_the_ch
     output.succeeds();
     let pods = scene.list("pod?labelSelector=app=app");
     assert!(pods.len() == 2 && pods.iter().all(|pod| pod["spec"]["containers"][0]["image"] == "v2"), "{pods:?}");
+}
+
+#[test]
+fn an_undo_does_not_bring_an_old_bypass_back() {
+    let (scene, _) = released(&database_and_application());
+    scene.kubectl("annotate deployment db-b rolloutchain.dev/bypass=true", "").succeeds();
+    eventually("its ReplicaSet has that", || scene.kubectl("get replicasets -o=yaml", "").ok().contains("dev/bypass"));
+    scene.kubectl("annotate deployment db-b rolloutchain.dev/bypass-", "").succeeds();
+    scene.kubectl("set image deployment/db-b main=v2", "").succeeds();
+    await_revision(&scene, 2);
+    scene.plugin("suspend db", "").succeeds();
+    scene.kubectl("rollout undo deployment/db-b", "").succeeds();
+    assert!(is_paused(&scene, "b"));
+    assert!(scene.get("deployment/db-b")["metadata"]["annotations"]["rolloutchain.dev/bypass"].is_null());
+}
+
+#[test]
+fn a_suspension_pauses_it_between_two_pods() {
+    let (scene, _) = released(&database_and_application());
+    scene.hold("db-b");
+    release(&scene, "v1", "v2");
+    eventually("it has surged", || images(&scene, "b") == "v1 v1 v2");
+    scene.plugin("suspend db", "").succeeds();
+    scene.await_reason("Suspended", &[]);
+    scene.heal();
+    stays("the old pods stay", || images(&scene, "b").starts_with("v1 v1"));
+    scene.plugin("resume db", "").succeeds();
+    await_revision(&scene, 2);
+    assert_eq!(images(&scene, "b"), "v2 v2");
+}
+
+#[test]
+fn one_broken_pod_does_not_let_the_ready_ones_go_outside_a_window() {
+    let scene = Scene::admitting();
+    let release = |image| scene.apply(&deployment("b", image).with("spec/strategy/type", "Recreate"));
+    release("v1");
+    let chain = as_deployments(referring(&["b"]), &[0]).with("spec/windows", crate::change_control::closed());
+    scene.roll_out(&chain);
+    let pod = scene.uids("pod").into_keys().next().unwrap();
+    scene.steer(|rules| rules.down.extend([pod]));
+    scene.patch("chain/db", &json!({"spec": {"progressDeadline": "1s"}}));
+    scene.await_reason("ProgressDeadlineExceeded", &[]);
+    release("v2");
+    scene.await_reason("OutsideWindow", &[]);
+    stays("it is held", || images(&scene, "b") == "v1 v1");
 }

@@ -144,7 +144,7 @@ impl World {
         }
         let annotations = annotations.clone();
         let mut chain = self.owner.take_templates(chain);
-        if old.is_deleting() && !matches!(edit, Edit::Suspend(_)) {
+        if old.is_deleting() && !matches!(edit, Edit::Suspend(_) | Edit::Window(_)) {
             return;
         }
         self.judge.overrides.extend(annotations.clone());

@@ -51,13 +51,19 @@ impl Conditions {
              oldObject.status.?updatedReplicas.orValue(0) < oldObject.spec.replicas)";
         let drops_label = format!("{} != {old_chain}", label("object", keys::CHAIN));
         let changes_hold = format!("{} != {old_hold}", annotation("object", keys::HOLD));
+        // `kubectl rollout undo` brings back the annotations that a Deployment once had.
+        let is_bypassed_update = format!(
+            "({} && (request.kind.kind != 'Deployment' || {} == 'true' || !({CHANGES_TEMPLATE})))",
+            is_bypassed(),
+            annotation("oldObject", keys::BYPASS)
+        );
         let moves = |field| format!("object.status.?{field} != oldObject.status.?{field}");
         Self {
             is_ours: is_ours(),
             is_guarded: format!(
                 "!{} && !{} && {old_chain} != '' && !has(oldObject.metadata.deletionTimestamp)",
                 is_ours(),
-                is_bypassed()
+                is_bypassed_update,
             ),
             restarts_pods: format!("{CHANGES_TEMPLATE} || {reaches_more} && {may_have_outdated_pods}"),
             lifts_hold: format!(

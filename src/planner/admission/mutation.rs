@@ -135,7 +135,8 @@ impl Review {
 
     /// `kubectl replace` drops them, and a manifest that was exported brings old ones.
     fn keep_our_metadata(&mut self) {
-        let is_ours = |key: &String| key.starts_with(keys::PREFIX) && key != keys::BYPASS;
+        // A Deployment that gets here with a `bypass` has it from an undo.
+        let is_ours = |key: &String| key.starts_with(keys::PREFIX) && (key != keys::BYPASS || self.new.is_deployment());
         for map in ["labels", "annotations"] {
             let path = format!("/metadata/{map}");
             if let Some(written) = self.object.pointer_mut(&path).and_then(Value::as_object_mut) {

@@ -24,6 +24,7 @@ pub(super) fn next(
     chain: &RolloutChain,
     observed: &Observed,
     order: &[StepSpec],
+    outside_window: Option<Wait>,
     leaves: impl Fn(&Workload) -> bool,
 ) -> Asking<Option<Leaving>> {
     // One that has gained a controller is no longer the chain's, and is still held.
@@ -55,6 +56,9 @@ pub(super) fn next(
     if next.partition() > partition && next.may_be_behind() {
         if chain.spec.suspend {
             return Ok(Some(Leaving::Wait(Wait::leaving_suspended(chain, &next.id.name))));
+        }
+        if let Some(why) = outside_window {
+            return Ok(Some(Leaving::Wait(why)));
         }
         for other in all.iter().filter(|other| other.id != next.id && !other.deleting) {
             // Two that are down may each need the template that waits for them.

@@ -56,18 +56,24 @@ fn unanswered(cx: Context, question: Question) -> Asking<Schedule> {
 }
 
 fn stop(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>> {
-    steps
-        .iter_mut()
-        .filter(|_| cx.is_stopped())
-        .find_map(|step| pod_rollout::stop::hold_back(step).transpose())
-        .transpose()
+    if !cx.is_stopped() {
+        return Ok(None);
+    }
+    match first_of(steps, pod_rollout::stop::hold_back)? {
+        None if cx.settling_until.is_none() => first_of(steps, pod_rollout::stop::run_leftover_hooks),
+        hold => Ok(hold),
+    }
+}
+
+fn first_of(steps: &mut [Step], decide: fn(&mut Step) -> Asking<Option<Decision>>) -> Asking<Option<Decision>> {
+    steps.iter_mut().find_map(|step| decide(step).transpose()).transpose()
 }
 
 fn suspended(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
     if let Some(decision) = settle::waiting(cx) {
         return Ok(decision.into());
     }
-    let at_hook = steps.iter_mut().find_map(|step| pod_rollout::stop::run_after_hooks(step).transpose()).transpose()?;
+    let at_hook = first_of(steps, pod_rollout::stop::run_after_hooks)?;
     let next = steps.iter().find(|step| !step.position().is_finished());
     Ok(at_hook.or_else(|| Some(next?.decision(Wait::Suspended))).into_iter().collect())
 }

@@ -27,10 +27,9 @@ pub(super) fn record(chain: &RolloutChain, observed: &Observed, status: &mut Rol
             continue;
         };
         let [subject, by] = [subject, user.map(String::as_str)].map(|text| text.map(|text| plain(&abridged(text))));
-        let is_same = |known: &SignedOverride| {
-            known.action == action && known.subject == subject && (by.is_none() || known.by == by)
-        };
-        if entry.overrides.len() < MOST_A_REVISION && !entry.overrides.iter().any(is_same) {
+        let last = entry.overrides.iter().rfind(|known| known.action == action);
+        let is_known = last.is_some_and(|last| last.subject == subject && (by.is_none() || last.by == by));
+        if entry.overrides.len() < MOST_A_REVISION && !is_known {
             entry.overrides.push(SignedOverride { action, subject, by, at: now });
         }
     }

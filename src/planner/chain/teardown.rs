@@ -32,7 +32,7 @@ pub(crate) fn dropped(cx: Context, steps: &[Step]) -> Asking<Option<Decision>> {
         let why = cx.outside_window().filter(|_| !cx.chain.spec.suspend).unwrap_or(Wait::Suspended);
         return Ok(last.map(|_| Decision::new(None, why)));
     }
-    Ok(match leaving::next(cx.chain, cx.observed, former_order(cx, steps)?, is_dropped)? {
+    Ok(match leaving::next(cx.chain, cx.observed, former_order(cx, steps)?, None, is_dropped)? {
         Some(Leaving::Wait(why)) if time_to_leave(cx, steps).is_zero() => {
             Some(Decision::new(None, Stall::Deadline(why)))
         }
@@ -107,7 +107,9 @@ pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed, now: Tim
         is_uninstall = observed.is_crd_terminating()?;
     }
     let goes = |workload: &Workload| would_go(workload) && !is_uninstall;
-    match leaving::next(chain, observed, &chain.spec.steps, |workload| !goes(workload))? {
+    let outside_window =
+        chain.status.as_ref().and_then(|status| Context::new(chain, observed, status, now).outside_window());
+    match leaving::next(chain, observed, &chain.spec.steps, outside_window, |workload| !goes(workload))? {
         Some(Leaving::Act(action)) => return Ok(Teardown::Act(action)),
         Some(Leaving::Wait(why)) => return Ok(Teardown::Leave(why)),
         None => {}

@@ -68,8 +68,11 @@ impl Windows {
 fn next_opening(window: &Window, after: Timestamp) -> Result<Timestamp, BadWindow> {
     let Window { schedule, time_zone, .. } = window;
     let parser = CronParser::builder().seconds(Seconds::Disallowed).sloppy_ranges(true).build();
+    // To a CronJob these are a star, which decides how the two fields for the day combine.
+    let fields =
+        schedule.split_whitespace().map(|field| if matches!(field, "?" | "*/1" | "?/1") { "*" } else { field });
     let cron = parser
-        .parse(schedule)
+        .parse(&fields.collect::<Vec<_>>().join(" "))
         .map_err(|cause| BadWindow::Schedule { schedule: schedule.clone(), cause: cause.to_string() })?;
     let zone = time_zone.as_ref().map_or(Ok(TimeZone::UTC), |name| {
         TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| BadWindow::TimeZone(name.clone()))
@@ -133,6 +136,8 @@ mod tests {
             (overlapping, "2027-01-01T04:00", "closed until 2027-01-02T01:00"),
             (&["0 0 13 * 5|1h"], "2027-01-09T00:00", "closed until 2027-01-13T00:00"),
             (&["0/20 * ? * *|1m"], "2027-01-01T00:05", "closed until 2027-01-01T00:20"),
+            (&["0 2 */1 ? 1-5|1h"], "2027-01-02T00:00", "closed until 2027-01-04T02:00"),
+            (&["0 2 */2 * 1|1h"], "2027-01-03T12:00", "closed until 2027-01-04T02:00"),
             (&["@weekly|1h"], "2027-01-01T00:00", "closed until 2027-01-03T00:00"),
             (&["0 0 29 2 *|1h"], "2028-03-01T00:00", "closed until 2032-02-29T00:00"),
         ] {

@@ -211,7 +211,10 @@ fn behind(step: &Step, ordinal: i32) -> Evicting {
 fn needs_window(step: &Step) -> Asking<bool> {
     let is_broken =
         step.is_down() && (step.diagnosis.has_broken_pod || step.state.cache.in_flight || step.deadline().is_overdue());
-    if step.workload.is_none() || is_broken && !step.was_given_target() {
+    let Some(workload) = step.workload else { return Ok(false) };
+    // These would take the ready pods along.
+    let is_wholesale = workload.is_deployment() || step.target.replicas.is_some_and(|size| size < workload.replicas);
+    if is_broken && !step.was_given_target() && (!is_wholesale || step.ready_pods == 0) {
         return Ok(false);
     }
     let is_no_release = step.annotations().is_none() || step.was_done_with_target();

@@ -45,7 +45,8 @@ impl<'a> Context<'a> {
             (None, false) => Direction::Forward,
         };
         let began = status.history.last().map_or(now, |present| present.started_at);
-        let is_exempt = direction != Direction::Forward || chain.opened_revision() == Some(status.revision);
+        let is_exempt = direction != Direction::Forward && status.outcome().is_none()
+            || chain.opened_revision() == Some(status.revision);
         // One that cannot be read stalls the chain.
         let windows = Windows::at(&chain.spec.windows, now).ok().filter(|_| !is_exempt);
         Self {

@@ -49,3 +49,19 @@ pub(super) fn observe(step: &mut Step, workload: &Arc<Workload>) -> Asking<()> {
 fn has_hook(step: &Step) -> bool {
     step.spec.decommissions() && step.goes_pod_by_pod()
 }
+
+/// A pod that has run may have joined its cluster, even if its replacement never starts.
+pub(super) fn note_started_additions(step: &mut Step, workload: &Arc<Workload>) -> Asking<()> {
+    let (observed, cache) = (step.cx.observed, &mut step.state.cache);
+    let added =
+        workload.first_ordinal.saturating_add(cache.ready_size.unwrap_or(workload.replicas))..workload.ordinals().end;
+    if !added.is_empty()
+        && let Some(pods) = observed.if_available(observed.pods(workload), step.cx.now)?
+    {
+        cache.started_additions.extend(pods.iter().filter(|pod| !pod.is_unstarted).map(|pod| pod.ordinal));
+    }
+    cache.started_additions.retain(|ordinal| added.contains(ordinal));
+    cache.started_additions.sort_unstable();
+    cache.started_additions.dedup();
+    Ok(())
+}

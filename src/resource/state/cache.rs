@@ -32,6 +32,8 @@ pub struct StepCache {
     pub grown_from: Option<i32>,
     /// Under `pods.decommission`, the size at which all its pods were last ready.
     pub ready_size: Option<i32>,
+    /// The pods above that size that have been seen running.
+    pub started_additions: Vec<i32>,
     /// The last template that the API server accepted.
     pub checked: Option<Checked>,
     /// The hooks that the API server accepted.

@@ -41,3 +41,28 @@ fn the_pod_on_its_way_gets_its_hooks_and_the_next_stays() {
     scene.keeps_pod_images("db-a", &["v1", "v2"]);
     assert_eq!(endpoint.count("/before/db-a-0"), 0);
 }
+
+#[test]
+fn a_prepared_pod_gets_its_after_hook_though_a_fix_comes_with_the_suspension() {
+    let scene = Scene::new();
+    let endpoint = Endpoint::start(&scene);
+    let pods = json!({"before": endpoint.hook("before"), "after": endpoint.hook("after")});
+    let shape = |image| chain([step("a", image).with("pods", pods.clone())]);
+    scene.roll_out(&shape("v1"));
+    endpoint.answer("/before", Answer::Status(503));
+    scene.apply(&shape("v2"));
+    eventually("the hook has begun", || endpoint.count("/before/db-a-1") > 0);
+    scene.apply(&shape("v3").with("spec/suspend", true));
+    eventually("its after hook runs", || endpoint.count("/after/db-a-1") > 0);
+    scene.await_reason("Suspended", &[]);
+    assert_eq!(scene.pod_images("db-a"), ["v1", "v1"]);
+}
+
+#[test]
+fn it_stops_a_step_that_is_told_to_go_pod_by_pod_in_the_same_write() {
+    let scene = Source::Templates.scene(&json!({}));
+    Source::Templates.begin(&scene);
+    scene.patch("chain/db", &json!({"spec": {"suspend": true, "windows": super::closed()}}));
+    scene.await_reason("Suspended", &[]);
+    stays_between_two_pods(&scene);
+}

@@ -142,3 +142,16 @@ fn a_bad_window_stalls_with_its_cause() {
     }
     assert_eq!(scene.image("db-a"), "v1");
 }
+
+#[test]
+fn a_deleted_chain_lets_its_held_pods_go_only_in_a_window() {
+    let scene = Source::References.scene(&json!({"windows": closed()}));
+    Source::References.release(&scene, "v2");
+    scene.await_reason("OutsideWindow", &[]);
+    scene.delete("chain/db");
+    scene.await_reason("Terminating", &["the next window opens"]);
+    scene.keeps_pod_images("db-a", &["v1"; 3]);
+    scene.plugin("open-window db", "").succeeds();
+    scene.await_gone("chain/db");
+    scene.await_pod("db-b-0", "v2", true);
+}

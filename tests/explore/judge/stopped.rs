@@ -13,7 +13,10 @@ pub fn is_stopped(chain: &RolloutChain) -> bool {
 }
 
 fn is_outside_windows(chain: &RolloutChain) -> bool {
-    let is_going_back = chain.status.as_ref().is_some_and(|status| status.reverting || status.rollback.is_some());
+    let is_going_back = chain
+        .status
+        .as_ref()
+        .is_some_and(|status| (status.reverting || status.rollback.is_some()) && status.outcome().is_none());
     chain.spec.windows.iter().any(|window| window.schedule == RARELY) && !is_going_back
 }
 

@@ -22,7 +22,8 @@ pub(super) fn begin(step: &mut Step, pods: &Pods, budget: Budget) -> Asking<()> 
     let pod = pods.pod(ordinal);
     // A scale-up that never got its pods must not wait for them in order to be taken back.
     let is_added = step.state.cache.ready_size.is_some_and(|size| workload.replicas > size);
-    let has_never_run = is_added && pod.is_none_or(|pod| pod.is_unstarted);
+    let has_never_run =
+        is_added && pod.is_none_or(|pod| pod.is_unstarted) && !step.state.cache.started_additions.contains(&ordinal);
     let is_call = hooks::of(step, Scope::ANY_POD, Gate::Decommission).is_some_and(|hook| hook.call().is_some());
     let can_run = !is_call || pod.is_some_and(|pod| pod.start.is_some() && !pod.terminating);
     if (has_never_run || can_run) && budget.allows_scale_down(step, pods, pod).is_ok() {
