@@ -63,10 +63,10 @@ impl Site {
             api.create("persistentvolumeclaim", &json!({"metadata": {"name": claim}, "spec": spec}));
         }
         // A pod that comes before its claim is bound can be left Pending for minutes.
-        tool(
-            Program::Kubectl,
-            &format!("-n {namespace} wait pvc --all --for=jsonpath={{.status.phase}}=Bound --timeout=1m"),
-        );
+        if !claims.is_empty() {
+            let wait = format!("-n {namespace} wait pvc --all --for=jsonpath={{.status.phase}}=Bound --timeout=1m");
+            tool(Program::Kubectl, &wait);
+        }
         let flags = [&format!("--namespace={namespace}"), "--webhook-url=https://127.0.0.1:0"];
         let operator = Operator::start(Path::new(&kubeconfig), &flags);
         Self { history: History::record(&api), api, way, volumes, operator }
