@@ -100,11 +100,22 @@ fn the_guarantees_hold_in_every_history() {
         for thread in 0..THREADS {
             let (seed, cases) = (seed * THREADS + thread, u32::try_from(cases).unwrap());
             scope.spawn(move || {
-                explore(seed, cases, &moves::history());
-                explore(seed, cases.div_ceil(8), &moves::history_with_calls());
-                explore(seed, cases.div_ceil(4), &moves::history_with_drains());
-                explore(seed, cases.div_ceil(6), &moves::history_with_deployments());
-                explore(seed, cases.div_ceil(8), &moves::history_with_windows());
+                let mut kinds = [
+                    (&[][..], 1, moves::history().boxed()),
+                    (&[], 8, moves::history_with_calls().boxed()),
+                    (
+                        &[Rule::OneBudget, Rule::EvictionHooks, Rule::Decommission],
+                        4,
+                        moves::history_with_drains().boxed(),
+                    ),
+                    (&[Rule::OldPodsGone], 6, moves::history_with_deployments().boxed()),
+                    (&[Rule::Window], 8, moves::history_with_windows().boxed()),
+                ];
+                // A rule that judges alone gets its own histories first.
+                kinds.sort_by_key(|(rules, ..)| !rules.iter().any(|rule| rule.judges_alone()));
+                for (_, share, histories) in kinds {
+                    explore(seed, cases.div_ceil(share), &histories);
+                }
             });
         }
     });

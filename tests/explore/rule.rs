@@ -136,6 +136,10 @@ static ONLY: LazyLock<Option<Rule>> =
     LazyLock::new(|| std::env::var("RULE").ok().map(|name| name.parse().expect("a rule")));
 
 impl Rule {
+    pub fn judges_alone(self) -> bool {
+        *ONLY == Some(self)
+    }
+
     /// Counts one application, and says whether it is judged.
     pub fn applies(self) -> bool {
         APPLIED[self as usize].fetch_add(1, Ordering::Relaxed);

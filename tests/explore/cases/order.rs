@@ -102,3 +102,15 @@ fn a_rollback_does_not_hide_a_step_that_the_failed_revision_added() {
     let moves = [Move::Edit(Edit::AddOrDrop(3)), change(3, Change::Image("crash")), Move::LongRest, Move::Rest];
     replay(Setup { rollback: true, ..rolled_out() }, &moves);
 }
+
+#[test]
+fn the_step_after_a_deployment_waits_for_its_old_pods_whenever_they_are_slow_to_stop() {
+    let mut setup = Setup { referenced: true, ..rolled_out() };
+    setup.deployments[0] = true;
+    for turns in 1..24 {
+        let release =
+            [Move::Edit(Edit::All(Change::Image("v2"))), Move::Run(6, Lag::Operator), Move::Run(1, Lag::None)];
+        let rollout = [Move::SecondsPass(40), Move::Run(turns, Lag::None), Move::Run(4, Lag::Kubelet)];
+        replay(setup, &[release, rollout].concat());
+    }
+}
