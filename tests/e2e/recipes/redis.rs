@@ -1,5 +1,7 @@
 //! One Helm release with Redis replicas, their primary, and an application that has to go last.
 
+use std::collections::BTreeSet;
+
 use testbed::{Subject, programs::Program, repository, run};
 
 use crate::{
@@ -13,9 +15,10 @@ const NEW: &str = "localhost/redis:8.6.2";
 /// The workloads in the order in which their pods came on this image, since the history had this length.
 fn arrivals(site: &Site, image: &str, since: usize) -> Vec<String> {
     let history = site.history.of(&site.api);
-    let is_new = |uid: &String| history[..since].iter().all(|earlier| earlier.uid != *uid);
-    let pods =
-        history[since..].iter().filter(|pod| pod.subject == Subject::Pod && pod.image == image && is_new(&pod.uid));
+    let mut seen: BTreeSet<_> = history[..since].iter().map(|earlier| &earlier.uid).collect();
+    let pods = history[since..]
+        .iter()
+        .filter(|pod| pod.subject == Subject::Pod && pod.image == image && seen.insert(&pod.uid));
     let mut workloads: Vec<_> = pods.filter_map(|pod| Some(pod.name.split('-').next()?.to_owned())).collect();
     workloads.dedup();
     workloads
