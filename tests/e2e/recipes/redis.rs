@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
 use testbed::{Subject, programs::Program, repository, run};
 
 use crate::{
@@ -36,17 +37,22 @@ fn helm_waits_for_the_application_which_goes_last_and_takes_a_bad_image_back() {
         let since = site.history.of(&site.api).len();
         (run(&mut command(Program::Helm, &arguments), ""), since)
     };
-    let are_all_on = |image| site.api.list("pod").iter().all(|pod| pod["spec"]["containers"][0]["image"] == image);
+    // The kubelet says that a pod has ended before it removes the object.
+    let images = || -> BTreeSet<_> {
+        let has_ended = |pod: &Value| pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed";
+        let pods = site.api.list("pod").into_iter().filter(|pod| !has_ended(pod));
+        pods.map(|pod| pod["spec"]["containers"][0]["image"].as_str().unwrap().to_owned()).collect()
+    };
     upgrade(OLD, OLD, "--wait").0.succeeds();
 
     let (output, since) = upgrade(NEW, NEW, "--wait");
     output.succeeds();
-    assert!(are_all_on(NEW));
+    assert_eq!(images(), [NEW.to_owned()].into());
     assert_eq!(arrivals(&site, NEW, since), ["replicas", "primary", "app"]);
 
     let (output, since) = upgrade(OLD, "localhost/missing:1", "--rollback-on-failure --timeout=60s");
     output.fails_with(1, &["rolled back"]);
-    assert!(are_all_on(NEW));
+    assert_eq!(images(), [NEW.to_owned()].into());
     assert_eq!(arrivals(&site, OLD, since), ["replicas", "primary"]);
     assert_eq!(arrivals(&site, "localhost/missing:1", since), ["app"]);
     assert_eq!(arrivals(&site, NEW, since), ["primary", "replicas"]);
