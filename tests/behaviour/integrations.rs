@@ -131,6 +131,8 @@ fn the_argo_cd_health_check_reads_real_statuses() {
     scene.apply(&abc(&["missing"]));
     assert_eq!(health(&scene).0, "Progressing", "the old Ready does not count");
     scene.restart_operator();
+    // A suspension before that would hold the step, and its second start would end the stall for a moment.
+    scene.await_pod("db-a-1", "missing", false);
     for (field, value, reason, expected) in [
         ("spec/suspend", json!(false), "WaitingForPods", "Progressing"),
         ("spec/suspend", json!(true), "Suspended", "Suspended"),
@@ -138,7 +140,7 @@ fn the_argo_cd_health_check_reads_real_statuses() {
     ] {
         scene.apply(&abc(&["missing"]).with(field, value));
         scene.await_reason(reason, &[]);
-        assert_eq!(health(&scene).0, expected);
+        eventually(&format!("it is {expected}"), || health(&scene).0 == expected);
     }
 }
 
