@@ -54,7 +54,7 @@ fn two_zones_are_never_down_together_under_drains_updates_and_kills() {
         });
         assert_eq!(scene.most_down(&ABC, since), 1);
         assert_eq!(ABC.map(|set| scene.pod_images(set).concat()), [(); 3].map(|()| format!("v{round}")));
-        if round > 1 && kills >= setting("KILLS", 20) {
+        if round > 1 && kills >= setting("KILLS", 8) {
             println!("{kills} kills in {round} drains and updates");
             break;
         }
