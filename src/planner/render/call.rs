@@ -18,6 +18,7 @@ use crate::{
 pub struct Attempt {
     /// What it shares with the other attempts at this run of the hook. Another pod of the same name has another.
     pub id: String,
+    #[cfg_attr(not(feature = "internals"), expect(dead_code, reason = "the explorer judges by it"))]
     pub hook: Hook,
     pub pod: String,
     pub timeout: Duration,

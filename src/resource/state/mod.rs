@@ -12,7 +12,7 @@ mod stopwatch;
 
 pub use self::{
     cache::{Checked, GoodRevisions, Outage, StepCache, Trust},
-    decisions::{Baseline, BeforeHook, Decommission, Partition, StepDecisions},
+    decisions::{Baseline, BeforeHook, Partition, StepDecisions},
     gates::{Failure, Soak},
     pod_rollout::{GateProgress, PodRollout, Stage},
     progress::Progress,
