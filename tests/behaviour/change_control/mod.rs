@@ -5,6 +5,7 @@ mod suspend;
 mod windows;
 
 use jiff::{SignedDuration, Timestamp};
+use testbed::endpoint::{Answer, Endpoint};
 
 use crate::{prelude::*, references::write};
 
@@ -58,6 +59,19 @@ impl Source {
         self.release(scene, "v2");
         scene.await_pod("db-a-2", "v2", false);
     }
+}
+
+/// An update whose first `before` hook keeps failing, and its chain for any image.
+fn at_a_before_hook() -> (Scene, Endpoint, impl Fn(&str) -> Value) {
+    let scene = Scene::new();
+    let endpoint = Endpoint::start(&scene);
+    let pods = json!({"before": endpoint.hook("before"), "after": endpoint.hook("after")});
+    let shape = move |image: &str| chain([step("a", image).with("pods", pods.clone())]);
+    scene.roll_out(&shape("v1"));
+    endpoint.answer("/before", Answer::Status(503));
+    scene.apply(&shape("v2"));
+    eventually("the hook has begun", || endpoint.count("/before/db-a-1") > 0);
+    (scene, endpoint, shape)
 }
 
 #[track_caller]

@@ -2,7 +2,7 @@
 
 use testbed::endpoint::{Answer, Endpoint};
 
-use super::{Source, finishes, stays_between_two_pods};
+use super::{Source, at_a_before_hook, finishes, stays_between_two_pods};
 use crate::prelude::*;
 
 #[test]
@@ -44,14 +44,7 @@ fn the_pod_on_its_way_gets_its_hooks_and_the_next_stays() {
 
 #[test]
 fn a_prepared_pod_gets_its_after_hook_though_a_fix_comes_with_the_suspension() {
-    let scene = Scene::new();
-    let endpoint = Endpoint::start(&scene);
-    let pods = json!({"before": endpoint.hook("before"), "after": endpoint.hook("after")});
-    let shape = |image| chain([step("a", image).with("pods", pods.clone())]);
-    scene.roll_out(&shape("v1"));
-    endpoint.answer("/before", Answer::Status(503));
-    scene.apply(&shape("v2"));
-    eventually("the hook has begun", || endpoint.count("/before/db-a-1") > 0);
+    let (scene, endpoint, shape) = at_a_before_hook();
     scene.apply(&shape("v3").with("spec/suspend", true));
     eventually("its after hook runs", || endpoint.count("/after/db-a-1") > 0);
     scene.await_reason("Suspended", &[]);

@@ -1,9 +1,9 @@
 //! Outside its windows a chain takes no ready pod down.
 
 use jiff::Timestamp;
-use testbed::endpoint::{Answer, Endpoint};
+use testbed::endpoint::Answer;
 
-use super::{Source, closed, finishes, in_seconds, stays_between_two_pods, window};
+use super::{Source, at_a_before_hook, closed, finishes, in_seconds, stays_between_two_pods, window};
 use crate::prelude::*;
 
 fn set_windows(scene: &Scene, windows: &Value) {
@@ -111,14 +111,7 @@ fn creation_a_repair_and_a_revert_go_on_outside_a_window() {
 
 #[test]
 fn a_pod_whose_before_hook_has_begun_gets_its_after_at_the_closing() {
-    let scene = Scene::new();
-    let endpoint = Endpoint::start(&scene);
-    let pods = json!({"before": endpoint.hook("before"), "after": endpoint.hook("after")});
-    let shape = |image| chain([step("a", image).with("pods", pods.clone())]);
-    scene.roll_out(&shape("v1"));
-    endpoint.answer("/before", Answer::Status(503));
-    scene.apply(&shape("v2"));
-    eventually("the hook has begun", || endpoint.count("/before/db-a-1") > 0);
+    let (scene, endpoint, _) = at_a_before_hook();
     set_windows(&scene, &closed());
     scene.await_reason("OutsideWindow", &[]);
     assert!(endpoint.count("/after/db-a-1") > 0);
