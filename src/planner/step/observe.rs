@@ -35,7 +35,6 @@ pub(crate) fn observe(step: &mut Step, is_new: bool) -> Asking<()> {
     source.observe(step)?;
     if let Some(workload) = step.workload {
         surplus::observe(step, workload)?;
-        surplus::note_started_additions(step, workload)?;
         step.carries_target = source.carries_target(step, workload)?;
     }
     hooks::observe(step)?;

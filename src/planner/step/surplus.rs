@@ -29,6 +29,7 @@ pub(super) fn observe(step: &mut Step, workload: &Arc<Workload>) -> Asking<()> {
     } else if readiness::by_counters(workload).is_ok() {
         step.state.cache.ready_size = Some(workload.replicas);
     }
+    note_started_additions(step, workload)?;
     let Some(leaving) = step.state.decisions.decommission else { return Ok(()) };
     let has_failed =
         step.state.decisions.gates.failure.as_ref().is_some_and(|failed| failed.gate == Gate::Decommission);
@@ -51,7 +52,7 @@ fn has_hook(step: &Step) -> bool {
 }
 
 /// A pod that has run may have joined its cluster, even if its replacement never starts.
-pub(super) fn note_started_additions(step: &mut Step, workload: &Arc<Workload>) -> Asking<()> {
+fn note_started_additions(step: &mut Step, workload: &Arc<Workload>) -> Asking<()> {
     let (observed, cache) = (step.cx.observed, &mut step.state.cache);
     let added =
         workload.first_ordinal.saturating_add(cache.ready_size.unwrap_or(workload.replicas))..workload.ordinals().end;
@@ -61,7 +62,5 @@ pub(super) fn note_started_additions(step: &mut Step, workload: &Arc<Workload>) 
         cache.started_additions.extend(pods.iter().filter(|pod| !pod.is_unstarted).map(|pod| pod.ordinal));
     }
     cache.started_additions.retain(|ordinal| added.contains(ordinal));
-    cache.started_additions.sort_unstable();
-    cache.started_additions.dedup();
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! The half of a step's state that follows from what was seen.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{progress::Progress, stopwatch::Stopwatch};
@@ -33,7 +35,7 @@ pub struct StepCache {
     /// Under `pods.decommission`, the size at which all its pods were last ready.
     pub ready_size: Option<i32>,
     /// The pods above that size that have been seen running.
-    pub started_additions: Vec<i32>,
+    pub started_additions: BTreeSet<i32>,
     /// The last template that the API server accepted.
     pub checked: Option<Checked>,
     /// The hooks that the API server accepted.
