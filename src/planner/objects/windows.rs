@@ -151,6 +151,7 @@ mod tests {
             ("0 2 * *|1h", "cannot be read"),
             ("0 0 2 * * *|1h", "cannot be read"),
             ("TZ=UTC 0 2 * * *|1h", "cannot be read"),
+            ("@every 1h|1h", "cannot be read"),
             ("61 2 * * *|1h", "cannot be read"),
             ("0 2 * * *|1h|Europe/Bonn", "\"Europe/Bonn\" is not known"),
             ("0 2 * * *|1h|Local", "is not known"),
