@@ -52,6 +52,6 @@ pub use self::{
     },
     plan::plan,
     preview::StepPreview,
-    protocol::{Cause, Observed},
+    protocol::Observed,
     render::{ControllerRevision, OnHold},
 };

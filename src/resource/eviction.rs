@@ -5,6 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::Gate;
+
 /// One pod that is to be evicted. The webhook enters it, and the leader takes it through its phases.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,12 +29,8 @@ pub struct Eviction {
     pub asked_at: Option<Timestamp>,
     /// When it last got further.
     pub progressed_at: Option<Timestamp>,
-    /// The number that names the run of its present hook.
-    #[schemars(extend("format" = "int64"))]
-    pub hook_run: Option<u32>,
-    /// Its `before` hook has begun, so `after` is owed even if the pod stays.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_prepared: bool,
+    /// The hook that it is at.
+    pub gate: Option<Gate>,
     /// Its present hook has failed, or has not passed by the deadline.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_failed: bool,
@@ -77,6 +75,6 @@ impl Eviction {
 
     /// Gives its hook another run and a whole deadline.
     pub(crate) fn begin_anew(&mut self) {
-        (self.progressed_at, self.hook_run, self.has_failed) = (None, None, false);
+        (self.progressed_at, self.gate, self.has_failed) = (None, None, false);
     }
 }

@@ -39,7 +39,6 @@ impl Gate {
     /// Once a step or a pod is ready on a new template. These judge what that does.
     pub(crate) const ON_EXIT: &[Self] = &[Self::After, Self::Soak, Self::Checks];
     pub(crate) const AT_STOP: &[Self] = &[Self::After, Self::Soak, Self::Checks, Self::Approval];
-    pub(crate) const BEFORE_POD: &[Self] = &[Self::Before];
     /// Once a pod is ready on a template that needs no judging, as on the way back.
     pub(crate) const AFTER_POD: &[Self] = &[Self::After];
 }

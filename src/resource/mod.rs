@@ -45,8 +45,8 @@ pub use scope::Scope;
 pub use signature::{Override, Signature, Signatures, SignedOverride};
 pub use spec::{MOST_STEPS, RolloutChain, RolloutChainSpec};
 pub use state::{
-    Baseline, BeforeHook, Checked, Failure, GateProgress, GoodRevisions, Outage, Partition, PodRollout, Progress, Soak,
-    Stage, StepCache, StepDecisions, StepState, Stopwatch, Trust,
+    Baseline, BeforeHook, Cause, Checked, Failure, GateProgress, GoodRevisions, Outage, Partition, PodRollout,
+    Progress, Soak, Stage, StepCache, StepDecisions, StepState, Stopwatch, Trust,
 };
 pub(crate) use status::is_default;
 pub use status::{

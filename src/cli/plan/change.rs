@@ -110,7 +110,7 @@ fn itinerary(step: &StepSpec, route: &[String], is_judged: bool) -> Vec<String> 
         let order = if scope.stop().is_some() {
             Gate::AT_STOP.into()
         } else {
-            [Gate::BEFORE_POD, &[Gate::OnStart], Gate::ON_EXIT].concat()
+            [&[Gate::Before, Gate::OnStart], Gate::ON_EXIT].concat()
         };
         let names: Vec<_> = order.into_iter().filter(runs).map(|gate| gate.to_string()).collect();
         title.filter(|_| !names.is_empty()).map(|title| format!("{title}: {}", names.join(", ")))

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    planner::objects::Pod,
-    resource::{Eviction, EvictionPhase, RolloutChain, StepStatus, elapsed},
+    planner::objects::{Pod, step_in_the_way},
+    resource::{Eviction, EvictionPhase, RolloutChain, StepSpec, StepStatus, elapsed},
 };
 
 /// A request that is repeated is entered again only after this long, since a drain repeats it for every pod.
@@ -47,7 +47,7 @@ impl EvictionRequest<'_> {
             EvictionAnswer::Allow
         } else if !pod.ready && !is_at_hook {
             let entry = json!({
-                "pod": pod.id.name, "phase": EvictionPhase::Allowed, "progressedAt": null, "hookRun": null, "hasFailed": null,
+                "pod": pod.id.name, "phase": EvictionPhase::Allowed, "progressedAt": null, "gate": null, "hasFailed": null,
             });
             let version = &chain.metadata.resource_version;
             EvictionAnswer::Reserve(json!({"metadata": {"resourceVersion": version}, "status": patch(entry)}))
@@ -68,18 +68,21 @@ impl EvictionRequest<'_> {
         };
         let is_own = |step: &StepStatus| pod.id.name == format!("{}-{}", step.workload(), pod.ordinal);
         let own = status.steps.iter().position(is_own).unwrap_or_default();
-        let going = |step: &StepStatus| {
-            let others = status.evictions.values().filter(|other| other.pod != pod.id.name);
-            others.filter(|other| other.step.as_ref() == Some(&step.name) && other.has_turn()).count()
-        };
-        let is_in_the_way = |(index, step): &(usize, &StepStatus)| {
+        let down = |step: &StepStatus| {
+            let others = status.evictions.values().filter(|other| other.pod != pod.id.name && other.has_turn());
+            let going = others.filter(|other| other.step.as_ref() == Some(&step.name)).count();
             let unready = usize::try_from(step.replicas.unwrap_or(0) - step.ready_replicas).unwrap_or(0);
-            let most = chain.spec.steps.get(*index).filter(|_| chain.spec.group_of(own).contains(index));
-            step.deployment.is_none()
-                && unready.max(going(step)).saturating_sub(step.state.decisions.excused.len())
-                    >= most.map_or(1, |spec| spec.most_unavailable() + usize::from(*index != own))
+            if step.deployment.is_some() {
+                0
+            } else {
+                unready.max(going).saturating_sub(step.state.decisions.excused.len())
+            }
         };
-        status.steps.iter().enumerate().find(is_in_the_way).map_or(EvictionAnswer::Allow, |(_, step)| {
+        let disturbed: Vec<_> =
+            status.steps.iter().zip(0..).filter(|(step, _)| down(step) > 0).map(|(_, at)| at).collect();
+        let most = chain.spec.steps.get(own).map_or(1, StepSpec::most_unavailable);
+        let other = step_in_the_way(&chain.spec, own, &disturbed).and_then(|other| status.steps.get(other));
+        other.or(status.steps.get(own).filter(|own| down(own) >= most)).map_or(EvictionAnswer::Allow, |step| {
             EvictionAnswer::Refuse(self.refusal(&format!("step {} has a pod down, or about to be", step.name)))
         })
     }

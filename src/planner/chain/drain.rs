@@ -9,14 +9,11 @@ use crate::{
         step::{
             Budget, Context, Step,
             eviction::{Evicted, Progress},
-            unavailable,
+            unavailable::Unavailable,
         },
     },
-    resource::{Eviction, EvictionPhase, RolloutChainStatus, elapsed, plain},
+    resource::{Cause, Eviction, RolloutChainStatus, elapsed, plain},
 };
-
-/// A drain asks for all the pods of a node at once, and the request for a leader may be the first to arrive.
-const LEADER_WAITS: Duration = Duration::from_secs(1);
 
 /// What the evictions wait for, with the most telling first.
 #[derive(Default)]
@@ -45,6 +42,12 @@ pub(crate) fn advance(cx: Context, steps: &mut [Step], status: &mut RolloutChain
         all.push((evicted, progress));
     }
     for step in steps.iter_mut() {
+        // A turn ends with its eviction, however that has ended.
+        let is_reserved = |ordinal| step.reservations.iter().any(|reservation| Some(reservation.ordinal) == ordinal);
+        step.state
+            .decisions
+            .departures
+            .retain(|turn| turn.cause != Cause::Eviction || is_reserved(turn.scope.ordinal()));
         excuse(step, skipped == Some(&step.spec.name))?;
     }
 
@@ -53,8 +56,8 @@ pub(crate) fn advance(cx: Context, steps: &mut [Step], status: &mut RolloutChain
     for (mut evicted, progress) in all {
         let Some((step, budget)) = Budget::split(steps, evicted.step) else { continue };
         let progress = match progress {
-            Progress::Queued => give_turn(cx, step, budget, &mut evicted, has_others_waiting)?,
-            Progress::Waits(Evicting::Allowed, _) => confirm_turn(step, budget, &mut evicted)?,
+            Progress::Queued => evicted.begin(step, budget, has_others_waiting)?,
+            Progress::Waits(Evicting::Allowed, _) => evicted.confirm(step, budget)?,
             progress => progress,
         };
         let Progress::Waits(why, action) = progress else { continue };
@@ -65,33 +68,6 @@ pub(crate) fn advance(cx: Context, steps: &mut [Step], status: &mut RolloutChain
         status.evictions.insert(evicted.uid, evicted.stored);
     }
     Ok(drain)
-}
-
-fn give_turn(
-    cx: Context,
-    step: &mut Step,
-    budget: Budget,
-    evicted: &mut Evicted,
-    has_others: bool,
-) -> Asking<Progress> {
-    let is_new = evicted.stored.since.is_some_and(|since| elapsed(since, cx.now) < LEADER_WAITS);
-    match budget.allows_eviction(step, evicted.ordinal, evicted.is_last)? {
-        Err(why) => Ok(Progress::Waits(why, None)),
-        Ok(()) if evicted.is_last && (has_others || is_new) => Ok(Progress::Waits(Evicting::Last, None)),
-        Ok(()) => {
-            evicted.stored.enter(EvictionPhase::Preparing);
-            evicted.advance(step, false)
-        }
-    }
-}
-
-/// Another pod may have gone down while the hook ran, or since. The turn then ends unused.
-fn confirm_turn(step: &Step, budget: Budget, evicted: &mut Evicted) -> Asking<Progress> {
-    if evicted.is_ready && matches!(budget.can_spare(step, evicted.ordinal, false)?, Err(Evicting::Behind { .. })) {
-        evicted.stored.enter(EvictionPhase::Expiring);
-        return Ok(Progress::Waits(Evicting::Expiring, None));
-    }
-    Ok(Progress::Waits(Evicting::Allowed, None))
 }
 
 /// Pods are not watched, and neither is time.
@@ -108,7 +84,7 @@ fn find<'s, 'a>(steps: &'s mut [Step<'a>], eviction: &Eviction) -> Option<(&'s m
 /// A `skip` is for the pods that are down when it is given, and only until they are back. So the guard stays on.
 fn excuse(step: &mut Step, is_skipped: bool) -> Asking<()> {
     if is_skipped || !step.state.decisions.excused.is_empty() {
-        let mut down = unavailable::ordinals(step)?;
+        let mut down = Unavailable::listed(step)?.ordinals;
         down.retain(|ordinal| {
             let has_turn = step.reservations.iter().any(|reservation| reservation.ordinal == *ordinal);
             is_skipped && !has_turn || step.state.decisions.excused.contains(ordinal)

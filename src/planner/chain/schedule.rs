@@ -19,7 +19,7 @@ pub(crate) fn schedule(cx: Context, steps: &mut [Step], status: &mut RolloutChai
     } else if let Some(decision) = stop(cx, steps)? {
         decision.into()
     } else if cx.chain.spec.suspend {
-        suspended(cx, steps)?
+        suspended(cx, steps)
     } else {
         advance(cx, steps, status).or_else(|question| unanswered(cx, question))?
     };
@@ -59,23 +59,18 @@ fn stop(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>> {
     if !cx.is_stopped() {
         return Ok(None);
     }
-    match first_of(steps, pod_rollout::stop::hold_back)? {
-        None if cx.settling_until.is_none() => first_of(steps, pod_rollout::stop::run_leftover_hooks),
-        hold => Ok(hold),
+    let mut decision = steps.iter_mut().find_map(|step| pod_rollout::stop::hold_back(step).transpose()).transpose()?;
+    for index in (0..steps.len()).filter(|_| cx.settling_until.is_none()) {
+        if let Some((step, budget)) = Budget::split(steps, index).filter(|_| decision.is_none()) {
+            decision = pod_rollout::stop::finish_pods(step, budget.out_of_turn())?;
+        }
     }
+    Ok(decision)
 }
 
-fn first_of(steps: &mut [Step], decide: fn(&mut Step) -> Asking<Option<Decision>>) -> Asking<Option<Decision>> {
-    steps.iter_mut().find_map(|step| decide(step).transpose()).transpose()
-}
-
-fn suspended(cx: Context, steps: &mut [Step]) -> Asking<Schedule> {
-    if let Some(decision) = settle::waiting(cx) {
-        return Ok(decision.into());
-    }
-    let at_hook = first_of(steps, pod_rollout::stop::run_after_hooks)?;
+fn suspended(cx: Context, steps: &[Step]) -> Schedule {
     let next = steps.iter().find(|step| !step.position().is_finished());
-    Ok(at_hook.or_else(|| Some(next?.decision(Wait::Suspended))).into_iter().collect())
+    settle::waiting(cx).or_else(|| Some(next?.decision(Wait::Suspended))).into_iter().collect()
 }
 
 fn advance(cx: Context, steps: &mut [Step], status: &RolloutChainStatus) -> Asking<Schedule> {

@@ -1,6 +1,7 @@
 //! Workloads, pods and Jobs as we see them; who owns their fields; and when they are ready.
 
 mod containers;
+mod disturbed;
 mod fields;
 pub mod foreign;
 mod hold;
@@ -34,11 +35,12 @@ pub use self::{
     windows::{BadWindow, Windows},
     workload::{Counters, Ownership, UpdateStrategy, Workload},
 };
-#[cfg(any(test, feature = "internals"))]
-pub use self::{fields::OwnedFields, workload::Controller};
 pub(crate) use self::{
+    disturbed::step_in_the_way,
     fields::{fields_of_others, is_part_of, keep_pull_policies},
     hold::HOLD,
     metadata::{goes_with, owner_reference},
     pods::Pods,
 };
+#[cfg(any(test, feature = "internals"))]
+pub use self::{fields::OwnedFields, workload::Controller};

@@ -128,14 +128,25 @@ impl<'a> Pods<'a> {
         self.is_counted() && available >= self.all.iter().filter(|pod| pod.ready).count()
     }
 
-    /// How many pods are unavailable or have yet to go in a scale-down. All are, while the status is behind.
-    pub fn unavailable(&self) -> usize {
+    /// How many ready pods its status has yet to call available. That is all of them, while the status is behind.
+    pub fn immature(&self) -> usize {
         let available = usize::try_from(self.workload.status.available_replicas).unwrap_or(0);
-        let surplus = self.all.len() - self.members().count();
         let leaving = self.members().filter(|pod| pod.ready && pod.terminating).count();
-        let healthy = self.members().filter(|pod| pod.is_healthy()).count();
-        let up = if self.is_counted() { healthy.min(available.saturating_sub(leaving)) } else { 0 };
-        self.size().saturating_sub(up) + surplus
+        self.healthy().saturating_sub(if self.is_counted() { available.saturating_sub(leaving) } else { 0 })
+    }
+
+    /// How many pods are unavailable or have yet to go in a scale-down.
+    pub fn unavailable(&self) -> usize {
+        self.size().saturating_sub(self.healthy()) + self.immature() + self.surplus().count()
+    }
+
+    fn healthy(&self) -> usize {
+        self.members().filter(|pod| pod.is_healthy()).count()
+    }
+
+    /// The pods outside its ordinals.
+    pub fn surplus(&self) -> impl Iterator<Item = &Pod> {
+        self.all.iter().filter(|pod| !self.workload.ordinals().contains(&pod.ordinal))
     }
 
     /// Whether all its pods are available, and none is about to go.

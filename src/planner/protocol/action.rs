@@ -10,7 +10,7 @@ use crate::{
         objects::{ChainMetadata, Edits, Identity, Job, Pod, PodTemplates, Version, VolumeClaim, Workload},
         render::{Attempt, ControllerRevision, Hook, Manifest, PartitionPatch, Refusal, Snapshot},
     },
-    resource::{Digest, Regrowth, RolloutChain, RolloutChainStatus, Sizes},
+    resource::{Cause, Digest, Regrowth, RolloutChain, RolloutChainStatus, Sizes},
 };
 
 #[derive(Clone, Debug)]
@@ -75,19 +75,6 @@ pub enum Action {
     CreateControllerRevision(Box<ControllerRevision>),
     /// Delete the ControllerRevision of this name.
     DeleteControllerRevision(String),
-}
-
-/// Why a pod goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
-    /// Its turn has come.
-    Update,
-    /// It is down, and blocks a fix.
-    Stuck,
-    /// It is broken, and below our partition would come back the same.
-    Trapped,
-    /// It is below a partition, on a template that the chain has gone back from.
-    Abandoned,
 }
 
 /// Something that a decision needs and the caches do not hold.

@@ -13,13 +13,13 @@ pub(crate) use self::{
     action::Asking,
     attempts::Attempts,
     edit_conflict::EditConflict,
-    evicting::Evicting,
+    evicting::{Evicting, NoRoom},
     failing_request::{FailingRequest, Request},
     reason::{Stall, Stranded, Wait, Why, delete_command, plugin_command},
     schedule::{Decision, Schedule},
 };
 pub use self::{
-    action::{Action, CannotGrow, Cause, CheckResult, Fact, Plan, Question},
+    action::{Action, CannotGrow, CheckResult, Fact, Plan, Question},
     attempts::CallFailure,
     observed::{Installation, Observed},
 };

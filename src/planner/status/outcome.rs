@@ -6,10 +6,10 @@ use super::{event::Event, transition::Transition};
 use crate::{
     planner::{
         objects::bytes,
-        protocol::{Action, Cause, Fact},
+        protocol::{Action, Fact},
         render::{LiveState, Purpose, query},
     },
-    resource::{RolloutChain, RolloutChainStatus},
+    resource::{Cause, RolloutChain, RolloutChainStatus},
 };
 
 /// What happened, given that this action on this copy of the chain came to this.
@@ -86,9 +86,7 @@ fn of_action(action: &Action, chain: &RolloutChain, now: Timestamp) -> Vec<Event
         Action::DeletePod { step, pod, cause: Cause::Update, .. } => {
             vec![Event::ReplacingPod { step: step.clone(), pod: pod.name.clone() }]
         }
-        Action::DeletePod { pod, cause: Cause::Stuck | Cause::Trapped | Cause::Abandoned, .. } => {
-            vec![Event::StuckPodDeleted(pod.name.clone())]
-        }
+        Action::DeletePod { pod, .. } => vec![Event::StuckPodDeleted(pod.name.clone())],
         Action::DeleteJob(job) if job.is_active() => vec![Event::HookStopped(job.id.name.clone())],
         Action::Release(workload) => vec![Event::Released(workload.name.clone())],
         Action::Delete(workload) => vec![Event::Deleted(workload.name.clone())],

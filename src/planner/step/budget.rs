@@ -1,13 +1,12 @@
-//! Whether a step may begin, and whether a pod may go for an update, an eviction or a scale-down (guarantee 4,
-//! `holdWhileDegraded` and `windows`).
+//! Whether a step may begin, and whether a ready pod may go (guarantee 4, `holdWhileDegraded`, `windows` and `guardEvictions`).
 
-use super::{facts::Step, pod_gates, source, standing, unavailable};
+use super::{facts::Step, source, standing, unavailable::Unavailable};
 use crate::{
     planner::{
-        objects::{Pod, Pods, strategy},
-        protocol::{Asking, Decision, Evicting, Wait},
+        objects::step_in_the_way,
+        protocol::{Asking, Decision, NoRoom, Wait},
     },
-    resource::{Stage, WorkloadKind},
+    resource::WorkloadKind,
 };
 
 /// What the other steps of a chain leave for one of them.
@@ -18,17 +17,15 @@ pub(crate) struct Budget<'s, 'a> {
     is_its_turn: bool,
 }
 
-/// Why a pod may not go now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum PodRefusal {
-    NotItsTurn,
-    AnotherStepIsDown,
-    AnEvictionHasItsTurn,
-    OwesAfterHook,
-    /// It has been let go, and the controller has yet to get to it.
-    AlreadyGoing,
-    TooManyDown,
-    ClosedStop,
+/// What a ready pod asks of the budget.
+pub(super) struct Demand {
+    pub ordinal: i32,
+    /// How many of its step's pods may then be down.
+    pub most: usize,
+    /// The pods of its step that do not count against it.
+    pub besides: Vec<i32>,
+    /// It is not the chain that takes it down. It then needs no turn, and no policy lets it past a pod that is down.
+    pub is_imposed: bool,
 }
 
 impl<'s, 'a> Budget<'s, 'a> {
@@ -91,75 +88,34 @@ impl<'s, 'a> Budget<'s, 'a> {
         Ok(blockers)
     }
 
-    /// Whether a pod may go, for whatever cause. One that is down already always may.
-    pub(super) fn allows(self, step: &Step, pod: &Pod) -> Result<(), PodRefusal> {
-        if pod.ready && !self.is_its_turn {
-            Err(PodRefusal::NotItsTurn)
-        } else if pod.ready && self.others(step).any(standing::holds_others) {
-            Err(PodRefusal::AnotherStepIsDown)
-        } else if pod.ready && self.evicted_pod(step).is_some() {
-            Err(PodRefusal::AnEvictionHasItsTurn)
-        } else {
-            Ok(())
-        }
+    pub(super) fn is_its_turn(self) -> bool {
+        self.is_its_turn
     }
 
-    /// Whether it may also be the next of its step's pods to be updated.
-    pub(super) fn allows_update(self, step: &Step, pods: &Pods, pod: &Pod) -> Result<(), PodRefusal> {
-        self.allows(step, pod)?;
-        let at_gates = pod_gates::back_at_gates(step, pods).filter(|other| other.ordinal != pod.ordinal).count();
-        if pod.ready && pod_gates::stage(step, pod) == Some(Stage::PutOff) {
-            Err(PodRefusal::OwesAfterHook)
-        } else if pod.ready && !pods.is_kept(pod) {
-            // An unready one has to be deleted: under OrderedReady the controller does not replace it.
-            Err(PodRefusal::AlreadyGoing)
-        } else if !strategy::of(&pods.workload).can_spare(pods, pod, step.spec.most_unavailable(), at_gates) {
-            Err(PodRefusal::TooManyDown)
-        } else if pods.is_kept(pod) && step.stops().comes_before(pods, pod) {
-            Err(PodRefusal::ClosedStop)
+    /// Whether the other steps, and the other pods of its own, leave room for one more to go.
+    pub(super) fn allows(self, step: &Step, demand: &Demand) -> Asking<Result<(), NoRoom>> {
+        let refusal = if demand.is_imposed {
+            self.disturbed_step(step)?.or(crowding(step, listed(step)?, Some(demand)))
+        } else if !self.is_its_turn || self.others(step).any(standing::holds_others) || self.evicted_pod(step).is_some()
+        {
+            Some(NoRoom::OutOfTurn)
         } else {
-            Ok(())
-        }
-    }
-
-    /// Whether a step's highest pod may be taken away. It may not exist.
-    pub(super) fn allows_scale_down(self, step: &Step, pods: &Pods, pod: Option<&Pod>) -> Result<(), PodRefusal> {
-        let is_alone = pods.unavailable() == 0 && step.state.decisions.pods_at_gates().next().is_none();
-        if !self.is_its_turn {
-            Err(PodRefusal::NotItsTurn)
-        } else if let Some(pod) = pod.filter(|pod| pod.ready) {
-            let has_started = step.diagnosis.awaited_starts().next().is_none();
-            self.allows(step, pod).and(if is_alone && has_started { Ok(()) } else { Err(PodRefusal::TooManyDown) })
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Whether a ready pod may have its turn to be evicted. One that is at its gates has to pass those first.
-    pub fn allows_eviction(self, step: &Step, ordinal: i32, is_last: bool) -> Asking<Result<(), Evicting>> {
-        if unavailable::ordinals(step)?.contains(&ordinal) && !step.state.decisions.excused.contains(&ordinal) {
-            return Ok(Err(behind(step, ordinal)));
-        }
-        self.can_spare(step, ordinal, is_last)
-    }
-
-    /// Whether the other pods leave room for that. No policy for updates lets it past one that is down, but a `skip` does.
-    pub fn can_spare(self, step: &Step, ordinal: i32, is_last: bool) -> Asking<Result<(), Evicting>> {
-        let mut peers = Vec::new();
-        for other in self.earlier.iter().chain(self.later) {
-            match disturbance(other, 1, None)? {
-                Some(why) if step.group().contains(&other.index) => peers.push(why),
-                Some(why) => return Ok(Err(why)),
-                None => {}
-            }
-        }
-        let own = |most| disturbance(step, most, Some(ordinal));
-        let refusal = if peers.len() < step.cx.chain.spec.places() || own(1)?.is_some() {
-            own(if is_last { 1 } else { step.spec.most_unavailable() })?
-        } else {
-            peers.into_iter().next()
+            let known = step.pods.as_ref().map(|pods| Unavailable::among(step, pods));
+            crowding(step, known.map_or_else(|| Unavailable::listed(step), Ok)?, Some(demand))
         };
         Ok(refusal.map_or(Ok(()), Err))
+    }
+
+    /// Another step that has pods down, and that this one may not join.
+    fn disturbed_step(self, step: &Step) -> Asking<Option<NoRoom>> {
+        let (mut disturbed, mut reasons) = (Vec::new(), Vec::new());
+        for any in self.earlier.iter().chain([step]).chain(self.later) {
+            let reason = crowding(any, listed(any)?, None);
+            disturbed.extend(reason.as_ref().map(|_| any.index));
+            reasons.push(reason);
+        }
+        Ok(step_in_the_way(&step.cx.chain.spec, step.index, &disturbed)
+            .and_then(|other| reasons.get_mut(other)?.take()))
     }
 
     /// The pod of an eviction that a step's update has to wait for, in whichever step.
@@ -186,25 +142,28 @@ impl<'s, 'a> Budget<'s, 'a> {
     }
 }
 
-/// Why a step cannot spare another pod, if it may have `most` down `besides` that.
-fn disturbance(step: &Step, most: usize, besides: Option<i32>) -> Asking<Option<Evicting>> {
+/// What is in the way of a pod that someone else takes down: all but the pods that a `skip` has excused.
+fn listed(step: &Step) -> Asking<Unavailable> {
     // A Deployment's pods hold no quorum, and the same drain evicts them unguarded.
     if step.kind() == WorkloadKind::Deployment {
-        return Ok(None);
+        return Ok(Unavailable::default());
     }
-    let excused = &step.state.decisions.excused;
-    let mut down = unavailable::ordinals(step)?;
-    down.retain(|ordinal| !excused.contains(ordinal) && Some(*ordinal) != besides);
-    Ok(match down.first() {
-        Some(ordinal) if down.len() >= most => Some(behind(step, *ordinal)),
-        // Its controller waits for the pod that is excused.
-        _ if excused.is_empty() && unavailable::may_change(step)? => Some(Evicting::Changing(step.spec.name.clone())),
-        _ => None,
-    })
+    let (mut down, excused) = (Unavailable::listed(step)?, &step.state.decisions.excused);
+    down.ordinals.retain(|ordinal| !excused.contains(ordinal));
+    // Its controller waits for such a pod.
+    Ok(if excused.is_empty() { down } else { Unavailable { ordinals: down.ordinals, ..Unavailable::default() } })
 }
 
-fn behind(step: &Step, ordinal: i32) -> Evicting {
-    Evicting::Behind { step: step.spec.name.clone(), pod: format!("{}-{ordinal}", step.target.name) }
+/// Why a step cannot spare a pod for this demand. Without one, whether it has any pod down.
+fn crowding(step: &Step, mut down: Unavailable, demand: Option<&Demand>) -> Option<NoRoom> {
+    let (name, most) = (step.spec.name.clone(), demand.map_or(1, |demand| demand.most));
+    down.ordinals.retain(|ordinal| demand.is_none_or(|demand| !demand.besides.contains(ordinal)));
+    // A pod that is at its gates for another cause has to pass those first.
+    let itself = demand.and_then(|demand| down.ordinals.get(&demand.ordinal));
+    match itself.or(down.ordinals.first().filter(|_| down.ordinals.len() >= most)) {
+        Some(ordinal) => Some(NoRoom::Behind { step: name, pod: format!("{}-{ordinal}", step.target.name) }),
+        None => (down.is_rolling || down.ordinals.len() + down.immature >= most).then_some(NoRoom::Changing(name)),
+    }
 }
 
 /// Creating a step does not, nor repairing one. Nor does taking one in, or putting a hand edit back, while its pods stay.

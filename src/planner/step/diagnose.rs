@@ -20,7 +20,7 @@ use crate::{
         protocol::{Asking, delete_command},
         render::Target,
     },
-    resource::{Stage, StuckPods},
+    resource::{Cause, Stage, StuckPods},
 };
 
 /// A step that moves at a good pace costs no listing, unless its counters cannot show that it does.
@@ -127,7 +127,7 @@ fn note_stuck<'a>(step: &mut Step<'a>, pod: &'a Pod) {
         |pods: &Pods| pods.is_outdated(pod) && pods.pod(pod.ordinal).is_some() && pods.workload.updates(pod.ordinal);
     let has_gates = step.spec.has_pod_gates() && !step.state.cache.good_revisions.is_empty();
     if has_gates && step.pods.as_ref().is_some_and(comes_back_new) && pod_gates::stage(step, pod).is_none() {
-        step.state.decisions.begin_disruption(pod.ordinal, Stage::CarriedOver);
+        step.state.decisions.begin_disruption(Cause::Update, pod.ordinal, Stage::CarriedOver);
     }
 }
 

@@ -1,83 +1,124 @@
-//! One pod going down. Whatever the cause, each pod that we pick goes by [`Disruption::let_go`], which asks the budget.
+//! One pod going down, for an update, an eviction or a scale-down. Whatever the cause, it goes the same way:
+//!
+//! 1. [`Disruption::begin`]: the budget gives it its turn. From then on it counts as down.
+//! 2. [`Disruption::prepare`]: it passes its `before` or `decommission` hook.
+//! 3. [`Disruption::let_go`]: we replace or remove it. An evicted pod is deleted by whoever asked.
+//! 4. [`Disruption::restore`]: the pod in its place passes the gates after it.
 //!
 //! The other way is for a whole batch, by a write that leaves the pods to the StatefulSet controller. For a step that
 //! does not go pod by pod that is its turn, which begins after `Budget::wait`.
 
-use super::{budget::Budget, facts::Step, gate, pod_gates, source};
+use kube::core::SelectorExt;
+
+use super::{
+    budget::{Budget, Demand},
+    facts::Step,
+    gate, pod_gates, source,
+};
 use crate::{
     planner::{
-        objects::{Pod, Pods, strategy},
-        protocol::{Action, Asking, Cause, Decision},
+        objects::{Pod, readiness::Problem, strategy},
+        protocol::{Action, Asking, Decision, NoRoom},
+        render::lint,
     },
-    resource::{Gate, Stage, StuckPods},
+    resource::{Cause, Gate, GateProgress, Scope, Stage, StuckPods},
 };
 
 #[derive(Clone, Copy)]
 pub(crate) struct Disruption<'p> {
-    pub(super) pod: &'p Pod,
-    cause: Cause,
+    pub(super) cause: Cause,
+    pub(super) ordinal: i32,
+    /// The pod that has this ordinal now.
+    pub(super) pod: Option<&'p Pod>,
 }
 
 impl<'p> Disruption<'p> {
-    /// The next pod in line for the step's template, if the budget allows it.
-    pub(super) fn for_update(step: &Step, pods: &'p Pods, budget: Budget) -> Option<Self> {
-        let order = strategy::of(&pods.workload).order(pods);
-        let first = *order.first()?;
-        let pod = match order.into_iter().find(|pod| pod_gates::is_about_to_go(step, pods, pod)) {
-            // A pod whose turn has come keeps it, unless one that is down has come to the front.
-            Some(begun) if first.ready || !begun.ready => begun,
-            _ => first,
-        };
-        budget.allows_update(step, pods, pod).ok().map(|()| Self { pod, cause: Cause::Update })
-    }
-
-    pub(super) fn of_trapped_pod(pods: &'p Pods) -> Option<Self> {
-        Some(Self { pod: strategy::of(&pods.workload).trapped(pods)?, cause: Cause::Trapped })
+    pub(super) fn of(cause: Cause, pod: &'p Pod) -> Self {
+        Self { cause, ordinal: pod.ordinal, pod: Some(pod) }
     }
 
     pub fn of_stuck_pod(step: &Step<'p>) -> Option<Self> {
-        Some(Self { pod: step.diagnosis.stuck_pod?, cause: Cause::Stuck })
+        Some(Self::of(Cause::Stuck, step.diagnosis.stuck_pod?))
     }
 
     pub fn of_abandoned_pod(step: &Step<'p>) -> Option<Self> {
-        Some(Self { pod: step.diagnosis.abandoned_pod?, cause: Cause::Abandoned })
+        Some(Self::of(Cause::Abandoned, step.diagnosis.abandoned_pod?))
     }
 
-    /// Takes the pod through its `before` hook. Gives the step's decision until that has passed.
-    pub(super) fn prepare(self, step: &mut Step, pods: &Pods, budget: Budget) -> Asking<Option<Decision>> {
-        let pod = self.pod;
-        if !step.spec.has_pod_gates() || !pods.is_kept(pod) {
-            return Ok(None);
+    /// How far it is, once it has its turn.
+    pub(super) fn progress<'s>(self, step: &'s Step) -> Option<&'s GateProgress> {
+        step.state.decisions.disruption(self.cause, self.ordinal)
+    }
+
+    /// Whether `pods.last` selects it.
+    pub(super) fn is_last(self, step: &Step) -> bool {
+        let last = lint::last(step.spec).ok().flatten();
+        last.zip(self.pod).is_some_and(|(last, pod)| pod.ready && last.matches(&pod.labels))
+    }
+
+    /// Whether the budget has room for it. We may always take a pod that is down already.
+    pub(super) fn fits(self, step: &Step, budget: Budget) -> Asking<Result<(), NoRoom>> {
+        if !self.is_ready() && self.cause != Cause::Eviction {
+            return Ok(Ok(()));
         }
-        // The hook may take the pod down by itself.
-        if pod.ready && pod_gates::stage(step, pod).is_none() {
-            budget.ask_for_pods(step)?;
+        let (has_turn, is_imposed) = (self.progress(step).is_some(), self.cause == Cause::Eviction);
+        let goes_alone = self.cause == Cause::ScaleDown
+            || self.is_last(step) && !(is_imposed && has_turn)
+            || step.workload.is_some_and(|workload| !strategy::of(workload).is_by_deletion());
+        let mut besides = Vec::from_iter((has_turn || self.cause == Cause::Update).then_some(self.ordinal));
+        if self.cause == Cause::Update {
+            // They would wait for each other.
+            besides.extend(pod_gates::about_to_go(step));
         }
-        let decisions = &mut step.state.decisions;
-        let (scope, stage) = match decisions.progress_of_pod(pod.ordinal) {
-            Some(progress) => (progress.scope, progress.stage),
-            None => (decisions.begin_disruption(pod.ordinal, Stage::Reached), Stage::Reached),
+        let most = if goes_alone { 1 } else { step.spec.most_unavailable() };
+        budget.allows(step, &Demand { ordinal: self.ordinal, most, besides, is_imposed })
+    }
+
+    /// Gives its turn to a pod that [fits](Self::fits).
+    pub(super) fn begin(self, step: &mut Step, budget: Budget) -> Asking<()> {
+        if self.progress(step).is_none() {
+            // Its hook may take the pod down by itself.
+            if self.is_ready() {
+                budget.ask_for_pods(step)?;
+            }
+            step.state.decisions.begin_disruption(self.cause, self.ordinal, Stage::Reached);
+        }
+        Ok(())
+    }
+
+    /// Takes the pod through the hook that comes before it goes. Gives the step's decision until that has passed.
+    pub(super) fn prepare(self, step: &mut Step) -> Asking<Option<Decision>> {
+        let Some(&GateProgress { scope, stage, .. }) = self.progress(step) else { return Ok(None) };
+        let owed = match self.cause {
+            Cause::ScaleDown => pod_gates::owed(step, scope, &[Gate::Decommission]),
+            // A pod that is down has nothing to hand over, unless the hook itself has made it so.
+            _ if self.is_ready() || stage == Stage::Preparing => pod_gates::owed(step, scope, &[Gate::Before]),
+            _ => Vec::new(),
         };
-        // A pod that is down has nothing to hand over, unless the hook itself has made it so.
-        let gates = if pod.ready || stage == Stage::Preparing { Gate::BEFORE_POD } else { &[] };
-        let owed = pod_gates::owed(step, scope, gates);
         if let Some(progress) = step.state.decisions.progress_mut(scope).filter(|_| !owed.is_empty()) {
             progress.stage = Stage::Preparing;
-            progress.prepared = Some(pod.id.uid.clone());
+            progress.prepared = self.pod.map(|pod| pod.id.uid.clone());
         }
-        gate::pass(step, scope, owed)
+        self.pass(step, scope, owed)
     }
 
-    /// Lowers the partition to the pod, or deletes it where that would not replace it. None if it has to stay for now.
+    /// Lowers the size or the partition to the pod, or deletes it where that would not replace it. None if it has to stay for now.
     pub fn let_go(self, step: &Step, budget: Budget) -> Asking<Option<Action>> {
-        let Self { pod, cause } = self;
-        let Some(workload) = step.workload.filter(|_| budget.allows(step, pod).is_ok()) else { return Ok(None) };
+        let Self { cause, ordinal, .. } = self;
+        // Its hook has taken it out of its cluster, so it goes whatever has happened since.
+        if cause == Cause::ScaleDown {
+            return Ok(source::remove_highest_pod(step));
+        }
+        let (Some(workload), Some(pod), Ok(())) = (step.workload, self.pod, self.fits(step, budget)?) else {
+            return Ok(None);
+        };
         let is_kept_for_people =
             step.cx.chain.spec.stuck_pods == StuckPods::Keep && pod.has_never_worked(&step.state.cache.good_revisions);
         match cause {
+            Cause::Eviction => return Ok(None),
             Cause::Update if !pod.ready && pod_gates::is_at_hook(step, pod) => return Ok(None),
-            Cause::Update | Cause::Trapped if !workload.updates(pod.ordinal) => {
-                return Ok(source::of(step.spec).set_partition(step, pod.ordinal - workload.first_ordinal, Some(pod)));
+            Cause::Update | Cause::Trapped if !workload.updates(ordinal) => {
+                return Ok(source::of(step.spec).set_partition(step, ordinal - workload.first_ordinal, Some(pod)));
             }
             Cause::Update if is_kept_for_people => return Ok(None),
             _ => {}
@@ -93,5 +134,38 @@ impl<'p> Disruption<'p> {
             pod: pod.id.clone(),
             cause,
         }))
+    }
+
+    /// What keeps the pod in its place from the gates after it.
+    pub(super) fn absence(self, step: &Step) -> Option<Problem> {
+        let Some(pod) = self.pod.filter(|pod| !pod.terminating) else { return Some(Problem::Missing) };
+        let starting = step.diagnosis.awaited_starts().find(|starting| starting.pod.ordinal == self.ordinal);
+        starting.map(|starting| starting.problem.clone()).or_else(|| (!pod.ready).then(|| Problem::of_unready(pod)))
+    }
+
+    /// Takes the pod through these gates, which ends its turn. Gives the step's decision until then.
+    pub(super) fn restore(self, step: &mut Step, gates: &[Gate]) -> Asking<Option<Decision>> {
+        let Some(&GateProgress { scope, .. }) = self.progress(step) else { return Ok(None) };
+        // No pod stays as its `before` hook has left it. Only soaks and checks wait for a suspension to end.
+        let is_due = |gate: &Gate| *gate == Gate::After || !step.cx.chain.spec.suspend;
+        let (due, later): (Vec<_>, Vec<_>) = pod_gates::owed(step, scope, gates).into_iter().partition(is_due);
+        let closed = self.pass(step, scope, due)?;
+        if closed.is_none() && later.is_empty() {
+            step.state.decisions.leave(scope);
+        }
+        Ok(closed)
+    }
+
+    /// A drain goes on whichever gate its step stands at.
+    fn pass(self, step: &mut Step, scope: Scope, gates: Vec<Gate>) -> Asking<Option<Decision>> {
+        if self.cause == Cause::Eviction {
+            gate::pass_beside(step, scope, gates)
+        } else {
+            gate::pass(step, scope, gates)
+        }
+    }
+
+    pub(super) fn is_ready(self) -> bool {
+        self.pod.is_some_and(|pod| pod.ready)
     }
 }

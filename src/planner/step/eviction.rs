@@ -1,24 +1,23 @@
-//! One eviction that has its turn: the `before` hook, the time in which the pod may go, and the `after` hook.
+//! One request to evict a pod: when it is given up, and how long the pod may go once its [`Disruption`] is prepared.
 //!
 //! It goes on whatever the step's own gates wait for, so it keeps its own clock and failure.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::core::SelectorExt;
 
 use super::{
+    budget::Budget,
+    disruption::Disruption,
     facts::{Reservation, Step},
-    gate::{hook, verdict::Verdict},
     pod_gates,
 };
 use crate::{
     planner::{
-        objects::{Pod, readiness::Problem},
-        protocol::{Action, Asking, Evicting, Wait},
-        render::lint,
+        objects::Pod,
+        protocol::{Action, Asking, Decision, Evicting, NoRoom, Wait, Why},
     },
-    resource::{Eviction, EvictionPhase, Gate, Scope, elapsed},
+    resource::{Cause, Eviction, EvictionPhase, Gate, Scope, Stage, elapsed},
 };
 
 /// A request that has not been repeated for this long was given up. kubectl repeats it every 5 s, and others within 20 s.
@@ -26,16 +25,17 @@ const REQUEST_LASTS: Duration = Duration::from_secs(30);
 const TURN_LASTS: Duration = Duration::from_secs(25);
 /// From the webhook's answer until the API server has deleted the pod, or will not.
 const EVICTION_TAKES: Duration = Duration::from_secs(10);
+/// A drain asks for all the pods of a node at once, and the request for a leader may be the first to arrive.
+const LEADER_WAITS: Duration = Duration::from_secs(1);
 
-pub(crate) struct Evicted {
+pub(crate) struct Evicted<'a> {
     pub uid: String,
     /// The index of its step.
     pub step: usize,
-    pub ordinal: i32,
-    pub is_ready: bool,
     /// `pods.last` selects it.
     pub is_last: bool,
     pub stored: Eviction,
+    disruption: Disruption<'a>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "it is never stored")]
@@ -46,45 +46,102 @@ pub(crate) enum Progress {
     Over,
 }
 
-impl Evicted {
-    pub fn new(step: &Step, uid: String, ordinal: i32, mut stored: Eviction) -> Asking<Self> {
+impl<'a> Evicted<'a> {
+    pub fn new(step: &Step<'a>, uid: String, ordinal: i32, mut stored: Eviction) -> Asking<Self> {
         let pods = step.workload.map(|workload| step.cx.observed.pods(workload)).transpose()?.unwrap_or_default();
-        let ready = pods.iter().find(|pod| pod.id.uid == uid && pod.is_healthy());
-        let is_last =
-            lint::last(step.spec).ok().flatten().zip(ready).is_some_and(|(last, pod)| last.matches(&pod.labels));
+        let pod = pods.iter().find(|pod| pod.ordinal == ordinal);
+        let disruption = Disruption { cause: Cause::Eviction, ordinal, pod };
         stored.step = Some(step.spec.name.clone());
         stored.since.get_or_insert(step.cx.now);
-        Ok(Self { uid, step: step.index, ordinal, is_ready: ready.is_some(), is_last, stored })
+        let is_last = disruption.is_last(step) && pod.is_some_and(|pod| pod.id.uid == uid && !pod.terminating);
+        Ok(Self { uid, step: step.index, is_last, stored, disruption })
     }
 
-    /// Takes it as far as it can go, and notes in the step if it has its turn. A `skip` passes the hook that it is at.
+    /// Takes it as far as it can go without the budget. A `skip` passes the hook that it is at.
     pub fn advance(&mut self, step: &mut Step, is_skipped: bool) -> Asking<Progress> {
-        let Some(workload) = step.workload else { return Ok(Progress::Over) };
-        let pod = step.cx.observed.pods(workload)?.iter().find(|pod| pod.ordinal == self.ordinal);
-        match self.stored.phase {
-            EvictionPhase::Preparing if is_skipped => self.stored.enter(EvictionPhase::Allowed),
-            EvictionPhase::Restoring if is_skipped => {
-                // A replacement that is not back yet still gets its `after` hook, unless it is skipped again.
-                let has_after = step.spec.gates(Scope::ANY_POD).has(Gate::After);
-                let excused = &mut step.state.decisions.excused;
-                if !has_after || pod.is_some_and(Pod::is_healthy) || excused.contains(&self.ordinal) {
-                    return Ok(Progress::Over);
-                }
-                excused.push(self.ordinal);
-            }
-            _ => {}
+        if step.workload.is_none() || self.stored.has_turn() && !self.keep_turn(step) {
+            return Ok(Progress::Over);
         }
-        let progress = loop {
-            match self.next(step, pod)? {
-                Ok(progress) => break progress,
-                Err(phase) => self.stored.enter(phase),
+        let progress = if is_skipped && self.skip(step) {
+            Progress::Over
+        } else {
+            loop {
+                match self.next(step)? {
+                    Ok(progress) => break progress,
+                    Err(phase) => self.stored.enter(phase),
+                }
             }
         };
         if self.stored.has_turn() && !matches!(progress, Progress::Over) {
-            let reservation = self.reservation(step, pod);
+            let reservation = self.reservation(step);
             step.reservations.push(reservation);
         }
         Ok(progress)
+    }
+
+    /// Gives a queued eviction its turn, if the budget has room.
+    pub fn begin(&mut self, step: &mut Step, budget: Budget, has_others_waiting: bool) -> Asking<Progress> {
+        let is_new = self.stored.since.is_some_and(|since| elapsed(since, step.cx.now) < LEADER_WAITS);
+        match self.disruption.fits(step, budget)? {
+            Err(why) => Ok(Progress::Waits(Evicting::Budget(why), None)),
+            Ok(()) if self.is_last && (has_others_waiting || is_new) => Ok(Progress::Waits(Evicting::Last, None)),
+            Ok(()) => {
+                self.stored.enter(EvictionPhase::Preparing);
+                self.advance(step, false)
+            }
+        }
+    }
+
+    /// Another pod may have gone down while the hook ran, or since. The turn then ends unused.
+    pub fn confirm(&mut self, step: &Step, budget: Budget) -> Asking<Progress> {
+        if self.disruption.is_ready() && matches!(self.disruption.fits(step, budget)?, Err(NoRoom::Behind { .. })) {
+            self.stored.enter(EvictionPhase::Expiring);
+            return Ok(Progress::Waits(Evicting::Expiring, None));
+        }
+        Ok(Progress::Waits(Evicting::Allowed, None))
+    }
+
+    /// Notes its turn in the step, as the webhook cannot. An ordinal has one turn, so when an unready replacement is evicted
+    /// in its turn, that takes over the `after` hook. False if another has taken over from this one.
+    fn keep_turn(&self, step: &mut Step) -> bool {
+        let known = self.disruption.progress(step).map(|progress| (progress.scope, progress.prepared.clone()));
+        let decisions = &mut step.state.decisions;
+        let stage = match known {
+            Some((_, Some(uid))) if uid == self.uid => return true,
+            Some(_) if !self.is_there() => return false,
+            Some((scope, _)) => {
+                decisions.leave(scope);
+                Stage::PutOff
+            }
+            None => Stage::Reached,
+        };
+        let scope = decisions.begin_disruption(Cause::Eviction, self.disruption.ordinal, stage);
+        decisions.progress_mut(scope).into_iter().for_each(|progress| progress.prepared = Some(self.uid.clone()));
+        true
+    }
+
+    /// Whether that ends it.
+    fn skip(&mut self, step: &mut Step) -> bool {
+        let Disruption { ordinal, pod, .. } = self.disruption;
+        let excused = &mut step.state.decisions.excused;
+        match self.stored.phase {
+            EvictionPhase::Preparing => self.stored.enter(EvictionPhase::Allowed),
+            // A replacement that is not back yet still gets its `after` hook, unless it is skipped again.
+            EvictionPhase::Restoring => {
+                let has_after = step.spec.gates(Scope::ANY_POD).has(Gate::After);
+                if !has_after || pod.is_some_and(Pod::is_healthy) || excused.contains(&ordinal) {
+                    return true;
+                }
+                excused.push(ordinal);
+            }
+            _ => {}
+        }
+        false
+    }
+
+    /// Whether the very pod that was asked for is still there.
+    fn is_there(&self) -> bool {
+        self.disruption.pod.is_some_and(|pod| pod.id.uid == self.uid && !pod.terminating)
     }
 
     /// How long it has been where it is.
@@ -93,114 +150,102 @@ impl Evicted {
     }
 
     /// Where it stands in its phase, or else the next phase.
-    fn next(&mut self, step: &mut Step, pod: Option<&Pod>) -> Asking<Result<Progress, EvictionPhase>> {
+    fn next(&mut self, step: &mut Step) -> Asking<Result<Progress, EvictionPhase>> {
         use EvictionPhase::{Allowed, Expiring, Preparing, Restoring, Waiting};
-        let now = step.cx.now;
-        let is_there = pod.is_some_and(|pod| pod.id.uid == self.uid && !pod.terminating);
+        let (now, is_there) = (step.cx.now, self.is_there());
         let is_asked = self.stored.asked_at.is_some_and(|asked| elapsed(asked, now) < REQUEST_LASTS);
         let (idle, waits) = (self.idle(now), |why| Ok(Progress::Waits(why, None)));
+        let turn = self.disruption.progress(step).map(|progress| (progress.scope, progress.stage));
+        if let Some((scope, Stage::Preparing)) = turn.filter(|_| !matches!(self.stored.phase, Waiting | Preparing)) {
+            step.state.decisions.move_on(scope, Stage::PutOff);
+        }
         Ok(match self.stored.phase {
             Waiting if is_there && is_asked => Ok(Progress::Queued),
             Waiting if is_there && self.stored.asked_at.is_none() && idle < REQUEST_LASTS => waits(Evicting::NotAsked),
             Waiting => Ok(Progress::Over),
             Preparing | Allowed | Expiring if !is_there => Err(Restoring),
-            Preparing => {
-                self.stored.is_prepared = step.spec.gates(Scope::ANY_POD).has(Gate::Before);
-                match self.hook(step, Gate::Before)? {
-                    Verdict::Open => Err(Allowed),
-                    running @ Verdict::Closed(Wait::Hook { .. }, None) => Ok(self.at_hook(step, running)),
-                    _ if !is_asked => Err(Restoring),
-                    closed => Ok(self.at_hook(step, closed)),
-                }
-            }
+            Preparing => match self.at(step, Gate::Before).prepare(step)? {
+                None => Err(Allowed),
+                Some(closed) if is_asked || is_running_job(&closed) => Ok(self.await_hook(step, closed)),
+                Some(_) => Err(Restoring),
+            },
             Allowed if idle < TURN_LASTS => waits(Evicting::Allowed),
             Allowed => Err(Expiring),
             Expiring if idle < EVICTION_TAKES => waits(Evicting::Expiring),
             Expiring => Err(Restoring),
-            Restoring if !is_there => Ok(self.await_replacement(step, pod)?),
-            Restoring => match self.stored.is_prepared.then(|| self.hook(step, Gate::After)).transpose()? {
-                None | Some(Verdict::Open) => {
+            Restoring if !is_there => Ok(self.await_replacement(step)?),
+            Restoring => {
+                let was_prepared = turn.is_some_and(|(_, stage)| stage != Stage::Reached);
+                let gates = if was_prepared { Gate::AFTER_POD } else { &[] };
+                let Some(closed) = self.at(step, Gate::After).restore(step, gates)? else {
                     // Until it is asked for again, updates and other evictions have their chance.
-                    (self.stored.asked_at, self.stored.is_prepared) = (None, false);
-                    Err(Waiting)
-                }
-                Some(closed) => Ok(self.at_hook(step, closed)),
-            },
+                    self.stored.asked_at = None;
+                    return Ok(Err(Waiting));
+                };
+                Ok(self.await_hook(step, closed))
+            }
         })
     }
 
-    fn await_replacement(&mut self, step: &mut Step, pod: Option<&Pod>) -> Asking<Progress> {
-        let Some(workload) = step.workload.filter(|workload| workload.ordinals().contains(&self.ordinal)) else {
+    fn await_replacement(&mut self, step: &mut Step) -> Asking<Progress> {
+        let Disruption { ordinal, pod, .. } = self.disruption;
+        let Some(workload) = step.workload.filter(|workload| workload.ordinals().contains(&ordinal)) else {
             return Ok(Progress::Over);
         };
-        let starting = step.diagnosis.awaited_starts().find(|starting| starting.pod.ordinal == self.ordinal);
-        let problem = match (pod, starting) {
-            (None, _) => Problem::Missing,
-            (Some(pod), _) if pod.terminating => Problem::Missing,
-            // It has come back on the new template, and the update takes it through the same hook.
-            (Some(pod), _)
-                if pod.revision == workload.status.update_revision && pod_gates::stage(step, pod).is_some() =>
-            {
-                return Ok(Progress::Over);
-            }
-            (_, Some(starting)) => starting.problem.clone(),
-            (Some(pod), _) if !pod.ready => Problem::of_unready(pod),
-            (Some(_), _) => {
-                return Ok(match self.hook(step, Gate::After)? {
-                    Verdict::Open => Progress::Over,
-                    closed => self.at_hook(step, closed),
-                });
-            }
-        };
-        Ok(Progress::Waits(Evicting::Replacement(problem), None))
+        // It has come back on the new template, and the update takes it through the same hook.
+        let is_updated = |pod: &&Pod| !pod.terminating && pod.revision == workload.status.update_revision;
+        if pod.filter(is_updated).is_some_and(|pod| pod_gates::stage(step, pod).is_some()) {
+            return Ok(Progress::Over);
+        }
+        if let Some(problem) = self.disruption.absence(step) {
+            return Ok(Progress::Waits(Evicting::Replacement(problem), None));
+        }
+        let closed = self.at(step, Gate::After).restore(step, Gate::AFTER_POD)?;
+        Ok(closed.map_or(Progress::Over, |closed| self.await_hook(step, closed)))
     }
 
-    fn hook(&mut self, step: &mut Step, gate: Gate) -> Asking<Verdict> {
-        if !step.spec.gates(Scope::ANY_POD).has(gate) {
-            return Ok(Verdict::Open);
-        }
-        if self.stored.hook_run.is_none() {
-            self.stored.hook_run = Some(step.state.decisions.count_disruption());
+    /// A hook that it comes to, or that is retried, gets a run of its own and a whole deadline.
+    fn at(&mut self, step: &mut Step, gate: Gate) -> Disruption<'a> {
+        if self.stored.gate.replace(gate) != Some(gate)
+            && let Some(earlier) = self.disruption.progress(step).map(|progress| progress.scope)
+        {
+            let scope = step.state.decisions.new_scope(self.disruption.ordinal);
+            step.state.decisions.progress_mut(earlier).into_iter().for_each(|progress| progress.scope = scope);
             self.stored.progressed_at = Some(step.cx.now);
         }
-        self.scope().map_or(Ok(Verdict::Open), |scope| hook::judge(step, scope, gate))
+        self.disruption
     }
 
     /// An `exec` or `http` is repeated even past the deadline, since nobody may be there to retry it.
-    fn at_hook(&mut self, step: &Step, verdict: Verdict) -> Progress {
-        self.stored.has_failed = self.idle(step.cx.now) >= step.deadline().length;
-        match verdict {
-            Verdict::Open => Progress::Over,
-            Verdict::Closed(why, action) => Progress::Waits(Evicting::Hook(why.to_string()), action),
-            Verdict::Failed(_, why) => {
-                self.stored.has_failed = true;
-                Progress::Waits(Evicting::Hook(why), None)
-            }
-        }
+    fn await_hook(&mut self, step: &Step, closed: Decision) -> Progress {
+        self.stored.has_failed = closed.is_stall() || self.idle(step.cx.now) >= step.deadline().length;
+        let why = match closed.why {
+            Why::Wait(wait) => wait.to_string(),
+            Why::Stall(stall) => stall.cause(),
+        };
+        Progress::Waits(Evicting::Hook(why), closed.action)
     }
 
-    fn scope(&self) -> Option<Scope> {
-        Some(Scope::Pod { ordinal: self.ordinal, disruption: self.stored.hook_run? })
-    }
-
-    fn reservation(&mut self, step: &Step, pod: Option<&Pod>) -> Reservation {
-        let gate = if self.stored.phase == EvictionPhase::Preparing { Gate::Before } else { Gate::After };
-        let is_down = pod.is_none_or(|pod| !pod.is_healthy()) && gate != Gate::Before;
-        let was_down = pod.is_some_and(|pod| pod.id.uid == self.uid && !pod.terminating);
+    fn reservation(&mut self, step: &Step) -> Reservation {
+        let Disruption { ordinal, pod, .. } = self.disruption;
+        let is_down = pod.is_none_or(|pod| !pod.is_healthy()) && self.stored.phase != EvictionPhase::Preparing;
         // From here on it is an outage like any other, and a fix must get through.
-        let is_excused = step.state.decisions.excused.contains(&self.ordinal);
         let is_outage = is_down
-            && (was_down
-                || is_excused
+            && (self.is_there()
+                || step.state.decisions.excused.contains(&ordinal)
                 || pod.is_some_and(Pod::is_broken)
                 || self.idle(step.cx.now) >= step.deadline().length);
         Reservation {
-            ordinal: self.ordinal,
-            hook: self.scope().map(|scope| (scope, gate)),
+            ordinal,
             holds_others: !is_outage,
             holds_its_step: !is_outage && !pod.is_some_and(is_unschedulable),
         }
     }
+}
+
+/// It is left to finish, even if the drain is given up.
+fn is_running_job(closed: &Decision) -> bool {
+    matches!(closed.why, Why::Wait(Wait::Hook { .. })) && closed.action.is_none()
 }
 
 /// A new template may be what it needs.

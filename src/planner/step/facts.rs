@@ -18,7 +18,7 @@ use crate::{
         protocol::{Action, Decision, Stall, Stranded, Wait, Why, plugin_command},
         render::Target,
     },
-    resource::{Checked, Gate, Scope, StepSpec, StepState, StepStatus, WorkloadKind, WorkloadName},
+    resource::{Checked, Scope, StepSpec, StepState, StepStatus, WorkloadKind, WorkloadName},
 };
 
 pub(crate) struct Step<'a> {
@@ -55,12 +55,9 @@ pub(crate) enum Obstacle {
     NotOurs(Ownership),
 }
 
-/// What one eviction takes of the budget.
+/// An eviction that has its turn, and whose updates wait for it.
 pub(crate) struct Reservation {
     pub ordinal: i32,
-    /// The hook that it is at.
-    pub hook: Option<(Scope, Gate)>,
-    /// Whose updates wait for it.
     pub holds_its_step: bool,
     pub holds_others: bool,
 }

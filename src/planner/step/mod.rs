@@ -6,8 +6,8 @@
 //! | `gate` | Whether an approval, hook, soak, check or growth of volumes is open, at any scope |
 //! | `update` | Its turn: entry gates, the write, exit gates |
 //! | `pod_rollout` | Its way through its pods and stops, one by one |
-//! | `disruption` | One pod that we replace, whatever the cause |
-//! | `eviction` | One pod that someone else takes down, once it has its turn |
+//! | `disruption` | One pod going down, for an update, an eviction or a scale-down, and its way through the hooks |
+//! | `eviction` | One request to evict a pod, and how long its turn lasts |
 //! | `budget` | Whether a step or a disruption may begin, given the other steps |
 
 mod abandoned;

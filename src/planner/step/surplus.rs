@@ -8,7 +8,7 @@ use crate::{
         objects::{Workload, readiness},
         protocol::Asking,
     },
-    resource::Gate,
+    resource::{Gate, GateProgress},
 };
 
 /// Whether its target has fewer pods, which have to be taken away one by one. A rollback takes none away.
@@ -19,7 +19,7 @@ pub(super) fn is_wanted(step: &Step) -> bool {
 
 /// The same, or one is going whatever the target says by now.
 pub(super) fn is_pending(step: &Step) -> bool {
-    is_wanted(step) || step.state.decisions.decommission.is_some()
+    is_wanted(step) || step.state.decisions.leaving().is_some()
 }
 
 /// Notes when the pod that was going has gone, or stays after all.
@@ -30,19 +30,19 @@ pub(super) fn observe(step: &mut Step, workload: &Arc<Workload>) -> Asking<()> {
         step.state.cache.ready_size = Some(workload.replicas);
     }
     note_started_additions(step, workload)?;
-    let Some(leaving) = step.state.decisions.decommission else { return Ok(()) };
+    let Some((leaving, &GateProgress { scope, .. })) = step.state.decisions.leaving() else { return Ok(()) };
     let has_failed =
         step.state.decisions.gates.failure.as_ref().is_some_and(|failed| failed.gate == Gate::Decommission);
-    let is_over = if workload.ordinals().contains(&leaving.ordinal) {
+    let is_over = if workload.ordinals().contains(&leaving) {
         // Pods that someone has added above it have to go first.
-        has_failed && !is_wanted(step) || workload.ordinals().contains(&leaving.ordinal.saturating_add(1))
+        has_failed && !is_wanted(step) || workload.ordinals().contains(&leaving.saturating_add(1))
     } else {
         // Until the controller has seen the smaller size, a larger one would keep a pod that has left its cluster.
         let pods = step.cx.observed.if_available(step.cx.observed.pods(workload), step.cx.now)?;
-        workload.is_observed() && pods.is_some_and(|pods| pods.iter().all(|pod| pod.ordinal != leaving.ordinal))
+        workload.is_observed() && pods.is_some_and(|pods| pods.iter().all(|pod| pod.ordinal != leaving))
     };
     if is_over || !has_hook(step) {
-        step.state.decisions.end_decommission();
+        step.state.decisions.leave(scope);
     }
     Ok(())
 }

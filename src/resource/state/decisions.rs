@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     gates::GateState,
-    pod_rollout::{GateProgress, PodRollout, Stage},
+    pod_rollout::{Cause, GateProgress, PodRollout, Stage},
 };
 use crate::resource::{Digest, Gate, Scope, is_default};
 
@@ -20,7 +20,7 @@ pub struct StepDecisions {
     pub pod_rollout: Option<Box<PodRollout>>,
     /// How many times a pod has come to its gates.
     #[serde(rename = "visits")]
-    pub disruptions: u32,
+    pub turns: u32,
     /// A `before` hook that no `after` hook has followed.
     #[serde(rename = "unfinished")]
     pub before_hook: Option<Box<BeforeHook>>,
@@ -30,25 +30,10 @@ pub struct StepDecisions {
     pub partition: Option<Partition>,
     /// What its pods ran in the last completed revision, if that had a partition.
     pub baseline: Option<Box<Baseline>>,
-    /// The pod that a scale-down is taking away, until it has gone.
-    pub decommission: Option<Decommission>,
+    /// The pods that have their turn to be evicted or removed. Unlike those of `pod_rollout`, they go whatever the template.
+    pub departures: Vec<GateProgress>,
     /// The ordinals of the pods that were down when the step was skipped. Evictions do not wait for those.
     pub excused: Vec<i32>,
-}
-
-/// One pod's way out of its step.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Decommission {
-    pub ordinal: i32,
-    pub disruption: u32,
-    pub has_passed: bool,
-}
-
-impl Decommission {
-    pub(crate) fn scope(self) -> Scope {
-        Scope::Pod { ordinal: self.ordinal, disruption: self.disruption }
-    }
 }
 
 /// A run of a `before` hook.
@@ -89,62 +74,72 @@ pub struct Baseline {
 impl StepDecisions {
     /// The stops that the step has reached, and the pods that are at their gates.
     pub(crate) fn at_gates(&self) -> impl Iterator<Item = &GateProgress> {
-        self.pod_rollout.iter().flat_map(|rollout| &rollout.at_gates)
+        self.pod_rollout.iter().flat_map(|rollout| &rollout.at_gates).chain(&self.departures)
     }
 
     /// Only the pods, each with its ordinal.
-    pub(crate) fn pods_at_gates(&self) -> impl Iterator<Item = (i32, &GateProgress)> {
+    pub(crate) fn disruptions(&self) -> impl Iterator<Item = (i32, &GateProgress)> {
         self.at_gates().filter_map(|progress| Some((progress.scope.ordinal()?, progress)))
+    }
+
+    pub(crate) fn disruptions_for(&self, cause: Cause) -> impl Iterator<Item = (i32, &GateProgress)> {
+        self.disruptions().filter(move |(_, progress)| progress.cause == cause)
+    }
+
+    pub(crate) fn disruption(&self, cause: Cause, ordinal: i32) -> Option<&GateProgress> {
+        self.disruptions_for(cause).find(|(other, _)| *other == ordinal).map(|(_, progress)| progress)
+    }
+
+    /// The pod that a scale-down is taking away, until it has gone.
+    pub(crate) fn leaving(&self) -> Option<(i32, &GateProgress)> {
+        self.disruptions_for(Cause::ScaleDown).next()
     }
 
     pub(crate) fn progress(&self, scope: Scope) -> Option<&GateProgress> {
         self.at_gates().find(|progress| progress.scope == scope)
     }
 
-    pub(crate) fn progress_of_pod(&self, ordinal: i32) -> Option<&GateProgress> {
-        self.at_gates().find(|progress| progress.scope.ordinal() == Some(ordinal))
-    }
-
     pub(crate) fn progress_mut(&mut self, scope: Scope) -> Option<&mut GateProgress> {
-        self.pod_rollout.as_mut()?.at_gates.iter_mut().find(|progress| progress.scope == scope)
+        let of_rollout = self.pod_rollout.iter_mut().flat_map(|rollout| &mut rollout.at_gates);
+        of_rollout.chain(&mut self.departures).find(|progress| progress.scope == scope)
     }
 
-    /// A number that no earlier run of a pod's hooks has had.
-    pub(crate) fn count_disruption(&mut self) -> u32 {
-        self.disruptions = self.disruptions.wrapping_add(1);
-        self.disruptions
-    }
-
-    pub(crate) fn begin_decommission(&mut self, ordinal: i32, has_passed: bool) {
-        self.decommission = Some(Decommission { ordinal, disruption: self.count_disruption(), has_passed });
-    }
-
-    pub(crate) fn end_decommission(&mut self) {
-        if let Some(leaving) = self.decommission.take() {
-            self.leave(leaving.scope());
-        }
+    /// A scope that no earlier run of a pod's hooks has had.
+    pub(crate) fn new_scope(&mut self, ordinal: i32) -> Scope {
+        self.turns = self.turns.wrapping_add(1);
+        Scope::Pod { ordinal, disruption: self.turns }
     }
 
     /// A pod comes to its gates.
-    pub(crate) fn begin_disruption(&mut self, ordinal: i32, stage: Stage) -> Scope {
-        let scope = Scope::Pod { ordinal, disruption: self.count_disruption() };
-        self.reach(scope);
-        self.move_on(scope, stage);
+    pub(crate) fn begin_disruption(&mut self, cause: Cause, ordinal: i32, stage: Stage) -> Scope {
+        let scope = self.new_scope(ordinal);
+        self.add(GateProgress::new(scope, cause, stage));
         scope
     }
 
-    pub(crate) fn reach(&mut self, scope: Scope) {
-        if self.progress(scope).is_none()
-            && let Some(rollout) = &mut self.pod_rollout
-        {
-            rollout.at_gates.push(GateProgress::new(scope));
+    pub(crate) fn reach(&mut self, stop: Scope) {
+        if self.progress(stop).is_none() {
+            self.add(GateProgress::new(stop, Cause::Update, Stage::Reached));
+        }
+    }
+
+    fn add(&mut self, progress: GateProgress) {
+        if progress.cause != Cause::Update {
+            self.departures.push(progress);
+        } else if let Some(rollout) = &mut self.pod_rollout {
+            rollout.at_gates.push(progress);
+        }
+    }
+
+    pub(crate) fn note_passed(&mut self, scope: Scope, gate: Gate) {
+        if let Some(progress) = self.progress_mut(scope) {
+            progress.passed.push(gate);
         }
     }
 
     pub(crate) fn move_on(&mut self, scope: Scope, stage: Stage) {
         if let Some(progress) = self.progress_mut(scope) {
             progress.stage = stage;
-            progress.is_carried_over |= stage == Stage::CarriedOver;
         }
     }
 
@@ -152,6 +147,7 @@ impl StepDecisions {
         if let Some(rollout) = &mut self.pod_rollout {
             rollout.at_gates.retain(|progress| progress.scope != scope);
         }
+        self.departures.retain(|progress| progress.scope != scope);
         if self.gates.scope == scope {
             self.gates.enter(Scope::Step);
         }
@@ -159,10 +155,8 @@ impl StepDecisions {
 
     /// A pod whose `before` or `decommission` hook has failed was not touched, and owes nothing for this turn.
     pub(super) fn leave_failed_pod(&mut self) {
-        if self.gates.failure.as_ref().is_some_and(|failure| failure.gate == Gate::Decommission) {
-            self.end_decommission();
-        }
-        if self.gates.failure.as_ref().is_some_and(|failure| failure.gate == Gate::Before) {
+        if self.gates.failure.as_ref().is_some_and(|failure| matches!(failure.gate, Gate::Before | Gate::Decommission))
+        {
             let scope = self.gates.scope;
             if self.progress(scope).is_some_and(|progress| progress.is_carried_over) {
                 self.move_on(scope, Stage::PutOff);

@@ -14,7 +14,7 @@ pub use self::{
     cache::{Checked, GoodRevisions, Outage, StepCache, Trust},
     decisions::{Baseline, BeforeHook, Partition, StepDecisions},
     gates::{Failure, Soak},
-    pod_rollout::{GateProgress, PodRollout, Stage},
+    pod_rollout::{Cause, GateProgress, PodRollout, Stage},
     progress::Progress,
     step::StepState,
     stopwatch::Stopwatch,

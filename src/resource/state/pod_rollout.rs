@@ -29,7 +29,9 @@ pub struct PodRollout {
 pub struct GateProgress {
     pub scope: Scope,
     pub stage: Stage,
-    /// The UID of the pod that `before` runs for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cause: Cause,
+    /// The UID of the pod that `before` runs for, or that is evicted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prepared: Option<String>,
     /// The pod owes its `after` hook for an earlier turn, whatever becomes of this one.
@@ -39,12 +41,30 @@ pub struct GateProgress {
     pub passed: Vec<Gate>,
 }
 
+/// Why a pod goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    /// It is the next to get its step's template.
+    #[default]
+    Update,
+    /// It is down, and blocks a fix.
+    Stuck,
+    /// It is broken, and below our partition would come back the same.
+    Trapped,
+    /// It is below a partition, on a template that the chain has gone back from.
+    Abandoned,
+    /// Someone has asked to evict it.
+    Eviction,
+    /// Its step's template has fewer pods.
+    ScaleDown,
+}
+
 /// How far a stop or pod is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stage {
     /// Its turn has come.
     Reached,
-    /// The pod's `before` hook has begun, and has to finish even if it makes the pod unready.
+    /// The pod's `before` or `decommission` hook has begun, and has to finish even if it makes the pod unready.
     Preparing,
     /// The pod's turn had come for an earlier template, which has left its `after` hook to run.
     CarriedOver,
@@ -71,7 +91,7 @@ impl PodRollout {
 }
 
 impl GateProgress {
-    pub(super) fn new(scope: Scope) -> Self {
-        Self { scope, stage: Stage::Reached, prepared: None, is_carried_over: false, passed: Vec::new() }
+    pub(super) fn new(scope: Scope, cause: Cause, stage: Stage) -> Self {
+        Self { scope, stage, cause, prepared: None, is_carried_over: stage == Stage::CarriedOver, passed: Vec::new() }
     }
 }

@@ -56,10 +56,6 @@ impl StepState {
     pub(crate) fn pass_gate(&mut self, gate: Gate) {
         let decisions = &mut self.decisions;
         decisions.gates.waited = Stopwatch::default();
-        if let Some(leaving) = decisions.decommission.as_mut().filter(|_| gate == Gate::Decommission) {
-            leaving.has_passed = true;
-            return self.cache.progress.renew_deadline();
-        }
         if let Some(progress) = decisions.progress_mut(decisions.gates.scope) {
             progress.passed.push(gate);
             // A hook that drains its pod has not used up the time that the new pod has to start.

@@ -126,3 +126,38 @@ fn a_replacement_that_was_skipped_gets_its_after_hook_when_it_is_back() {
     eventually("the hook runs", || endpoint.count("/after/db-a-0") > 0);
     scene.await_ready();
 }
+
+#[test]
+fn a_replacement_that_is_evicted_before_it_is_ready_leaves_one_after_hook_to_run() {
+    let (scene, endpoint, _) = hooked(1, &["before", "after"]);
+    scene.hold("db-a");
+    for _ in 0..2 {
+        let pods = scene.uids("pod");
+        await_eviction(&scene, "db-a-0");
+        eventually("it is replaced", || scene.uids("pod").get("db-a-0").is_some_and(|new| *new != pods["db-a-0"]));
+    }
+    scene.heal();
+    scene.await_ready();
+    assert_eq!(["/before", "/after"].map(|hook| endpoint.count(hook)), [1, 1]);
+}
+
+#[test]
+fn an_eviction_and_a_scale_down_wait_for_each_other() {
+    let (scene, endpoint, chain) = hooked(3, &["before", "decommission"]);
+    let since = scene.history().len();
+    endpoint.answer("/before", Answer::Status(503));
+    await_refusal(&scene, "db-a-0", "the before hook");
+    scene.apply(&chain.with("spec/steps/0/template/spec/replicas", 2));
+    scene.await_reason("Evicting", &["a: waiting for the eviction of pod db-a-0"]);
+    assert_eq!(endpoint.count("/decommission"), 0);
+
+    endpoint.answer("/decommission", Answer::Status(503));
+    endpoint.answer("/before", Answer::Status(200));
+    await_eviction(&scene, "db-a-0");
+    scene.await_reason("WaitingForHook", &["pod db-a-2: the decommission hook"]);
+    await_refusal(&scene, "db-a-1", "pod db-a-2 of step a");
+    endpoint.answer("/decommission", Answer::Status(200));
+    await_eviction(&scene, "db-a-1");
+    scene.await_ready();
+    assert_eq!(scene.replacements("db-a", since).0, ["db-a-0", "db-a-2", "db-a-1"]);
+}

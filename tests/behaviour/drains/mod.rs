@@ -103,6 +103,9 @@ fn a_group_and_max_unavailable_widen_the_budget_as_they_do_for_updates() {
     }
     for pod in ["db-a-0", "db-c-0", "db-d-0"] {
         await_refusal(&scene, pod, "is down");
+        let dry_run = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        let reply = scene.request(Method::POST, &format!("pod/{pod}/eviction?dryRun=All"), &dry_run);
+        assert_eq!(reply.map_err(|refused| refused.code), Err(429), "{pod}");
     }
 }
 

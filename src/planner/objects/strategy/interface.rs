@@ -12,8 +12,9 @@ pub(crate) trait Strategy {
     /// Whether another pod has to go before this one.
     fn is_early(&self, pods: &Pods, pod: &Pod) -> bool;
 
-    /// Whether this pod may go, with at most `most` down at once. So many other pods are `at_gates`, and count as down.
-    fn can_spare(&self, pods: &Pods, pod: &Pod, most: usize, at_gates: usize) -> bool;
+    /// Whether this unready pod may get the new template, with at most `most` on their way to that at once. A template that
+    /// does not come up must not spread to the pods that it brings down.
+    fn can_try_on(&self, pods: &Pods, unready: &Pod, most: usize) -> bool;
 
     /// Whether a listing could show a pod that may go. It grows with the step, so it is not made for nothing.
     fn is_worth_listing(&self, workload: &Workload, most: usize) -> bool;

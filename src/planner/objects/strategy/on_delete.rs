@@ -21,13 +21,9 @@ impl Strategy for OnDelete {
         pods.is_last(pod) && pods.left().any(|other| !pods.is_last(other))
     }
 
-    fn can_spare(&self, pods: &Pods, pod: &Pod, most: usize, at_gates: usize) -> bool {
-        if pod.ready {
-            return pods.unavailable() + at_gates < if pods.is_last(pod) { 1 } else { most };
-        }
-        // It is down already. But a new template that does not come up must not spread to the pods that it brings down.
-        let is_coming = |other: &&Pod| other.ordinal != pod.ordinal && !other.is_healthy() && !pods.is_kept(other);
-        pods.members().filter(is_coming).count() + pods.missing(0, pod.ordinal) + at_gates < most
+    fn can_try_on(&self, pods: &Pods, unready: &Pod, most: usize) -> bool {
+        let is_coming = |other: &&Pod| other.ordinal != unready.ordinal && !other.is_healthy() && !pods.is_kept(other);
+        pods.members().filter(is_coming).count() + pods.missing(0, unready.ordinal) < most
     }
 
     fn is_worth_listing(&self, workload: &Workload, most: usize) -> bool {

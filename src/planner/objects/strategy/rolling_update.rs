@@ -18,9 +18,8 @@ impl Strategy for RollingUpdate {
         pods.outdated().any(|other| other.ordinal > pod.ordinal && pods.is_kept(other))
     }
 
-    fn can_spare(&self, pods: &Pods, pod: &Pod, _: usize, at_gates: usize) -> bool {
-        // The pod itself may be down already.
-        pods.unavailable() + at_gates <= usize::from(!pod.ready)
+    fn can_try_on(&self, pods: &Pods, _: &Pod, most: usize) -> bool {
+        most > 0 && pods.unavailable() <= 1
     }
 
     fn is_worth_listing(&self, _: &Workload, _: usize) -> bool {

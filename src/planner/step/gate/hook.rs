@@ -9,7 +9,7 @@ use crate::{
     resource::{Gate, Scope},
 };
 
-pub(crate) fn judge(step: &mut Step, scope: Scope, gate: Gate) -> Asking<Verdict> {
+pub(super) fn judge(step: &mut Step, scope: Scope, gate: Gate) -> Asking<Verdict> {
     let Some(hook) = hooks::of(step, scope, gate) else { return Ok(Verdict::Open) };
     let Some(call) = hook.call() else { return job::judge(step, hook) };
     Ok(match hooks::pod_of(step, scope) {

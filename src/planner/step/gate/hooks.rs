@@ -43,8 +43,6 @@ pub(crate) fn ahead(step: &Step) -> Vec<Hook> {
         gates.extend(owed.map(|gate| (progress.scope, gate)));
     }
     gates.extend(step.diagnosis.starting.iter().map(|starting| (starting.scope, Gate::OnStart)));
-    gates.extend(step.reservations.iter().filter_map(|reservation| reservation.hook));
-    gates.extend(step.state.decisions.decommission.map(|leaving| (leaving.scope(), Gate::Decommission)));
     gates.into_iter().filter_map(|(scope, gate)| of(step, scope, gate)).collect()
 }
 

@@ -6,13 +6,13 @@
 
 pub(crate) mod call;
 mod checks;
-pub(super) mod hook;
+mod hook;
 pub(crate) mod hooks;
 mod job;
 pub(crate) mod on_start;
 pub(crate) mod owed;
 mod soak;
-pub(super) mod verdict;
+mod verdict;
 mod volumes;
 
 use self::verdict::Verdict;
@@ -33,6 +33,20 @@ pub(super) fn pass(step: &mut Step, scope: Scope, gates: Vec<Gate>) -> Asking<Op
                 let failure = Failure { gate, reason, message: plain(&(place(step, scope) + &message)) };
                 step.state.decisions.gates.failure = Some(failure.clone());
                 return Ok(Some(step.decision(Stall::Failed(failure))));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// The same while the step stands at another gate, whose clock and failure stay as they are.
+pub(super) fn pass_beside(step: &mut Step, scope: Scope, gates: Vec<Gate>) -> Asking<Option<Decision>> {
+    for gate in gates {
+        match judge(step, scope, gate)? {
+            Verdict::Open => step.state.decisions.note_passed(scope, gate),
+            Verdict::Closed(why, action) => return Ok(Some(step.decision(why).doing(action))),
+            Verdict::Failed(reason, message) => {
+                return Ok(Some(step.decision(Stall::Failed(Failure { gate, reason, message }))));
             }
         }
     }

@@ -6,7 +6,7 @@ use crate::{
 };
 
 #[expect(clippy::large_enum_variant, reason = "it is never stored")]
-pub(crate) enum Verdict {
+pub(super) enum Verdict {
     Open,
     /// With the action that will help open it, if there is one.
     Closed(Wait, Option<Action>),

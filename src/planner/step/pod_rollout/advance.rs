@@ -1,6 +1,6 @@
 //! What comes next: the gates after a pod, a pod to take away, the gates of a stop, or the next pod.
 
-use super::scale_down;
+use super::{next_pod, replaced, scale_down};
 use crate::{
     planner::{
         objects::{
@@ -10,7 +10,7 @@ use crate::{
         protocol::{Action, Asking, Decision, Stall, Wait},
         step::{budget::Budget, disruption::Disruption, facts::Step, gate, pod_gates, source},
     },
-    resource::{Gate, Scope, Stage},
+    resource::{Cause, Gate, Scope},
 };
 
 /// The step's decision, unless it does not go pod by pod now or can only wait for its pods.
@@ -20,25 +20,24 @@ pub(crate) fn advance(step: &mut Step, budget: Budget) -> Asking<Option<Decision
     if let Some(failure) = decisions.gates.failure.clone().filter(|_| decisions.gates.scope != Scope::Step) {
         return Ok(Some(step.decision(Stall::Failed(failure))));
     }
-    let overshoot = strategy.overshoot(pods).filter(|_| decisions.replaces_pods());
+    let overshoot = overshoot(step, pods);
     if (overshoot == Some(Overshoot::HoldNow) || is_to_pause(step, pods)) && !pods.workload.is_bypassed {
         return Ok(moving(step, source.set_partition(step, HOLD, None)));
     }
     if overshoot.is_some() {
         return Ok(None);
     }
-    if let Some(leaving) = scale_down::go_on(step, pods)? {
+    if let Some(leaving) = scale_down::go_on(step, pods, budget)? {
         return Ok(Some(leaving));
     }
     // A pod goes straight after its `before` hook, while what that has prepared still holds.
-    let is_prepared =
-        Disruption::for_update(step, pods, budget).is_some_and(|next| pod_gates::stage(step, next.pod).is_some());
+    let is_prepared = next_pod::find(step, pods, budget)?.is_some_and(|next| next.progress(step).is_some());
     if !is_prepared {
-        if let Some(closed) = pass_replaced_pods(step, pods)? {
+        if let Some(closed) = replaced::restore(step)? {
             return Ok(Some(closed));
         }
         scale_down::begin(step, pods, budget)?;
-        if let Some(leaving) = scale_down::go_on(step, pods)? {
+        if let Some(leaving) = scale_down::go_on(step, pods, budget)? {
             return Ok(Some(leaving));
         }
         if let Some(closed) = pass_stops(step, pods)? {
@@ -48,14 +47,22 @@ pub(crate) fn advance(step: &mut Step, budget: Budget) -> Asking<Option<Decision
     if may_all_go(step, pods) {
         return Ok(moving(step, source.set_partition(step, pods.floor, None)));
     }
-    let Some(next) = Disruption::for_update(step, pods, budget) else {
-        let trapped = Disruption::of_trapped_pod(pods).map(|trapped| trapped.let_go(step, budget));
+    let Some(next) = next_pod::find(step, pods, budget)? else {
+        let trapped = strategy.trapped(pods).map(|pod| Disruption::of(Cause::Trapped, pod).let_go(step, budget));
         return Ok(moving(step, trapped.transpose()?.flatten()));
     };
-    match next.prepare(step, pods, budget)? {
-        None => Ok(moving(step, next.let_go(step, budget)?)),
-        closed => Ok(closed),
+    if step.spec.has_pod_gates() && !pods.workload.replaces(next.ordinal) {
+        next.begin(step, budget)?;
+        if let Some(closed) = next.prepare(step)? {
+            return Ok(Some(closed));
+        }
     }
+    Ok(moving(step, next.let_go(step, budget)?))
+}
+
+/// Whether its controller is free to replace more running pods than we have let go.
+pub(super) fn overshoot(step: &Step, pods: &Pods) -> Option<Overshoot> {
+    strategy::of(&pods.workload).overshoot(pods).filter(|_| step.state.decisions.replaces_pods())
 }
 
 fn moving(step: &Step, action: Option<Action>) -> Option<Decision> {
@@ -79,32 +86,6 @@ fn may_all_go(step: &Step, pods: &Pods) -> bool {
     let is_hopeless = |pod: &Pod| pod.is_broken() || pod.has_never_worked(&step.state.cache.good_revisions);
     let are_hopeless = pods.outdated().next().is_some() && pods.outdated().all(is_hopeless);
     are_hopeless && pods.workload.partition() > pods.floor && !step.state.decisions.replaces_pods()
-}
-
-/// The gates after each pod that is back, one pod at a time.
-fn pass_replaced_pods(step: &mut Step, pods: &Pods) -> Asking<Option<Decision>> {
-    let at_gates: Vec<_> = step
-        .state
-        .decisions
-        .pods_at_gates()
-        .map(|(ordinal, progress)| (ordinal, progress.scope, progress.stage))
-        .collect();
-    for (ordinal, scope, stage) in at_gates {
-        let is_back = |pod: &&Pod| pod.is_healthy() && pods.has_matured() && !pod_gates::is_starting(step, pod);
-        let Some(pod) = pods.pod(ordinal).filter(is_back) else { continue };
-        let gates = if !pods.is_outdated(pod) {
-            if step.is_on_trial() { Gate::ON_EXIT } else { Gate::AFTER_POD }
-        } else if stage == Stage::PutOff && pods.is_kept(pod) {
-            Gate::AFTER_POD
-        } else {
-            continue;
-        };
-        if let Some(closed) = gate::pass(step, scope, pod_gates::owed(step, scope, gates))? {
-            return Ok(Some(closed));
-        }
-        step.state.decisions.leave(scope);
-    }
-    Ok(None)
 }
 
 fn pass_stops(step: &mut Step, pods: &Pods) -> Asking<Option<Decision>> {

@@ -4,7 +4,9 @@
 
 mod advance;
 pub(super) mod new_pods;
+mod next_pod;
 mod observe;
+mod replaced;
 pub(crate) mod route;
 mod scale_down;
 pub(crate) mod stop;

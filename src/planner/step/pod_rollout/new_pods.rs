@@ -7,7 +7,7 @@ use crate::{
         objects::{Pod, Pods, Workload},
         step::{facts::Step, gate::owed::OwedGates},
     },
-    resource::{Gate, Ordinals, Scope, Stage, StepDecisions},
+    resource::{Cause, Gate, Ordinals, Scope, Stage, StepDecisions},
 };
 
 /// Whether the step's pod template is another than the one that it was last done with.
@@ -48,8 +48,10 @@ pub(super) fn through_gates(step: &Step, pods: &Pods) -> Option<Ordinals> {
 /// Takes each updated pod to its gates, unless it is there already or is among those that are `through`.
 pub(super) fn take_to_gates(decisions: &mut StepDecisions, pods: &Pods, through: Option<&Ordinals>) {
     for ordinal in pods.updated() {
-        if through.is_some_and(|through| !through.contains(ordinal)) && decisions.progress_of_pod(ordinal).is_none() {
-            decisions.begin_disruption(ordinal, Stage::Reached);
+        if through.is_some_and(|through| !through.contains(ordinal))
+            && decisions.disruption(Cause::Update, ordinal).is_none()
+        {
+            decisions.begin_disruption(Cause::Update, ordinal, Stage::Reached);
         }
     }
     if let Some(rollout) = &mut decisions.pod_rollout {

@@ -14,7 +14,7 @@ use crate::{
         render::lint,
         step::{context::Context, facts::Step, source, surplus},
     },
-    resource::{GateProgress, PodRollout, Stage, StepState, Trust},
+    resource::{Cause, GateProgress, PodRollout, Stage, StepState, Trust},
 };
 
 /// Why the step is not ready, if it is on its way through its pods. It then has them in `step.pods`, if they are known.
@@ -49,7 +49,7 @@ pub(crate) fn observe<'a>(step: &mut Step<'a>, workload: &'a Arc<Workload>) -> A
     new_pods::take_to_gates(&mut step.state.decisions, &pods, through_gates.as_ref());
     review_gates(step, &pods);
 
-    let has_gates_left = step.state.decisions.pods_at_gates().next().is_some() || step.has_stops_ahead();
+    let has_gates_left = step.state.decisions.disruptions_for(Cause::Update).next().is_some() || step.has_stops_ahead();
     if has_more_to_let_go || has_gates_left || !pods.is_at_rest() {
         let unready = if pods.is_at_rest() { Unready::Paused { have, want } } else { unready };
         step.pods = Some(pods);
@@ -89,13 +89,13 @@ fn note_pods(StepState { decisions, cache }: &mut StepState, pods: &Pods) {
     let to = &pods.workload.status.update_revision;
     if decisions.pod_rollout.as_ref().is_none_or(|rollout| rollout.to != *to) {
         // What a pod's `before` hook has done is still in force, whichever template the pod gets now.
-        let carried: Vec<_> = decisions.pods_at_gates().map(|(ordinal, _)| ordinal).collect();
+        let carried: Vec<_> = decisions.disruptions_for(Cause::Update).map(|(ordinal, _)| ordinal).collect();
         // A detour by another template does not open a stop that comes after the last pod.
         let replaces_pods = decisions.replaces_pods() && !pods.has_pods_left() && pods.size() > 0;
         decisions.end_pod_rollout();
         decisions.pod_rollout = Some(Box::new(PodRollout { to: to.clone(), replaces_pods, ..PodRollout::default() }));
         for ordinal in carried {
-            decisions.begin_disruption(ordinal, Stage::CarriedOver);
+            decisions.begin_disruption(Cause::Update, ordinal, Stage::CarriedOver);
         }
     }
     if let Some(rollout) = &mut decisions.pod_rollout {
@@ -113,7 +113,8 @@ fn review_gates(step: &mut Step, pods: &Pods) {
     let decisions = &step.state.decisions;
     // A failed gate stays failed, even if an autoscaler takes its pod away.
     let failed = decisions.gates.failure.as_ref().map(|_| decisions.gates.scope);
-    let open: Vec<_> = decisions.at_gates().filter(|progress| Some(progress.scope) != failed).cloned().collect();
+    let is_open = |progress: &&GateProgress| progress.cause == Cause::Update && Some(progress.scope) != failed;
+    let open: Vec<_> = decisions.at_gates().filter(is_open).cloned().collect();
     for progress @ GateProgress { scope, stage, .. } in &open {
         let is_void = match scope.ordinal() {
             None if *stage == Stage::Passed => step.spec.stops().all(|stop| stop != *scope),

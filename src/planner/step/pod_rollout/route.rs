@@ -8,7 +8,7 @@ use crate::{
         render::lint,
         step::facts::Step,
     },
-    resource::{MOST_UPCOMING, Scope, StepSpec},
+    resource::{Cause, MOST_UPCOMING, Scope, StepSpec},
 };
 
 /// What the status says of a step's way through its pods.
@@ -31,7 +31,7 @@ impl Whereabouts {
         };
         let number =
             step.stops().reached(pods).filter(|stop| decisions.progress(*stop).is_some()).and_then(Scope::stop);
-        let at_gates = decisions.pods_at_gates().next().map(|(ordinal, _)| ordinal);
+        let at_gates = decisions.disruptions_for(Cause::Update).next().map(|(ordinal, _)| ordinal);
         let ordinal = decisions.gates.scope.ordinal().or(at_gates).or_else(|| pods.moving());
         let pod = ordinal.filter(|_| number.is_none()).map(|ordinal| pods.workload.pod_name(ordinal));
 

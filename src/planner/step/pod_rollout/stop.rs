@@ -1,23 +1,16 @@
 //! Stopping a step between two pods, for `suspend` or a window that has closed.
 
-use super::scale_down;
-use crate::{
-    planner::{
-        objects::{
-            HOLD,
-            strategy::{self, Overshoot},
-        },
-        protocol::{Asking, Decision, Wait},
-        step::{facts::Step, gate, pod_gates, source},
-    },
-    resource::{Gate, Stage},
+use super::{advance::overshoot, replaced, scale_down};
+use crate::planner::{
+    objects::{HOLD, strategy::Overshoot},
+    protocol::{Asking, Decision, Wait},
+    step::{budget::Budget, facts::Step, source},
 };
 
 /// Takes back the pods that a step has left to its controller, and that are still up.
 pub(crate) fn hold_back(step: &mut Step) -> Asking<Option<Decision>> {
     if let Some(pods) = &step.pods {
-        let has_overshot = strategy::of(&pods.workload).overshoot(pods) == Some(Overshoot::HoldNow);
-        let is_due = has_overshot && step.state.decisions.replaces_pods() && !pods.workload.is_bypassed;
+        let is_due = overshoot(step, pods) == Some(Overshoot::HoldNow) && !pods.workload.is_bypassed;
         let hold = is_due.then(|| source::of(step.spec).set_partition(step, HOLD, None)).flatten();
         return Ok(hold.map(|hold| step.decision(Wait::Holding(step.target.name.clone())).doing(hold)));
     }
@@ -37,46 +30,16 @@ pub(crate) fn hold_back(step: &mut Step) -> Asking<Option<Decision>> {
     Ok(action.map(|action| step.decision(Wait::Holding(workload.id.name.clone())).doing(action)))
 }
 
-/// In a suspended chain, no pod stays as its `before` or `decommission` hook has left it. Soaks and checks wait.
-pub(crate) fn run_after_hooks(step: &mut Step) -> Asking<Option<Decision>> {
-    let Some(pods) = &step.pods.clone().filter(|_| step.state.decisions.gates.failure.is_none()) else {
-        return Ok(None);
-    };
-    if let Some(leaving) = scale_down::go_on(step, pods)? {
-        return Ok(Some(leaving));
+/// No pod stays as its `before` or `decommission` hook has left it. Outside a window, a step whose turn it is sees to that itself.
+pub(crate) fn finish_pods(step: &mut Step, budget: Budget) -> Asking<Option<Decision>> {
+    let is_waiting = !step.carries_target && step.workload.is_some_and(|workload| workload.is_observed());
+    match &step.pods.clone() {
+        _ if step.state.decisions.gates.failure.is_some() => Ok(None),
+        Some(pods) if step.cx.chain.spec.suspend => match scale_down::go_on(step, pods, budget)? {
+            None => replaced::restore(step),
+            leaving => Ok(leaving),
+        },
+        None if is_waiting => replaced::restore(step),
+        _ => Ok(None),
     }
-    let at_gates =
-        step.state.decisions.pods_at_gates().map(|(ordinal, progress)| (ordinal, progress.scope, progress.stage));
-    for (ordinal, scope, stage) in at_gates.collect::<Vec<_>>() {
-        let Some(pod) = pods.pod(ordinal) else { continue };
-        let has_stayed = stage == Stage::PutOff && pods.is_kept(pod);
-        let is_back = !pods.is_outdated(pod) && pod.is_healthy() && !pod_gates::is_starting(step, pod);
-        if !has_stayed && !is_back {
-            continue;
-        }
-        if let Some(closed) = gate::pass(step, scope, pod_gates::owed(step, scope, Gate::AFTER_POD))? {
-            return Ok(Some(closed));
-        }
-        if has_stayed {
-            step.state.decisions.leave(scope);
-        }
-    }
-    Ok(None)
-}
-
-/// The same for a step whose next template has come, and may have long to wait for its turn.
-pub(crate) fn run_leftover_hooks(step: &mut Step) -> Asking<Option<Decision>> {
-    let is_waiting = !step.carries_target && step.state.decisions.gates.failure.is_none();
-    let Some(workload) = step.workload.filter(|workload| is_waiting && workload.is_observed()) else { return Ok(None) };
-    let prepared = step.state.decisions.pods_at_gates().filter(|(_, progress)| progress.stage != Stage::Reached);
-    for (ordinal, scope) in prepared.map(|(ordinal, progress)| (ordinal, progress.scope)).collect::<Vec<_>>() {
-        let pods = step.cx.observed.pods(workload)?;
-        if pods.iter().any(|pod| pod.ordinal == ordinal && pod.is_healthy() && !pod_gates::is_starting(step, pod)) {
-            if let Some(closed) = gate::pass(step, scope, pod_gates::owed(step, scope, Gate::AFTER_POD))? {
-                return Ok(Some(closed));
-            }
-            step.state.decisions.leave(scope);
-        }
-    }
-    Ok(None)
 }

@@ -234,6 +234,6 @@ fn scaling_paused_until(step: &Step) -> Option<Timestamp> {
 
 fn larger_size(step: &Step) -> Option<i32> {
     let workload = step.workload.filter(|workload| workload.annotations.is_some() && !workload.deleting)?;
-    let is_free = step.role == Role::AsSpecified && step.state.decisions.decommission.is_none();
+    let is_free = step.role == Role::AsSpecified && step.state.decisions.leaving().is_none();
     step.target.replicas.filter(|asked| *asked > workload.replicas && is_free)
 }
