@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use http::{HeaderValue, Method, header::CONTENT_TYPE};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::{
     api::{DeleteParams, GetParams, ListParams, PatchParams, PostParams},
     core::{Request, request},
@@ -18,6 +19,8 @@ use serde_json::Value;
 
 use super::{Cluster, Error, Kind};
 
+/// kube holds a page in memory three times over, and a chain can take over a megabyte.
+pub(super) const PAGE_SIZE: u32 = 25;
 const APPLY: &str = "application/apply-patch+yaml";
 /// The API server waits no longer for any request.
 const LONGEST_WRITE: Duration = Duration::from_secs(75);
@@ -42,6 +45,8 @@ pub(crate) enum Patch<'a> {
 #[derive(Deserialize)]
 struct List<T> {
     items: Option<Vec<T>>,
+    #[serde(default)]
+    metadata: ListMeta,
 }
 
 impl Cluster {
@@ -55,6 +60,23 @@ impl Cluster {
     pub async fn list<T: DeserializeOwned>(&self, kind: Kind, params: &ListParams) -> Result<Vec<T>, Error> {
         let list: List<T> = self.send(format!("list {kind}"), self.of(kind).list(params)).await?;
         Ok(list.items.unwrap_or_default())
+    }
+
+    /// Goes through all the objects a page at a time, and keeps what `pick` makes of them.
+    pub async fn search<T: DeserializeOwned, U>(
+        &self,
+        kind: Kind,
+        pick: impl Fn(T) -> Option<U>,
+    ) -> Result<Vec<U>, Error> {
+        let (mut picked, mut params) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
+        loop {
+            let page: List<T> = self.send(format!("list {kind}"), self.of(kind).list(&params)).await?;
+            picked.extend(page.items.into_iter().flatten().filter_map(&pick));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(picked);
+            }
+        }
     }
 
     pub async fn list_metadata<T: DeserializeOwned>(&self, kind: Kind, params: &ListParams) -> Result<Vec<T>, Error> {

@@ -11,12 +11,10 @@ use kube::{
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
-use super::{Cluster, Error, Kind, Lean, backoff, is_watch};
+use super::{Cluster, Error, Kind, Lean, backoff, is_watch, request::PAGE_SIZE};
 
 /// A dead connection looks like a quiet cluster, so each watch is opened again after this many seconds.
 const WATCH_SECONDS: u32 = 85;
-/// kube holds a page in memory three times over, and a chain can take over a megabyte.
-const PAGE_SIZE: u32 = 25;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 

@@ -28,6 +28,11 @@ fn typos_and_unsafe_values_are_refused() {
 }
 
 #[test]
+fn on_the_host_network_an_upgrade_needs_no_spare_node() {
+    assert!(template("hostNetwork=true,webhook.port=9443").ok().contains("maxSurge: 0"));
+}
+
+#[test]
 fn prometheus_credentials_are_mounted_where_the_flags_say() {
     let values =
         "prometheus.url=https://mimir,prometheus.basicAuthSecret.name=login,prometheus.headersSecret.name=tenant";

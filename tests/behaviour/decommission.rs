@@ -171,3 +171,12 @@ fn a_suspension_finishes_the_pod_that_is_leaving_and_keeps_the_next() {
     scene.await_gone("pod/db-a-2");
     stays("the next stays", || shrinking.outcome() == ["2", "2"]);
 }
+
+#[test]
+fn a_stateful_set_that_the_chain_names_and_may_not_have_can_still_be_scaled_down() {
+    let scene = Scene::admitting();
+    scene.apply(&stateful_set(&step("a", "v1")));
+    scene.apply(&chain([step("a", "v1").with("pods/decommission", hook("v1"))]));
+    scene.await_reason("NotOwned", &[]);
+    scene.kubectl("scale statefulset db-a --replicas=1", "").succeeds();
+}

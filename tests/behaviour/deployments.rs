@@ -337,3 +337,17 @@ fn one_broken_pod_does_not_let_the_ready_ones_go_outside_a_window() {
     scene.await_reason("OutsideWindow", &[]);
     stays("it is held", || images(&scene, "b") == "v1 v1");
 }
+
+#[test]
+fn one_without_pods_can_be_paused_and_resumed() {
+    let (scene, _) = released(&database_and_application());
+    scene.kubectl("scale deployment db-b --replicas=0", "").succeeds();
+    scene.kubectl("rollout pause deployment db-b", "").succeeds();
+    eventually("its status has no counters", || {
+        let deployment = scene.get("deployment/db-b");
+        deployment["status"]["replicas"].is_null()
+            && deployment["status"]["observedGeneration"] == deployment["metadata"]["generation"]
+    });
+    scene.kubectl("rollout resume deployment db-b", "").succeeds();
+    assert!(!is_paused(&scene, "b"));
+}

@@ -25,7 +25,7 @@ metadata:
   {{- include "rolloutchain.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicaCount }}
-  {{- if not .Values.leaderElect }}
+  {{- if or .Values.hostNetwork (not .Values.leaderElect) }}
   strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
   {{- end }}
   selector:

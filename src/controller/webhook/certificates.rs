@@ -23,6 +23,7 @@ use crate::{
 
 /// How long the API server gets to trust a new key before we use it, and the other replicas to use it before the old one goes.
 const OVERLAP: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(super) struct Certificates {
@@ -69,18 +70,21 @@ impl Certificates {
             if !change.is_news() {
                 continue;
             }
-            match source.load().await {
-                Ok((new, _)) if new.data() == present.data() => {}
-                Ok((new, served)) => {
-                    self.authorities.send_replace(present.pem() + &new.pem());
-                    sleep(OVERLAP).await;
-                    *self.served.lock() = served;
-                    sleep(OVERLAP).await;
-                    self.authorities.send_replace(new.pem());
-                    present = new;
-                    info!("the webhook has a new key");
+            let (new, served) = loop {
+                match source.load().await {
+                    Ok(loaded) => break loaded,
+                    Err(error) => warn!(%error, "the webhook keeps its key for now"),
                 }
-                Err(error) => warn!(%error, "the webhook keeps its key"),
+                sleep(RETRY).await;
+            };
+            if new.data() != present.data() {
+                self.authorities.send_replace(present.pem() + &new.pem());
+                sleep(OVERLAP).await;
+                *self.served.lock() = served;
+                sleep(OVERLAP).await;
+                self.authorities.send_replace(new.pem());
+                present = new;
+                info!("the webhook has a new key");
             }
         }
     }

@@ -10,16 +10,17 @@ use kube::{
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::lookup;
 use crate::{
-    client::{Cluster, Error, Kind, LeanChain, Patch, backoff},
+    client::{Cluster, Error, Kind, Patch, backoff},
     controller::clock::Clock,
-    planner::{Admitted, EvictionAnswer, EvictionRequest, Ownership, Pod, Workload, check_name},
+    planner::{Admitted, EvictionAnswer, EvictionRequest, Pod},
 };
 
 /// How long a request waits for the leader, and for a quick `before` hook.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// The API server gives up later than this.
-const LONGEST_ANSWER: Duration = Duration::from_secs(6);
+pub(super) const LONGEST_ANSWER: Duration = Duration::from_secs(6);
 
 /// A drain tries again after 429, and gives up on any other error.
 pub(super) async fn decide(cluster: &Cluster, clock: &Clock, request: &AdmissionRequest<DynamicObject>) -> Admitted {
@@ -33,27 +34,18 @@ pub(super) async fn decide(cluster: &Cluster, clock: &Clock, request: &Admission
 }
 
 async fn ask(cluster: &Cluster, now: impl Fn() -> Timestamp, name: &str, is_dry_run: bool) -> Result<Admitted, Error> {
-    // Anyone can send a request, and these names go into a URL.
-    let place = name
-        .rsplit_once('-')
-        .filter(|(workload, ordinal)| check_name(workload).is_ok() && ordinal.parse::<u32>().is_ok());
-    let Some((workload, _)) = place else { return Ok(Admitted::AsItIs) };
-    let Some(workload) = cluster.get::<Workload>(Kind::StatefulSet, workload).await? else {
+    // Anyone can send a request, and this name goes into a URL.
+    let Some((workload, _)) = name.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok()) else {
         return Ok(Admitted::AsItIs);
     };
-    let Some(chain_name) = workload.chain.clone() else { return Ok(Admitted::AsItIs) };
     let (started, named) = (Instant::now(), ListParams::default().fields(&format!("metadata.name={name}")));
     for round in 0.. {
-        let Some(LeanChain(chain)) = cluster.get(Kind::Chain, &chain_name).await? else { break };
+        let Some((workload, chain)) = lookup::owned(cluster, workload).await? else { break };
         let pods: Vec<Pod> = cluster.list(Kind::Pod, &named).await?;
-        // The leader gives no turn to the pods of a StatefulSet that another controller has taken.
-        let is_ours = workload.ownership_by(&chain) == Ownership::Ours;
-        let Some(pod) = pods.first().filter(|pod| is_ours && pod.owner.as_ref() == Some(&workload.id.uid)) else {
-            break;
-        };
+        let Some(pod) = pods.first().filter(|pod| pod.owner.as_ref() == Some(&workload.id.uid)) else { break };
         let (request, has_time) = (EvictionRequest { chain: &chain, pod }, started.elapsed() < PATIENCE);
         let store =
-            async |patch| cluster.patch::<IgnoredAny>(Kind::Chain, &chain_name, Patch::MergeStatus(&patch)).await;
+            async |patch| cluster.patch::<IgnoredAny>(Kind::Chain, chain.name(), Patch::MergeStatus(&patch)).await;
         match if is_dry_run { request.dry_run() } else { request.answer(now()) } {
             EvictionAnswer::Allow => break,
             EvictionAnswer::Reserve(patch) => match store(patch).await {

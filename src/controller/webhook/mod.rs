@@ -3,6 +3,7 @@
 mod certificates;
 mod coverage;
 mod eviction;
+mod lookup;
 mod registrar;
 mod review;
 mod server;
@@ -10,7 +11,6 @@ mod server;
 use std::{
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
-    time::Duration,
 };
 
 use tracing::info;
@@ -22,8 +22,6 @@ use crate::planner::{Endpoint, Registration};
 
 /// The control plane of a private GKE cluster reaches only this port of a pod, and 443.
 const PORT: u16 = 10250;
-/// Long enough for a Service to stop sending requests to a pod that is going.
-const LINGER: Duration = Duration::from_secs(5);
 
 pub(super) struct Webhook {
     endpoint: Endpoint,
@@ -80,11 +78,10 @@ impl Webhook {
         }))
     }
 
-    /// Goes on answering until the API server has moved to the other replicas.
+    /// Hands over to the other replicas, if there can be any.
     pub async fn drain(&self) {
         if self.is_balanced {
-            self.server.close_connections();
-            tokio::time::sleep(LINGER).await;
+            self.server.drain().await;
         }
     }
 }

@@ -66,6 +66,7 @@ impl Registrar<'_> {
     pub async fn run(mut self, report: impl Fn(Option<NoWebhook>, Option<Arc<Guards>>)) {
         let (mut authorities, mut changes) = (self.webhook.certificates.authorities.subscribe(), pin!(self.changes()));
         let (mut reported, mut failures, mut failing_since) = (None, 0, None);
+        let mut recent_edits = 0;
         loop {
             let trusted = authorities.borrow_and_update().clone();
             let (with_chains, guards) = {
@@ -100,7 +101,11 @@ impl Registrar<'_> {
             let next_look = async {
                 match attempt {
                     Attempt::Ours(ours) => {
-                        _ = changes.by_ref().any(|live| ready(live.is_none_or(|live| live != ours))).await;
+                        let written = Instant::now();
+                        changes.by_ref().any(|live| ready(live.is_none_or(|live| live != ours))).await;
+                        // Each write makes every API server load its webhooks again.
+                        recent_edits = if written.elapsed() > LONGEST_PAUSE { 0 } else { recent_edits + 1 };
+                        sleep(backoff(FIRST_PAUSE, LONGEST_PAUSE, 2 * recent_edits)).await;
                     }
                     Attempt::Theirs => sleep(UNWATCHED_PROBE).await,
                     Attempt::Missing | Attempt::Failed(_) => sleep(backoff(FIRST_PAUSE, longest, failures)).await,

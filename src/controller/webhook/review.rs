@@ -1,29 +1,22 @@
 //! One admission request: the reads that its decision needs, and the answer. Only an eviction writes anything.
 
-use std::time::Duration;
-
 use kube::{
-    api::{DynamicObject, ListParams},
+    api::DynamicObject,
     core::admission::{
         AdmissionRequest, AdmissionResponse, AdmissionReview, ConvertAdmissionReviewError, Operation,
         SerializePatchError,
     },
 };
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use thiserror::Error;
-use tokio::time::timeout;
 
-use super::eviction;
+use super::{eviction, lookup};
 use crate::{
-    client::{self, Cluster, Kind, Lean, LeanChain},
+    client::{self, Cluster},
     controller::clock::Clock,
     planner::{Admitted, Registration, Review, sign},
     resource::{keys, plain},
 };
-
-/// The API server is waiting, so after this long we take it that the chain is there.
-const LONGEST_LOOKUP: Duration = Duration::from_millis(500);
 
 pub(super) struct Answer {
     pub body: Vec<u8>,
@@ -59,7 +52,10 @@ pub(super) async fn answer(cluster: &Cluster, clock: &Clock, path: &str, body: &
     } else if request.kind.kind == "Eviction" {
         eviction::decide(&cluster, clock, &request).await
     } else if path.ends_with(Registration::SCALE_DOWN_PATH) {
-        Admitted::scale_down_without_hook(&request.name)
+        Admitted::scale_down(
+            &request.name,
+            lookup::owned(&cluster, &request.name).await?.map(|(_, chain)| chain).as_ref(),
+        )
     } else {
         let review = Review::new(old, written.clone())?;
         decide(&cluster, &request, review).await?
@@ -97,13 +93,11 @@ async fn decide(
     let manager = request.options.as_ref().and_then(|options| options.0.get("fieldManager")?.as_str());
     Ok(match (&request.operation, &request.sub_resource) {
         (Operation::Create, _) if review.is_probe() => Admitted::Probe,
-        (Operation::Create, _) => {
-            let chains: Vec<Lean<LeanChain>> = cluster.list(Kind::Chain, &ListParams::default()).await?;
-            review.creation(chains.iter().filter_map(|chain| Some(&chain.item.as_ref()?.0)))
-        }
+        (Operation::Create, _) => review.creation(&lookup::referring_to(cluster, &request.name).await?),
         (_, None) if manager == Some(keys::FIELD_MANAGER) => review.own_update(),
+        // Nobody would remove a new hold or a condition for a chain that has gone.
         _ if review.depends_on_chain(request.sub_resource.is_some())
-            && has_gone(cluster, review.old.chain.as_deref().unwrap_or_default()).await =>
+            && lookup::has_gone(cluster, review.old.chain.as_deref().unwrap_or_default()).await =>
         {
             Admitted::AsItIs
         }
@@ -113,14 +107,4 @@ async fn decide(
         }
         (_, None) => review.update(),
     })
-}
-
-/// Nobody would remove a new hold or a condition for a chain that has gone.
-async fn has_gone(cluster: &Cluster, chain: &str) -> bool {
-    let named = ListParams::default().fields(&format!("metadata.name={chain}"));
-    match timeout(LONGEST_LOOKUP, cluster.list_metadata::<IgnoredAny>(Kind::Chain, &named)).await {
-        Ok(Ok(chains)) => chains.is_empty(),
-        Ok(Err(error)) => error.is_not_found(),
-        Err(_) => false,
-    }
 }

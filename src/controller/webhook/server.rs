@@ -3,11 +3,8 @@
 use std::{
     io,
     net::SocketAddr,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Instant,
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
 use axum::{
@@ -23,11 +20,15 @@ use http::{
 };
 use rustls::ServerConfig;
 use tls_listener::TlsListener;
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    sync::watch,
+    time::{sleep, timeout},
+};
 use tokio_rustls::TlsAcceptor;
 use tracing::warn;
 
-use super::{certificates::Certificates, review};
+use super::{certificates::Certificates, eviction::LONGEST_ANSWER, review};
 use crate::{
     client::Cluster,
     controller::{StartError, clock::Clock, crypto::provider, metrics::Metrics},
@@ -36,12 +37,23 @@ use crate::{
 
 /// A request has the object twice, and the API server takes none above 3 MiB.
 const LARGEST_REQUEST: usize = 7 << 20;
+/// Long enough for a Service to stop sending requests to a pod that is going.
+const LINGER: Duration = Duration::from_secs(5);
 
 pub(super) struct Server {
     cluster: Cluster,
     metrics: Arc<Metrics>,
     clock: Arc<Clock>,
-    is_going: AtomicBool,
+    phase: watch::Sender<Phase>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Serving,
+    /// Each connection is closed after its next answer. The API server does not repeat a request on one that ends under it.
+    Lingering,
+    Stopping,
+    Stopped,
 }
 
 pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
@@ -66,16 +78,26 @@ impl Server {
             .map_err(|why| StartError::Webhook(why.to_string()))?
             .with_no_client_auth()
             .with_cert_resolver(certificates);
-        let server = Arc::new(Self { cluster, metrics, clock, is_going: AtomicBool::default() });
+        let server = Arc::new(Self { cluster, metrics, clock, phase: watch::Sender::new(Phase::Serving) });
         let routes = Router::new().fallback(post(answer)).layer(DefaultBodyLimit::max(LARGEST_REQUEST));
         let listener = TlsListener::new(TlsAcceptor::from(Arc::new(tls)), listener);
-        tokio::spawn(axum::serve(listener, routes.with_state(server.clone())).into_future());
+        let (routes, own) = (routes.with_state(server.clone()), server.clone());
+        let serving = axum::serve(listener, routes).with_graceful_shutdown(server.reach(Phase::Stopping));
+        tokio::spawn(async move { (serving.await, own.phase.send_replace(Phase::Stopped)) });
         Ok(server)
     }
 
-    /// Each after its next answer. The API server does not repeat a request on one that ends under it.
-    pub fn close_connections(&self) {
-        self.is_going.store(true, Ordering::Relaxed);
+    /// Goes on answering until the API server has moved to the other replicas, and finishes the requests that it has taken.
+    pub async fn drain(&self) {
+        self.phase.send_replace(Phase::Lingering);
+        sleep(LINGER).await;
+        self.phase.send_replace(Phase::Stopping);
+        timeout(LONGEST_ANSWER, self.reach(Phase::Stopped)).await.ok();
+    }
+
+    fn reach(&self, phase: Phase) -> impl Future<Output = ()> + use<> {
+        let mut present = self.phase.subscribe();
+        async move { drop(present.wait_for(|present| *present == phase).await) }
     }
 }
 
@@ -92,6 +114,6 @@ async fn answer(
         warn!(error = plain(&error.to_string()), "an admission request has failed");
         (StatusCode::INTERNAL_SERVER_ERROR, "see the operator's log".into())
     })?;
-    let connection = if server.is_going.load(Ordering::Relaxed) { "close" } else { "keep-alive" };
+    let connection = if *server.phase.borrow() == Phase::Serving { "keep-alive" } else { "close" };
     Ok(([(CONTENT_TYPE, "application/json"), (CONNECTION, connection)], answer.body))
 }

@@ -47,7 +47,7 @@ impl Conditions {
             partition("object")
         );
         let may_have_outdated_pods = "(oldObject.status.?observedGeneration.orValue(0) < oldObject.metadata.generation || \
-             oldObject.status.?updatedReplicas.orValue(0) < oldObject.status.replicas || \
+             oldObject.status.?updatedReplicas.orValue(0) < oldObject.status.?replicas.orValue(0) || \
              oldObject.status.?updatedReplicas.orValue(0) < oldObject.spec.replicas)";
         let drops_label = format!("{} != {old_chain}", label("object", keys::CHAIN));
         let changes_hold = format!("{} != {old_hold}", annotation("object", keys::HOLD));

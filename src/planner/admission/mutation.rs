@@ -48,8 +48,14 @@ impl Admitted {
         )
     }
 
-    /// The answer to every scale-down that it lets through.
-    pub fn scale_down_without_hook(workload: &str) -> Self {
+    /// The registration goes by names alone, so the StatefulSet may not be that of any `chain`.
+    pub fn scale_down(workload: &str, chain: Option<&RolloutChain>) -> Self {
+        let has_hook = |chain: &RolloutChain| {
+            chain.spec.steps.iter().any(|step| step.decommissions() && step.workload(chain.name()) == workload)
+        };
+        if !chain.is_some_and(has_hook) {
+            return Self::AsItIs;
+        }
         Self::Refused(format!(
             "the pods of StatefulSet {workload} have a decommission hook, so only its RolloutChain removes any; \
              set the smaller replicas in the step's template"

@@ -14,13 +14,17 @@ use crate::{
     webhook::replicas::Replicas,
 };
 
+/// So that every replica with `--leader-elect` stands by.
+fn keep_the_lease(scene: &Scene) {
+    let lease = json!({"holderIdentity": "another", "leaseDurationSeconds": 36_000});
+    scene.create("lease", &json!({"metadata": {"name": format!("rolloutchain-{}", scene.namespace)}, "spec": lease}));
+}
+
 /// The replica that is killed takes no Lease, so that the next can act at once. The other stands by throughout.
 #[test]
 fn two_zones_are_never_down_together_under_drains_updates_and_kills() {
     let mut replicas = Replicas::new();
-    let lease = json!({"holderIdentity": "the one that is killed", "leaseDurationSeconds": 36_000});
-    let name = format!("rolloutchain-{}", replicas.scene.namespace);
-    replicas.scene.create("lease", &json!({"metadata": {"name": name}, "spec": lease}));
+    keep_the_lease(&replicas.scene);
     let (standby, standby_port) = replicas.start(&[]);
     let (port, proxy) = (free_port(), Proxy::start(&replicas.scene.account));
     let mut killed = Scene::on_the_same_namespace(&replicas.scene);
@@ -114,4 +118,28 @@ fn a_pod_is_free_again_once_its_chain_no_longer_guards_it() {
     scene.apply(&zones(&scene, "v1").with("spec/guardEvictions", false));
     await_eviction(&scene, "db-b-0");
     eventually("it is no longer registered", || !scene.get(&scene.registration()).to_string().contains("eviction"));
+}
+
+/// A drain gives up on any answer but 429.
+#[test]
+fn a_replica_that_is_stopped_answers_the_evictions_that_it_has_taken() {
+    let (mut scene, port) = (Scene::unattended(), free_port());
+    Operator::allow_webhook(scene.cluster, &scene.namespace, false);
+    scene
+        .flags
+        .extend([format!("--webhook-url=https://127.0.0.1:{port}"), format!("--webhook-listen=127.0.0.1:{port}")]);
+    scene.restart_operator();
+    scene.roll_out(&zones(&scene, "v1"));
+    // With no leader, each waits a few seconds for its turn.
+    keep_the_lease(&scene);
+    scene.flags.push("--leader-elect".into());
+    scene.restart_operator();
+    let mut standby = scene.operator.take().unwrap();
+    await_refusal(&scene, "db-a-0", "has yet to give it its turn");
+    scope(|scope| {
+        scope.spawn(|| assert!(standby.process.terminate().success()));
+        let mut refusals = std::iter::repeat_with(|| try_to_evict(&scene, "db-a-0").unwrap_err());
+        let (_, last) = refusals.find(|(code, _)| *code != 429).unwrap();
+        assert!(last.contains("connection refused"), "{last}");
+    });
 }

@@ -1,7 +1,7 @@
 //! Replicas come and go and the key changes, while an owner writes one template after another.
 
 use k8s_openapi::ByteString;
-use testbed::{Balancer, free_port, under_writes};
+use testbed::{Balancer, Fault, free_port, under_writes};
 
 use crate::{
     prelude::*,
@@ -102,4 +102,35 @@ fn an_authority_that_has_expired_or_is_about_to_is_replaced() {
     under_writes(&replicas.scene, || trust_until(now + minutes));
     trust_until(now - minutes);
     eventually("a write is taken again", || replicas.scene.try_apply(&stateful_set(&step("b", "v2"))).is_ok());
+}
+
+/// As the admissions enforcer of AKS does, unless it is told not to.
+#[test]
+fn a_registration_that_someone_keeps_changing_is_put_back_less_and_less_often() {
+    let scene = Scene::admitting();
+    let read = || scene.get(&scene.registration());
+    assert_eq!(read()["metadata"]["annotations"]["admissions.enforcer/disabled"], "true");
+    let mut edits = 0;
+    stays("it is put back only a few times", || {
+        if read()["webhooks"][1]["timeoutSeconds"] != 29 {
+            let edit = json!([{"op": "replace", "path": "/webhooks/1/timeoutSeconds", "value": 29}]);
+            scene.patch(&scene.registration(), &edit);
+            edits += 1;
+        }
+        edits <= 8
+    });
+    eventually("it is put back", || read()["webhooks"][1]["timeoutSeconds"] != 29);
+}
+
+#[test]
+fn a_key_that_could_not_be_stored_is_stored_later() {
+    let (mut scene, proxy) = Scene::proxied();
+    scene.allow_webhook();
+    scene.restart_operator();
+    let secret = format!("secret/rolloutchain-{}-webhook", scene.namespace);
+    proxy.inject(|method, uri| (method == "PATCH" && uri.contains("/secrets/")).then_some(Fault::Refuse(500)));
+    scene.patch(&secret, &json!({"data": null}));
+    eventually("it has failed", || scene.operator().process.log().contains("keeps its key"));
+    proxy.heal();
+    eventually("there is a new key", || !scene.get(&secret)["data"].is_null());
 }

@@ -1,0 +1,47 @@
+//! Finding the chain that a request is about. Only the leader has a cache, so every replica asks the API server.
+
+use std::time::Duration;
+
+use kube::api::ListParams;
+use serde::de::IgnoredAny;
+use tokio::{sync::Semaphore, time::timeout};
+
+use crate::{
+    client::{Cluster, Error, Kind, Lean, LeanChain},
+    planner::{Ownership, Workload, check_name},
+    resource::RolloutChain,
+};
+
+/// The API server is waiting, so after this long we take it that the chain is there.
+const LONGEST_LOOKUP: Duration = Duration::from_millis(500);
+
+/// A sync creates many StatefulSets at once, and a page of chains can take tens of megabytes.
+static SEARCHES: Semaphore = Semaphore::const_new(1);
+
+/// The StatefulSet of this name with its chain, if it is a chain's.
+pub(super) async fn owned(cluster: &Cluster, name: &str) -> Result<Option<(Workload, RolloutChain)>, Error> {
+    // Anyone can send a request, and this goes into a URL.
+    if check_name(name).is_err() {
+        return Ok(None);
+    }
+    let Some(workload) = cluster.get::<Workload>(Kind::StatefulSet, name).await? else { return Ok(None) };
+    let Some(chain) = &workload.chain else { return Ok(None) };
+    let chain = cluster.get(Kind::Chain, chain).await?.map(|LeanChain(chain)| chain);
+    Ok(chain.filter(|chain| workload.ownership_by(chain) == Ownership::Ours).map(|chain| (workload, chain)))
+}
+
+/// The chains that have a `workloadRef` to a workload, which is too new to have their label.
+pub(super) async fn referring_to(cluster: &Cluster, workload: &str) -> Result<Vec<RolloutChain>, Error> {
+    let _search = SEARCHES.acquire().await;
+    let refers = |chain: &RolloutChain| chain.spec.references().any(|reference| reference.key() == workload);
+    cluster.search(Kind::Chain, |chain: Lean<LeanChain>| Some(chain.item?.0).filter(refers)).await
+}
+
+pub(super) async fn has_gone(cluster: &Cluster, chain: &str) -> bool {
+    let named = ListParams::default().fields(&format!("metadata.name={chain}"));
+    match timeout(LONGEST_LOOKUP, cluster.list_metadata::<IgnoredAny>(Kind::Chain, &named)).await {
+        Ok(Ok(chains)) => chains.is_empty(),
+        Ok(Err(error)) => error.is_not_found(),
+        Err(_) => false,
+    }
+}
