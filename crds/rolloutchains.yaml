@@ -1114,17 +1114,22 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    gate:
+                      description: What a step, a stop or a pod passes besides readiness.
+                      enum:
+                      - Approval
+                      - Before
+                      - OnStart
+                      - After
+                      - Soak
+                      - Checks
+                      - Abort
+                      - Volumes
+                      - Decommission
+                      nullable: true
+                      type: string
                     hasFailed:
                       description: Its present hook has failed, or has not passed by the deadline.
-                      type: boolean
-                    hookRun:
-                      description: The number that names the run of its present hook.
-                      format: int64
-                      minimum: 0.0
-                      nullable: true
-                      type: integer
-                    isPrepared:
-                      description: Its `before` hook has begun, so `after` is owed even if the pod stays.
                       type: boolean
                     message:
                       description: What it waits for.

@@ -111,7 +111,7 @@ impl<'a> Evicted<'a> {
             Some(_) if !self.is_there() => return false,
             Some((scope, _)) => {
                 decisions.leave(scope);
-                Stage::PutOff
+                Stage::CarriedOver
             }
             None => Stage::Reached,
         };
@@ -229,9 +229,11 @@ impl<'a> Evicted<'a> {
     fn reservation(&mut self, step: &Step) -> Reservation {
         let Disruption { ordinal, pod, .. } = self.disruption;
         let is_down = pod.is_none_or(|pod| !pod.is_healthy()) && self.stored.phase != EvictionPhase::Preparing;
+        let is_replacement =
+            !self.is_there() || self.disruption.progress(step).is_some_and(|turn| turn.is_carried_over);
         // From here on it is an outage like any other, and a fix must get through.
         let is_outage = is_down
-            && (self.is_there()
+            && (!is_replacement
                 || step.state.decisions.excused.contains(&ordinal)
                 || pod.is_some_and(Pod::is_broken)
                 || self.idle(step.cx.now) >= step.deadline().length);
