@@ -1,5 +1,7 @@
 //! Telling what happened, in the log and in Kubernetes Events. A reconcile never waits for it.
 
+use std::time::Duration;
+
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use kube::Resource;
@@ -10,13 +12,15 @@ use tracing::{info, warn};
 
 use crate::{
     client::{Cluster, Kind},
-    planner::{Event, REPORT_DELAY},
+    planner::Event,
     resource::{RolloutChain, keys, plain},
 };
 
 /// Events are a courtesy: past this many waiting, new ones reach only the log.
 const BACKLOG: usize = 1024;
 const AT_ONCE: usize = 8;
+/// By then the hand-off that an Event tells of is over, and the next is as far away as it will be.
+const DELAY: Duration = Duration::from_millis(25);
 
 pub(super) struct Events(mpsc::Sender<Notice>);
 
@@ -64,8 +68,7 @@ impl Events {
 /// Not through kube's recorder, which would merge the Events of different steps.
 async fn create(cluster: Cluster, notice: Notice) {
     let Notice { namespace, chain, uid, kind, reason, message, at } = notice;
-    // Like a routine status, it keeps out of the way of the hand-off that it tells of.
-    tokio::time::sleep(REPORT_DELAY.saturating_sub(Timestamp::now().duration_since(at).unsigned_abs())).await;
+    tokio::time::sleep(DELAY.saturating_sub(Timestamp::now().duration_since(at).unsigned_abs())).await;
     let event = json!({
         "metadata": {"name": format!("{chain}.{:x}", at.as_nanosecond())},
         "involvedObject": {

@@ -141,6 +141,11 @@ impl Metrics {
         *self.chains.lock() = chains;
     }
 
+    /// The leader's cache of chains.
+    pub fn chains(&self) -> Option<Store<RolloutChain>> {
+        self.chains.lock().clone()
+    }
+
     pub fn count_request(&self, verb: &str, code: Option<StatusCode>) {
         self.requests.with_label_values(&[verb, code.as_ref().map_or("error", StatusCode::as_str)]).inc();
     }
@@ -172,7 +177,7 @@ impl Metrics {
 
     pub fn render(&self) -> prometheus::Result<impl Stream<Item = Result<String, fmt::Error>> + use<>> {
         let own = TextEncoder::new().encode_to_string(&self.registry.gather())?;
-        let chains = self.chains.lock().as_ref().map(Store::state).unwrap_or_default();
+        let chains = self.chains().as_ref().map(Store::state).unwrap_or_default();
         Ok(stream::iter([Ok(own)]).chain(per_chain::render(chains)))
     }
 }

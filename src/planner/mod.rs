@@ -40,7 +40,7 @@ pub use self::{
         Attempt, Hook, LiveState, Manifest, Mistake, PartitionPatch, PodRequest, Purpose, Refusal, Snapshot, Target,
         after_handover, check_name, check_size, pod_probe, replaced_pods,
     },
-    status::{Event, REPORT_DELAY, events_of, warnings},
+    status::{Event, events_of, warnings},
     step::route,
 };
 #[cfg(feature = "internals")]

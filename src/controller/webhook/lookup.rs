@@ -1,13 +1,14 @@
-//! Finding the chain that a request is about. Only the leader has a cache, so every replica asks the API server.
+//! Finding the chain that a request is about. Only the leader has a cache, so as a rule the API server is asked.
 
 use std::time::Duration;
 
-use kube::api::ListParams;
+use kube::{api::ListParams, runtime::reflector::Store};
 use serde::de::IgnoredAny;
 use tokio::{sync::Semaphore, time::timeout};
 
 use crate::{
     client::{Cluster, Error, Kind, Lean, LeanChain},
+    controller::informer::ChainRef,
     planner::{Ownership, Workload, check_name},
     resource::RolloutChain,
 };
@@ -37,8 +38,12 @@ pub(super) async fn referring_to(cluster: &Cluster, workload: &str) -> Result<Ve
     cluster.search(Kind::Chain, |chain: Lean<LeanChain>| Some(chain.item?.0).filter(refers)).await
 }
 
-pub(super) async fn has_gone(cluster: &Cluster, chain: &str) -> bool {
-    let named = ListParams::default().fields(&format!("metadata.name={chain}"));
+/// The leader need not ask about a chain that it has `cached`.
+pub(super) async fn has_gone(cluster: &Cluster, cached: Option<&Store<RolloutChain>>, chain: &ChainRef) -> bool {
+    if cached.is_some_and(|cached| cached.get(chain).is_some()) {
+        return false;
+    }
+    let named = ListParams::default().fields(&format!("metadata.name={}", chain.name));
     match timeout(LONGEST_LOOKUP, cluster.list_metadata::<IgnoredAny>(Kind::Chain, &named)).await {
         Ok(Ok(chains)) => chains.is_empty(),
         Ok(Err(error)) => error.is_not_found(),

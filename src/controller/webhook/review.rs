@@ -6,6 +6,7 @@ use kube::{
         AdmissionRequest, AdmissionResponse, AdmissionReview, ConvertAdmissionReviewError, Operation,
         SerializePatchError,
     },
+    runtime::reflector::Store,
 };
 use serde_json::{Value, json};
 use thiserror::Error;
@@ -13,9 +14,9 @@ use thiserror::Error;
 use super::{eviction, lookup};
 use crate::{
     client::{self, Cluster},
-    controller::clock::Clock,
+    controller::{clock::Clock, informer::ChainRef},
     planner::{Admitted, Registration, Review, sign},
-    resource::{keys, plain},
+    resource::{RolloutChain, keys, plain},
 };
 
 pub(super) struct Answer {
@@ -38,7 +39,13 @@ pub(super) enum Error {
     Cluster(#[from] client::Error),
 }
 
-pub(super) async fn answer(cluster: &Cluster, clock: &Clock, path: &str, body: &[u8]) -> Result<Answer, Error> {
+pub(super) async fn answer(
+    cluster: &Cluster,
+    clock: &Clock,
+    cached: Option<&Store<RolloutChain>>,
+    path: &str,
+    body: &[u8],
+) -> Result<Answer, Error> {
     let request: AdmissionRequest<DynamicObject> = serde_json::from_slice::<AdmissionReview<_>>(body)?.try_into()?;
     // Anyone can send a request, and this goes into a URL.
     let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
@@ -58,7 +65,7 @@ pub(super) async fn answer(cluster: &Cluster, clock: &Clock, path: &str, body: &
         )
     } else {
         let review = Review::new(old, written.clone())?;
-        decide(&cluster, &request, review).await?
+        decide(&cluster, cached, &request, review).await?
     };
 
     let patched = |response: AdmissionResponse, stored: &Value| response.with_patch(json_patch::diff(&written, stored));
@@ -87,17 +94,20 @@ fn forbidden(mut response: AdmissionResponse, why: &str) -> AdmissionResponse {
 
 async fn decide(
     cluster: &Cluster,
+    cached: Option<&Store<RolloutChain>>,
     request: &AdmissionRequest<DynamicObject>,
     review: Review,
 ) -> Result<Admitted, client::Error> {
     let manager = request.options.as_ref().and_then(|options| options.0.get("fieldManager")?.as_str());
+    let chain = ChainRef::new(review.old.chain.as_deref().unwrap_or_default())
+        .within(request.namespace.as_deref().unwrap_or_default());
     Ok(match (&request.operation, &request.sub_resource) {
         (Operation::Create, _) if review.is_probe() => Admitted::Probe,
         (Operation::Create, _) => review.creation(&lookup::referring_to(cluster, &request.name).await?),
         (_, None) if manager == Some(keys::FIELD_MANAGER) => review.own_update(),
         // Nobody would remove a new hold or a condition for a chain that has gone.
         _ if review.depends_on_chain(request.sub_resource.is_some())
-            && lookup::has_gone(cluster, review.old.chain.as_deref().unwrap_or_default()).await =>
+            && lookup::has_gone(cluster, cached, &chain).await =>
         {
             Admitted::AsItIs
         }

@@ -108,7 +108,8 @@ async fn answer(
     body: Bytes,
 ) -> Result<impl IntoResponse, (StatusCode, String)> {
     let started = Instant::now();
-    let answer = review::answer(&server.cluster, &server.clock, uri.path(), &body).await;
+    let answer =
+        review::answer(&server.cluster, &server.clock, server.metrics.chains().as_ref(), uri.path(), &body).await;
     server.metrics.count_admission(answer.as_ref().map_or("error", |answer| answer.result), started.elapsed());
     let answer = answer.map_err(|error| {
         warn!(error = plain(&error.to_string()), "an admission request has failed");

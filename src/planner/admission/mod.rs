@@ -10,7 +10,7 @@
 //! | `eviction` | Whether a pod may be evicted now |
 //! | `signing` | Who approves, skips or opens a window |
 //!
-//! A decision goes by the request and by what the API server has now, and by no cache. So every replica gives the same answer.
+//! A decision goes by the request and by what is stored in the cluster. So every replica gives the same answer.
 
 mod conditions;
 mod eviction;

@@ -94,7 +94,7 @@ pub struct Registration<'a> {
 }
 
 impl Registration<'_> {
-    /// Where the API server sends the scale-downs that are to be refused. It may send the same write to be held.
+    /// Where the API server sends the scale-downs. It may send the same write to be held.
     pub const SCALE_DOWN_PATH: &'static str = "/scale-down";
     /// Where it sends the writes to a chain that are to be signed.
     pub const SIGN_PATH: &'static str = "/sign";
@@ -143,10 +143,12 @@ impl Registration<'_> {
         let owner =
             |home: &Identity| json!({"apiVersion": "v1", "kind": "Namespace", "name": home.name, "uid": home.uid});
         let owners: Vec<_> = self.home.into_iter().map(owner).collect();
+        // AKS would otherwise add to every `namespaceSelector`, and we would take that out again.
+        let annotations = json!({"admissions.enforcer/disabled": "true"});
         json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": "MutatingWebhookConfiguration",
-            "metadata": {"name": Self::name(self.watched), "ownerReferences": owners},
+            "metadata": {"name": Self::name(self.watched), "annotations": annotations, "ownerReferences": owners},
             "webhooks": webhooks,
         })
     }
@@ -165,21 +167,11 @@ impl Registration<'_> {
         } = Conditions::new();
         let own_write = format!("{is_ours} && !request.dryRun && {} != ''", label("object", keys::REFERENCED));
         let (both, status) = (&["statefulsets", "deployments"][..], &["statefulsets/status"][..]);
+        let hold = format!("{is_guarded} && ({restarts_pods} || {lifts_hold})");
+        let pause = format!("{is_guarded} && ({CHANGES_TEMPLATE} || {resumes})");
         [
-            (
-                "hold",
-                &["statefulsets"][..],
-                "Fail",
-                REQUIRED_SECONDS,
-                format!("{is_guarded} && ({restarts_pods} || {lifts_hold})"),
-            ),
-            (
-                "pause",
-                &["deployments"],
-                "Fail",
-                REQUIRED_SECONDS,
-                format!("{is_guarded} && ({CHANGES_TEMPLATE} || {resumes})"),
-            ),
+            ("hold", &["statefulsets"][..], "Fail", REQUIRED_SECONDS, hold),
+            ("pause", &["deployments"], "Fail", REQUIRED_SECONDS, pause),
             ("metadata", both, "Ignore", OPTIONAL_SECONDS, format!("{is_guarded} && {drops_label} || {own_write}")),
             ("status", status, "Fail", STATUS_SECONDS, format!("{is_guarded} && {misleads}")),
             ("condition", status, "Ignore", STATUS_SECONDS, format!("{is_guarded} && {drops_condition}")),
@@ -187,7 +179,8 @@ impl Registration<'_> {
         .map(|(name, resources, on_failure, seconds, expression)| {
             let webhook = json!({
                 "name": format!("{name}.rolloutchain.dev"),
-                "objectSelector": labelled(keys::CHAIN),
+                // A selector costs the API server far less than CEL does.
+                "objectSelector": labelled(if name == "condition" { keys::REFERENCED } else { keys::CHAIN }),
                 "rules": rules("UPDATE", resources),
                 "matchConditions": [{"name": "concerns-us", "expression": expression}],
             });
@@ -258,7 +251,6 @@ impl Registration<'_> {
         naming(&self.guards.evictions, ("eviction", &webhook), workload, "request.name.matches('-[0-9]+$')")
     }
 
-    /// The API server sends us only those to refuse.
     fn for_scale_downs(&self) -> Vec<Value> {
         let rules = rules("UPDATE", &["statefulsets", "statefulsets/scale"]);
         let webhook = json!({"rules": rules, "clientConfig": self.at(Self::SCALE_DOWN_PATH)});

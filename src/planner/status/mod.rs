@@ -10,5 +10,4 @@ pub(crate) mod waiters;
 pub use self::{
     event::Event,
     outcome::{events_of, warnings},
-    timing::REPORT_DELAY,
 };

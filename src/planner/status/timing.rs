@@ -15,8 +15,8 @@ use crate::{
     resource::{ConditionType, RolloutChain, RolloutChainStatus, StepDecisions},
 };
 
-/// How long a routine status waits. One write then covers several pods, and none competes with a hand-off.
-pub const REPORT_DELAY: Duration = Duration::from_millis(250);
+/// How long a routine status waits. One write then covers several pods, and few compete with a hand-off.
+const REPORT_DELAY: Duration = Duration::from_millis(750);
 /// How long a status waits that only quotes a server in other words. Storing it makes us ask again, and a reply with a
 /// request's id in it is never the same twice.
 const REWORDING_DELAY: Duration = Duration::from_secs(10);
