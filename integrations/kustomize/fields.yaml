@@ -2,7 +2,7 @@
 # The fields that kustomize changes in a StatefulSet or a Job, at their places in a chain.
 #
 # `create` makes every missing part of a path, except one that ends in `[]`. That mark is meant for lists, and works on
-# mappings too. Without it, a label would give every step an empty `before` and `after` hook.
+# mappings too. Without it, a label would give every step an empty `before` and `after` hook, and an `exec` hook a `template`.
 
 namePrefix:
   - {kind: RolloutChain, path: spec/steps/template/metadata/name}
@@ -12,12 +12,14 @@ nameSuffix:
 commonAnnotations:
   - {kind: RolloutChain, path: "spec/steps[]/template[]/metadata/annotations", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/template/metadata/annotations", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/before[]/template/metadata/annotations", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/after[]/template/metadata/annotations", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/onAbort[]/template/metadata/annotations", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/pods[]/before[]/template/metadata/annotations", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/pods[]/after[]/template/metadata/annotations", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/canary[]/after[]/template/metadata/annotations", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/before[]/template[]/metadata/annotations", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/after[]/template[]/metadata/annotations", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/onAbort[]/template[]/metadata/annotations", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/pods[]/before[]/template[]/metadata/annotations", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/pods[]/onStart[]/template[]/metadata/annotations", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/pods[]/after[]/template[]/metadata/annotations", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/pods[]/decommission[]/template[]/metadata/annotations", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/canary[]/after[]/template[]/metadata/annotations", create: true}
 
 # For `labels` with neither option. kustomize 5.0 ignores this.
 labels:
@@ -27,31 +29,37 @@ labels:
 templateLabels:
   - {kind: RolloutChain, path: "spec/steps[]/template[]/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/before[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/after[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/onAbort[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/pods[]/before[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/pods[]/after[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/canary[]/after[]/template/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/before[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/after[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/onAbort[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/pods[]/before[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/pods[]/onStart[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/pods[]/after[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/pods[]/decommission[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/canary[]/after[]/template[]/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/volumeClaimTemplates[]/metadata/labels", create: true}
 
 # For `commonLabels`, and `labels` with `includeSelectors`.
 commonLabels:
   - {kind: RolloutChain, path: "spec/steps[]/template[]/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/before[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/after[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/onAbort[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/pods[]/before[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/pods[]/after[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "spec/steps[]/canary[]/after[]/template/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/before[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/after[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/onAbort[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/pods[]/before[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/pods[]/onStart[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/pods[]/after[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/pods[]/decommission[]/template[]/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "spec/steps[]/canary[]/after[]/template[]/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/volumeClaimTemplates[]/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/selector/matchLabels", create: true}
   - {kind: RolloutChain, path: spec/steps/before/selector/matchLabels}
   - {kind: RolloutChain, path: spec/steps/after/selector/matchLabels}
   - {kind: RolloutChain, path: spec/steps/onAbort/selector/matchLabels}
   - {kind: RolloutChain, path: spec/steps/pods/before/selector/matchLabels}
+  - {kind: RolloutChain, path: spec/steps/pods/onStart/selector/matchLabels}
   - {kind: RolloutChain, path: spec/steps/pods/after/selector/matchLabels}
+  - {kind: RolloutChain, path: spec/steps/pods/decommission/selector/matchLabels}
   - {kind: RolloutChain, path: spec/steps/canary/after/selector/matchLabels}
   - {kind: RolloutChain, path: spec/steps/template/spec/template/spec/topologySpreadConstraints/labelSelector/matchLabels}
   - {kind: RolloutChain, path: spec/steps/template/spec/template/spec/affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution/labelSelector/matchLabels}
@@ -66,7 +74,9 @@ images:
   - {kind: RolloutChain, path: spec/steps/after/template/spec/volumes/image/reference}
   - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/image/reference}
   - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/volumes/image/reference}
+  - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/volumes/image/reference}
   - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/volumes/image/reference}
+  - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/volumes/image/reference}
   - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/volumes/image/reference}
 
 # Where `vars` are expanded.
@@ -85,53 +95,71 @@ varReference:
   - {kind: RolloutChain, path: spec/steps/after/template/spec/containers/args}
   - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/args}
   - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/containers/args}
+  - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/containers/args}
   - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/containers/args}
+  - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/containers/args}
   - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/containers/args}
   - {kind: RolloutChain, path: spec/steps/before/template/spec/containers/command}
   - {kind: RolloutChain, path: spec/steps/after/template/spec/containers/command}
   - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/command}
   - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/containers/command}
+  - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/containers/command}
   - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/containers/command}
+  - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/containers/command}
   - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/containers/command}
   - {kind: RolloutChain, path: spec/steps/before/template/spec/containers/env/value}
   - {kind: RolloutChain, path: spec/steps/after/template/spec/containers/env/value}
   - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/env/value}
   - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/containers/env/value}
+  - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/containers/env/value}
   - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/containers/env/value}
+  - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/containers/env/value}
   - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/containers/env/value}
   - {kind: RolloutChain, path: spec/steps/before/template/spec/containers/volumeMounts/mountPath}
   - {kind: RolloutChain, path: spec/steps/after/template/spec/containers/volumeMounts/mountPath}
   - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/volumeMounts/mountPath}
   - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/containers/volumeMounts/mountPath}
+  - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/containers/volumeMounts/mountPath}
   - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/containers/volumeMounts/mountPath}
+  - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/containers/volumeMounts/mountPath}
   - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/containers/volumeMounts/mountPath}
   - {kind: RolloutChain, path: spec/steps/before/template/spec/initContainers/args}
   - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/args}
   - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/args}
   - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/initContainers/args}
+  - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/initContainers/args}
   - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/initContainers/args}
+  - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/initContainers/args}
   - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/initContainers/args}
   - {kind: RolloutChain, path: spec/steps/before/template/spec/initContainers/command}
   - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/command}
   - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/command}
   - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/initContainers/command}
+  - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/initContainers/command}
   - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/initContainers/command}
+  - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/initContainers/command}
   - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/initContainers/command}
   - {kind: RolloutChain, path: spec/steps/before/template/spec/initContainers/env/value}
   - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/env/value}
   - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/env/value}
   - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/initContainers/env/value}
+  - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/initContainers/env/value}
   - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/initContainers/env/value}
+  - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/initContainers/env/value}
   - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/initContainers/env/value}
   - {kind: RolloutChain, path: spec/steps/before/template/spec/initContainers/volumeMounts/mountPath}
   - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/volumeMounts/mountPath}
   - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/volumeMounts/mountPath}
   - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/initContainers/volumeMounts/mountPath}
+  - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/initContainers/volumeMounts/mountPath}
   - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/initContainers/volumeMounts/mountPath}
+  - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/initContainers/volumeMounts/mountPath}
   - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/initContainers/volumeMounts/mountPath}
   - {kind: RolloutChain, path: spec/steps/before/template/spec/volumes/nfs/server}
   - {kind: RolloutChain, path: spec/steps/after/template/spec/volumes/nfs/server}
   - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/nfs/server}
   - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/volumes/nfs/server}
+  - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/volumes/nfs/server}
   - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/volumes/nfs/server}
+  - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/volumes/nfs/server}
   - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/volumes/nfs/server}

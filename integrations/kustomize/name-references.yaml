@@ -14,37 +14,49 @@ nameReference:
       - {kind: RolloutChain, path: spec/steps/after/template/spec/volumes/configMap/name}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/configMap/name}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/volumes/configMap/name}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/volumes/configMap/name}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/volumes/configMap/name}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/volumes/configMap/name}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/volumes/configMap/name}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/volumes/projected/sources/configMap/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/volumes/projected/sources/configMap/name}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/projected/sources/configMap/name}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/volumes/projected/sources/configMap/name}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/volumes/projected/sources/configMap/name}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/volumes/projected/sources/configMap/name}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/volumes/projected/sources/configMap/name}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/volumes/projected/sources/configMap/name}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/containers/env/valueFrom/configMapKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/containers/env/valueFrom/configMapKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/env/valueFrom/configMapKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/containers/env/valueFrom/configMapKeyRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/containers/env/valueFrom/configMapKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/containers/env/valueFrom/configMapKeyRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/containers/env/valueFrom/configMapKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/containers/env/valueFrom/configMapKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/initContainers/env/valueFrom/configMapKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/env/valueFrom/configMapKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/env/valueFrom/configMapKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/initContainers/env/valueFrom/configMapKeyRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/initContainers/env/valueFrom/configMapKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/initContainers/env/valueFrom/configMapKeyRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/initContainers/env/valueFrom/configMapKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/initContainers/env/valueFrom/configMapKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/containers/envFrom/configMapRef/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/containers/envFrom/configMapRef/name}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/envFrom/configMapRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/containers/envFrom/configMapRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/containers/envFrom/configMapRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/containers/envFrom/configMapRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/containers/envFrom/configMapRef/name}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/containers/envFrom/configMapRef/name}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/initContainers/envFrom/configMapRef/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/envFrom/configMapRef/name}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/envFrom/configMapRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/initContainers/envFrom/configMapRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/initContainers/envFrom/configMapRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/initContainers/envFrom/configMapRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/initContainers/envFrom/configMapRef/name}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/initContainers/envFrom/configMapRef/name}
   - kind: Secret
     version: v1
@@ -60,43 +72,57 @@ nameReference:
       - {kind: RolloutChain, path: spec/steps/after/template/spec/volumes/secret/secretName}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/secret/secretName}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/volumes/secret/secretName}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/volumes/secret/secretName}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/volumes/secret/secretName}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/volumes/secret/secretName}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/volumes/secret/secretName}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/volumes/projected/sources/secret/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/volumes/projected/sources/secret/name}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/projected/sources/secret/name}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/volumes/projected/sources/secret/name}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/volumes/projected/sources/secret/name}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/volumes/projected/sources/secret/name}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/volumes/projected/sources/secret/name}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/volumes/projected/sources/secret/name}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/imagePullSecrets/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/imagePullSecrets/name}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/imagePullSecrets/name}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/imagePullSecrets/name}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/imagePullSecrets/name}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/imagePullSecrets/name}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/imagePullSecrets/name}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/imagePullSecrets/name}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/containers/env/valueFrom/secretKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/containers/env/valueFrom/secretKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/env/valueFrom/secretKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/containers/env/valueFrom/secretKeyRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/containers/env/valueFrom/secretKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/containers/env/valueFrom/secretKeyRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/containers/env/valueFrom/secretKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/containers/env/valueFrom/secretKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/initContainers/env/valueFrom/secretKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/env/valueFrom/secretKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/env/valueFrom/secretKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/initContainers/env/valueFrom/secretKeyRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/initContainers/env/valueFrom/secretKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/initContainers/env/valueFrom/secretKeyRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/initContainers/env/valueFrom/secretKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/initContainers/env/valueFrom/secretKeyRef/name}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/containers/envFrom/secretRef/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/containers/envFrom/secretRef/name}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/containers/envFrom/secretRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/containers/envFrom/secretRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/containers/envFrom/secretRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/containers/envFrom/secretRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/containers/envFrom/secretRef/name}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/containers/envFrom/secretRef/name}
       - {kind: RolloutChain, path: spec/steps/before/template/spec/initContainers/envFrom/secretRef/name}
       - {kind: RolloutChain, path: spec/steps/after/template/spec/initContainers/envFrom/secretRef/name}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/initContainers/envFrom/secretRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/initContainers/envFrom/secretRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/initContainers/envFrom/secretRef/name}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/initContainers/envFrom/secretRef/name}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/initContainers/envFrom/secretRef/name}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/initContainers/envFrom/secretRef/name}
   - kind: ServiceAccount
     version: v1
@@ -106,7 +132,9 @@ nameReference:
       - {kind: RolloutChain, path: spec/steps/after/template/spec/serviceAccountName}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/serviceAccountName}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/serviceAccountName}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/serviceAccountName}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/serviceAccountName}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/serviceAccountName}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/serviceAccountName}
   - kind: PersistentVolumeClaim
     version: v1
@@ -116,7 +144,9 @@ nameReference:
       - {kind: RolloutChain, path: spec/steps/after/template/spec/volumes/persistentVolumeClaim/claimName}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/volumes/persistentVolumeClaim/claimName}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/volumes/persistentVolumeClaim/claimName}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/volumes/persistentVolumeClaim/claimName}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/volumes/persistentVolumeClaim/claimName}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/volumes/persistentVolumeClaim/claimName}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/volumes/persistentVolumeClaim/claimName}
   - kind: Service
     version: v1
@@ -141,5 +171,7 @@ nameReference:
       - {kind: RolloutChain, path: spec/steps/after/template/spec/priorityClassName}
       - {kind: RolloutChain, path: spec/steps/onAbort/template/spec/priorityClassName}
       - {kind: RolloutChain, path: spec/steps/pods/before/template/spec/priorityClassName}
+      - {kind: RolloutChain, path: spec/steps/pods/onStart/template/spec/priorityClassName}
       - {kind: RolloutChain, path: spec/steps/pods/after/template/spec/priorityClassName}
+      - {kind: RolloutChain, path: spec/steps/pods/decommission/template/spec/priorityClassName}
       - {kind: RolloutChain, path: spec/steps/canary/after/template/spec/priorityClassName}

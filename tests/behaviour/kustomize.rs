@@ -118,7 +118,11 @@ fn fold(objects: Vec<Value>) -> Vec<Value> {
     for job in jobs {
         steps[0][job["spec"]["selector"]["matchLabels"]["hook"].as_str().unwrap()] = job["spec"].clone();
     }
-    steps[0]["pods"] = json!({"before": steps[0]["before"], "after": steps[0]["after"]});
+    steps[0]["pods"] = ["before", "onStart", "after", "decommission"]
+        .map(|hook| (hook, steps[0]["before"].clone()))
+        .into_iter()
+        .collect();
+    steps[1]["pods"] = json!({"before": {"exec": {"command": ["true"]}}, "after": {"http": {"port": 80}}});
     steps[0]["canary"] = json!([{"pods": 1, "after": steps[0]["after"]}, {"pods": 2, "soak": "1s"}]);
     folded
 }

@@ -1,7 +1,7 @@
 # The fields that kustomize changes in a StatefulSet or a Job, at their places in a chain.
 #
 # `create` makes every missing part of a path, except one that ends in `[]`. That mark is meant for lists, and works on
-# mappings too. Without it, a label would give every step an empty `before` and `after` hook.
+# mappings too. Without it, a label would give every step an empty `before` and `after` hook, and an `exec` hook a `template`.
 
 namePrefix:
   - {kind: RolloutChain, path: spec/steps/template/metadata/name}
@@ -11,7 +11,7 @@ nameSuffix:
 commonAnnotations:
   - {kind: RolloutChain, path: "spec/steps[]/template[]/metadata/annotations", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/template/metadata/annotations", create: true}
-  - {kind: RolloutChain, path: "HOOK[]/template/metadata/annotations", create: true}
+  - {kind: RolloutChain, path: "HOOK[]/template[]/metadata/annotations", create: true}
 
 # For `labels` with neither option. kustomize 5.0 ignores this.
 labels:
@@ -21,14 +21,14 @@ labels:
 templateLabels:
   - {kind: RolloutChain, path: "spec/steps[]/template[]/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "HOOK[]/template/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "HOOK[]/template[]/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/volumeClaimTemplates[]/metadata/labels", create: true}
 
 # For `commonLabels`, and `labels` with `includeSelectors`.
 commonLabels:
   - {kind: RolloutChain, path: "spec/steps[]/template[]/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/template/metadata/labels", create: true}
-  - {kind: RolloutChain, path: "HOOK[]/template/metadata/labels", create: true}
+  - {kind: RolloutChain, path: "HOOK[]/template[]/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/volumeClaimTemplates[]/metadata/labels", create: true}
   - {kind: RolloutChain, path: "spec/steps[]/template[]/spec[]/selector/matchLabels", create: true}
   - {kind: RolloutChain, path: HOOK/selector/matchLabels}

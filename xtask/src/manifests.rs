@@ -12,7 +12,8 @@ const TEMPLATES: [&str; 6] =
     ["rbac.yaml", "user-roles.yaml", "deployment.yaml", "disruption-budget.yaml", "service.yaml", "webhook.yaml"];
 
 /// Where a step has Job specs.
-const HOOKS: [&str; 6] = ["before", "after", "onAbort", "pods/before", "pods/after", "canary/after"];
+const HOOKS: [&str; 8] =
+    ["before", "after", "onAbort", "pods/before", "pods/onStart", "pods/after", "pods/decommission", "canary/after"];
 
 pub fn write(check: bool) -> Result<()> {
     for (path, content) in files()? {
