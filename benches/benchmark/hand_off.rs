@@ -19,16 +19,15 @@ use testbed::{
 
 use crate::{Shape, spread::Spread};
 
-/// Single hand-offs vary twofold, so a steady median takes many.
-const ROUNDS: u32 = 300;
-
+/// How long a pod takes to start, and to stop.
+const PACES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(100)];
 /// Long enough for the operator's last status and Events, so that they do not slow down the floor's turn.
-const REST: Duration = Duration::from_millis(300);
+const REST: Duration = Duration::from_millis(100);
 
 /// Waits without a request, which would compete with what is measured.
 pub fn history_until(scene: &Scene, after: Instant, is_end: impl Fn(&Change) -> bool) -> Vec<Change> {
     loop {
-        sleep(Duration::from_millis(100));
+        sleep(Duration::from_millis(40));
         if scene.cluster.history.has_seen(&scene.namespace, after, &is_end) {
             return scene.cluster.history.since(&scene.namespace, after);
         }
@@ -85,8 +84,8 @@ pub fn floor(api: &Api, stop: &mpsc::Receiver<()>, mut answer: impl FnMut(Statef
     });
 }
 
-/// Gives `db-b` each new image on which `db-a` is ready, with the patch that `write` makes.
-fn follow_a(write: impl Fn(&str) -> Patch) -> impl FnMut(StatefulSet) -> Option<Patch> {
+/// Gives `db-b` each new image on which `db-a` is ready.
+fn follow_a() -> impl FnMut(StatefulSet) -> Option<Patch> {
     let mut answered = 1;
     move |set| {
         let (status, generation) = (set.status?, set.metadata.generation?);
@@ -94,7 +93,7 @@ fn follow_a(write: impl Fn(&str) -> Patch) -> impl FnMut(StatefulSet) -> Option<
             && [status.available_replicas, status.updated_replicas] == [Some(1); 2];
         (set.metadata.name? == "db-a" && generation > answered && is_ready).then_some(())?;
         answered = generation;
-        Some(write(set.spec?.template.spec?.containers[0].image.as_ref()?))
+        Some(("statefulset/db-b".into(), set_image(set.spec?.template.spec?.containers[0].image.as_ref()?)))
     }
 }
 
@@ -102,104 +101,56 @@ pub fn set_image(image: &str) -> Value {
     json!([{"op": "replace", "path": format!("/spec/{CONTAINER}/image"), "value": image}])
 }
 
-pub fn measure(shape: &Shape) {
-    compare(shape, &shape.label, &Scene::new(), |scene, image| scene.apply(&two_steps(shape, image)));
-}
+/// The operator by template and by reference, both with its webhook, and the floor. They take turns, so that all meet the
+/// same machine.
+pub fn measure(shape: &Shape, rounds: u32) {
+    let scenes @ [templates, references, bare] = &[Scene::admitting(), Scene::admitting(), Scene::unattended()];
+    let write =
+        |scene: &Scene, image: &str| ["a", "b"].map(|name| scene.apply(&stateful_set(&shape.step(name, image, 1))));
+    templates.roll_out(&two_steps(shape, "v0"));
+    write(references, "v0");
+    // `settle` comes before a revision, and not between its steps.
+    references.roll_out(&referring(&["a", "b"]).with("spec/settle", "100ms"));
+    write(bare, "v0");
+    bare.await_pod("db-b-0", "v0", true);
+    let (account, (_running, stopped)) = (Api::connect(&bare.account).unwrap(), mpsc::channel());
+    std::thread::spawn(move || floor(&account, &stopped, follow_a()));
 
-/// With a short `settle`, which comes before a revision and not between its steps.
-pub fn by_reference(shape: &Shape) {
-    compare(shape, "by reference", &Scene::admitting(), |scene, image| {
-        for name in ["a", "b"] {
-            scene.apply(&stateful_set(&shape.step(name, image, 1)));
+    let before = scenes.each_ref().map(Scene::settle);
+    let mut all = Vec::new();
+    for pace in PACES {
+        for scene in scenes {
+            scene.steer(|rules| rules.pace = pace);
         }
-        if image == "v0" {
-            scene.apply(&referring(&["a", "b"]).with("spec/settle", "100ms"));
-        }
-    });
-}
-
-/// Two StatefulSets, and a floor that moves them with the patches that `write` makes of a step's name and an image.
-struct Floor<W> {
-    scene: Scene,
-    write: W,
-    _running: mpsc::Sender<()>,
-}
-
-impl<W: Fn(&str, &str) -> Patch + Clone + Send + 'static> Floor<W> {
-    fn start(scene: Scene, write: W) -> Self {
-        for pod in ["db-a-0", "db-b-0"] {
-            scene.await_pod(pod, "v0", true);
-        }
-        let (account, (running, stopped)) = (Api::connect(&scene.account).unwrap(), mpsc::channel());
-        let answer = write.clone();
-        std::thread::spawn(move || floor(&account, &stopped, follow_a(|image| answer("b", image))));
-        Self { scene, write, _running: running }
+        let round = |image: String| {
+            [
+                time(templates, &image, || templates.apply(&two_steps(shape, &image))),
+                time(references, &image, || _ = write(references, &image)),
+                time(bare, &image, || bare.patch("statefulset/db-a", &set_image(&image))),
+            ]
+        };
+        let times: Vec<_> = (0..rounds).map(|number| round(format!("v{}-{number}", pace.as_millis()))).collect();
+        compare(&format!("{}, pods of {pace:?}", shape.label), &times);
+        all.extend(times);
     }
-
-    fn time(&self, image: &str) -> HandOff {
-        let (object, patch) = (self.write)("a", image);
-        time(&self.scene, image, || self.scene.patch(&object, &patch))
-    }
-}
-
-/// The floor proper: it patches one field.
-fn patching(shape: &Shape) -> Floor<impl Fn(&str, &str) -> Patch + Clone + Send + use<>> {
-    let scene = Scene::unattended();
-    for name in ["a", "b"] {
-        scene.apply(&stateful_set(&shape.step(name, "v0", 1)));
-    }
-    Floor::start(scene, |name: &str, image: &str| (format!("statefulset/db-{name}"), set_image(image)))
-}
-
-/// A floor that applies what the operator would, which tells the cost of that write from the operator's own.
-fn applying(shape: &Shape, ours: &Scene) -> Floor<impl Fn(&str, &str) -> Patch + Clone + Send + use<>> {
-    let (scene, shape) = (Scene::unattended(), shape.clone());
-    let (model, owner) = (ours.get("statefulset/db-b")["metadata"].take(), scene.get("serviceaccount/default"));
-    let owner =
-        json!({"apiVersion": "v1", "kind": "ServiceAccount", "name": "default", "uid": owner["metadata"]["uid"]});
-    let write = move |name: &str, image: &str| {
-        let set = stateful_set(&shape.step(name, image, 1))
-            .with("metadata/labels", model["labels"].clone())
-            .with("metadata/annotations", model["annotations"].clone())
-            .with("metadata/ownerReferences", json!([owner]));
-        (format!("statefulset/db-{name}?fieldManager=floor&force=true"), set)
-    };
-    for (object, set) in ["a", "b"].map(|name| write(name, "v0")) {
-        scene.patch(&object, &set);
-    }
-    Floor::start(scene, write)
-}
-
-fn compare(shape: &Shape, label: &str, ours: &Scene, update: impl Fn(&Scene, &str)) {
-    update(ours, "v0");
-    ours.await_ready();
-    let (patching, applying) = (patching(shape), applying(shape, ours));
-    let before = ours.settle();
-    // In turns, so that all meet the same machine.
-    let rounds: Vec<_> = (1..=ROUNDS)
-        .map(|round| format!("v{round}"))
-        .map(|image| [time(ours, &image, || update(ours, &image)), patching.time(&image), applying.time(&image)])
-        .collect();
-    let spreads = |part: &dyn Fn(HandOff) -> Duration| {
-        [0, 1, 2].map(|who| Spread::of(rounds.iter().map(|round| part(round[who]))))
-    };
-
-    let [our, patched, applied] = spreads(&|time| time.whole);
-    println!("hand-off, {label}: {our}");
-    for (name, its) in [("floor", patched), ("floor that applies", applied)] {
-        println!(
-            "  {name}: {its}; ratios: median {:.2}, 95th percentile {:.2}",
-            our.median / its.median,
-            our.p95 / its.p95
-        );
-    }
+    compare("both together", &all);
     for (leg, name) in ["pod ready to status", "status to write", "write to deletion"].into_iter().enumerate() {
-        let [our, patched, applied] = spreads(&|time| time.legs[leg]);
-        println!("  {name}: {our}, floor {patched}, floor that applies {applied}");
+        let medians = [0, 1, 2].map(|who| Spread::of(all.iter().map(|round| round[who].legs[leg])).median);
+        println!("  {name}, by template, by reference and the floor: {medians:.1?} ms");
     }
-    tell_requests("step", 2 * ROUNDS, &ours.requests()[before..]);
-    tell_requests("hand-off of the floor", ROUNDS, &patching.scene.requests());
-    tell_requests("hand-off of the floor that applies", ROUNDS, &applying.scene.requests());
+    let updates = 2 * rounds;
+    tell_requests("step by template", 2 * updates, &templates.requests()[before[0]..]);
+    tell_requests("step by reference", 2 * updates, &references.requests()[before[1]..]);
+    tell_requests("hand-off of the floor", updates, &bare.requests()[before[2]..]);
+}
+
+fn compare(label: &str, rounds: &[[HandOff; 3]]) {
+    let [templates, references, floor] = [0, 1, 2].map(|who| Spread::of(rounds.iter().map(|round| round[who].whole)));
+    println!("hand-off, {label}: floor {floor}");
+    for (name, ours) in [("template", templates), ("reference", references)] {
+        let (median, p99) = (ours.median / floor.median, ours.p99 / floor.p99);
+        println!("  by {name}: {ours}; ratios: median {median:.2}, 99th percentile {p99:.2}");
+    }
 }
 
 /// Prints how many requests of each kind went to one `unit`, and how long the server took over them.
@@ -225,7 +176,7 @@ pub fn among_bad_chains(shape: &Shape) {
     }
     (0..25).for_each(|number| crowded.await_reason_of(&format!("stalled{number}"), "ProgressDeadlineExceeded", &[]));
     let round = |scene: &Scene, image: &str| time(scene, image, || scene.apply(&two_steps(shape, image))).whole;
-    let (without, with): (Vec<_>, Vec<_>) = (1..=ROUNDS)
+    let (without, with): (Vec<_>, Vec<_>) = (1..=300)
         .map(|number| format!("v{number}"))
         .map(|image| (round(&alone, &image), round(&crowded, &image)))
         .unzip();

@@ -1,12 +1,13 @@
-//! Speed and size on the local cluster: `cargo bench [hand-off] [by-reference] [admission] [pod-to-pod] [hooks] [memory] [growth] [failover] [containment]`.
+//! Speed and size on the local cluster: `cargo bench [hand-off] [admission] [pod-to-pod] [hooks] [memory] [growth] [drain] [failover] [containment]`.
 //!
-//! A number after `admission`, `pod-to-pod` or `growth` is the size to measure.
+//! A number is the size to measure, and for `hand-off` the rounds.
 //!
 //! docs/figures.md has the method and the results. With `CHART_MANIFESTS` set, some figures are also taken with the
 //! largest StatefulSet in that directory as the template.
 
 mod admission;
 mod containment;
+mod drain;
 mod failover;
 mod hand_off;
 mod pod_to_pod;
@@ -68,10 +69,12 @@ fn main() {
     let sizes = |usual: &[u32]| if numbers.is_empty() { usual } else { &numbers }.to_vec().into_iter();
     let shapes = shapes();
     if wanted("hand-off") {
-        shapes.iter().for_each(hand_off::measure);
+        for shape in &shapes {
+            sizes(&[150]).for_each(|rounds| hand_off::measure(shape, rounds));
+        }
     }
-    if wanted("by-reference") {
-        hand_off::by_reference(&shapes[0]);
+    if wanted("drain") {
+        sizes(&[10, 100]).for_each(|pods| drain::measure(&shapes[0], pods));
     }
     if wanted("admission") {
         sizes(&[1000]).for_each(|chains| admission::measure(&shapes[0], chains));
@@ -88,7 +91,7 @@ fn main() {
     if wanted("memory") {
         scale::idle();
         for shape in &shapes {
-            scale::measure(shape, 1000, 1);
+            sizes(&[1000]).for_each(|chains| scale::measure(shape, chains, 1));
         }
     }
     if wanted("containment") {
