@@ -1,5 +1,5 @@
 //! Guarantee 10 for groups, canaries, pods, references and volumes: three chains that use all of them go through
-//! rollouts and rollbacks while the operator is killed over and over. `KILLS` makes a longer run.
+//! rollouts and rollbacks while one of two replicas is killed over and over. `KILLS` makes a longer run.
 
 use std::time::{Duration, Instant};
 
@@ -13,6 +13,7 @@ use crate::{
     faults::{dice, kill_after_a_write, setting},
     prelude::*,
     references::write,
+    webhook::replicas::Replicas,
 };
 
 const CHAINS: [&str; 3] = ["shards", "quorum", "db"];
@@ -70,14 +71,14 @@ fn quorum(round: Round) -> Value {
 }
 
 fn references(round: Round) -> Value {
-    referring(&["x", "y"]).with("spec/steps/0/pods", json!({})).with("spec/release", round.image())
+    referring(&["x", "y"])
+        .with("spec/release", round.image())
+        .with("spec/guardEvictions", true)
+        .with("spec/windows", json!([{"schedule": "* * * * *", "duration": "1h"}]))
 }
 
 /// Applies a round's chains, plays the storage driver and the approver, and kills the operator until all have ended.
 fn play(scene: &mut Scene, proxy: &Proxy, round: Round, roll: &mut impl FnMut(u64) -> u64) -> u64 {
-    // With no webhook to answer, the owner's write would be refused.
-    proxy.heal();
-    scene.restart_operator();
     write(scene, &["x", "y"], &round.image());
     for chain in [shards(round, &class(scene, true)), quorum(round), references(round)] {
         scene.apply(&chain);
@@ -94,9 +95,9 @@ fn play(scene: &mut Scene, proxy: &Proxy, round: Round, roll: &mut impl FnMut(u6
         if scene.status_of("shards")["steps"][3]["gate"] == "Approval" {
             let updated = scene.pod_images("shards-router").into_iter().filter(|image| *image == round.image());
             assert_eq!(updated.count(), 1, "a pod got past the closed stop");
+            scene.plugin("approve shards", "").succeeds();
             proxy.heal();
             scene.restart_operator();
-            scene.plugin("approve shards", "").succeeds();
             eventually("the approval is stored", || scene.status_of("shards")["steps"][3]["gate"] != "Approval");
             scene.operator = None;
         }
@@ -143,11 +144,13 @@ fn judge_hooks(scene: &Scene, round: Round, runs_before: usize) {
 
 #[test]
 fn kills_change_nothing_for_chains_that_use_every_field() {
-    let (mut scene, proxy) = Scene::proxied();
-    scene.allow_webhook();
+    let replicas = Replicas::new();
+    let (_standby, mut scene, proxy) = replicas.with_one_to_kill(false);
     let prometheus = Prometheus::start(&scene, testbed::free_port(), false);
     scene.flags.push(format!("--prometheus-url={}", prometheus.url));
     allow_growth(&scene);
+    // It registers the webhook.
+    scene.restart_operator();
     let mut roll = dice(3);
     let mut kills = play(&mut scene, &proxy, Round(0), &mut roll);
     let claims = scene.uids("persistentvolumeclaim");

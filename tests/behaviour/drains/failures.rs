@@ -5,33 +5,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use testbed::{Proxy, free_port};
+use testbed::free_port;
 
 use super::{await_eviction, await_refusal, drain, try_to_evict, zones};
 use crate::{
     faults::{dice, kill_after_a_write, setting},
     prelude::*,
-    webhook::replicas::Replicas,
+    webhook::replicas::{Replicas, keep_the_lease},
 };
 
-/// So that every replica with `--leader-elect` stands by.
-fn keep_the_lease(scene: &Scene) {
-    let lease = json!({"holderIdentity": "another", "leaseDurationSeconds": 36_000});
-    scene.create("lease", &json!({"metadata": {"name": format!("rolloutchain-{}", scene.namespace)}, "spec": lease}));
-}
-
-/// The replica that is killed takes no Lease, so that the next can act at once. The other stands by throughout.
 #[test]
 fn two_zones_are_never_down_together_under_drains_updates_and_kills() {
     let mut replicas = Replicas::new();
-    keep_the_lease(&replicas.scene);
-    let (standby, standby_port) = replicas.start(&[]);
-    let (port, proxy) = (free_port(), Proxy::start(&replicas.scene.account));
-    let mut killed = Scene::on_the_same_namespace(&replicas.scene);
-    killed.account.clone_from(&proxy.kubeconfig);
-    killed.flags.retain(|flag| flag != "--leader-elect");
-    killed.flags.push(format!("--webhook-listen=127.0.0.1:{port}"));
-    replicas.balancer.send_to(&[standby_port, port]);
+    let (standby, mut killed, proxy) = replicas.with_one_to_kill(true);
     replicas.scene.steer(|rules| rules.pace = Duration::from_millis(200));
     killed.restart_operator();
     let scene = &mut replicas.scene;

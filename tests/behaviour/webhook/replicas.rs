@@ -1,7 +1,7 @@
 //! Replicas come and go and the key changes, while an owner writes one template after another.
 
 use k8s_openapi::ByteString;
-use testbed::{Balancer, Fault, free_port, under_writes};
+use testbed::{Balancer, Fault, Proxy, free_port, under_writes};
 
 use crate::{
     prelude::*,
@@ -31,6 +31,22 @@ impl Replicas {
         (operator, port)
     }
 
+    /// Gives a standby, which serves the webhook throughout, and a scene for the replica that is killed. That takes no Lease,
+    /// so that the next can act at once. With `is_serving` it gets requests too.
+    pub fn with_one_to_kill(&self, is_serving: bool) -> (Operator, Scene, Proxy) {
+        keep_the_lease(&self.scene);
+        let (standby, standby_port) = self.start(&[]);
+        let (port, proxy) = (free_port(), Proxy::start(&self.scene.account));
+        let mut killed = Scene::on_the_same_namespace(&self.scene);
+        killed.account.clone_from(&proxy.kubeconfig);
+        killed.flags.retain(|flag| flag != "--leader-elect");
+        killed.flags.push(format!("--webhook-listen=127.0.0.1:{port}"));
+        if is_serving {
+            self.balancer.send_to(&[standby_port, port]);
+        }
+        (standby, killed, proxy)
+    }
+
     fn roll_out(&self) {
         write(&self.scene, &["a", "b"], "v1");
         self.scene.roll_out(&ab());
@@ -44,6 +60,12 @@ impl Replicas {
     fn secret(&self) -> String {
         format!("secret/rolloutchain-{}-webhook", self.scene.namespace)
     }
+}
+
+/// So that every replica with `--leader-elect` stands by.
+pub fn keep_the_lease(scene: &Scene) {
+    let lease = json!({"holderIdentity": "another", "leaseDurationSeconds": 36_000});
+    scene.create("lease", &json!({"metadata": {"name": format!("rolloutchain-{}", scene.namespace)}, "spec": lease}));
 }
 
 #[test]

@@ -40,7 +40,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start() -> Result<Self> {
-        Self::start_with(None, "")
+        Self::start_with(None, &std::env::var("TESTBED_FEATURE_GATES").unwrap_or_default())
     }
 
     /// With another version of Kubernetes than the usual one, or with `--feature-gates`.
