@@ -3,6 +3,8 @@
 //!
 //! With `RECORD` set to a directory, each state is also saved there as a fixture for `tests/compatibility.rs`.
 
+mod helm;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
