@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   selector:
@@ -31,7 +31,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: operator
-          image: "localhost/rolloutchain:0.2.0"
+          image: "localhost/rolloutchain:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - --listen=0.0.0.0:8080

@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -17,7 +17,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # patch: the finalizer.
   - apiGroups: [rolloutchain.dev]
@@ -66,7 +66,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "rolloutchain"}
 subjects:
   - {kind: ServiceAccount, name: "rolloutchain", namespace: "rolloutchain"}
@@ -79,7 +79,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # create cannot be limited to a name.
   - apiGroups: [coordination.k8s.io]
@@ -98,7 +98,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: rolloutchain-lease}
 subjects:
   - {kind: ServiceAccount, name: "rolloutchain", namespace: "rolloutchain"}

@@ -7,7 +7,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [rolloutchain.dev]
@@ -21,7 +21,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [rolloutchain.dev]

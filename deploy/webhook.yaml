@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -18,7 +18,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # delete: to give it an owner, on clusters that enforce who may.
   - apiGroups: [admissionregistration.k8s.io]
@@ -37,7 +37,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rolloutchain-webhook}
 subjects:
   - {kind: ServiceAccount, name: "rolloutchain", namespace: "rolloutchain"}
@@ -50,7 +50,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -65,7 +65,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: rolloutchain-webhook}
 subjects:
   - {kind: ServiceAccount, name: "rolloutchain", namespace: "rolloutchain"}
@@ -78,7 +78,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     app.kubernetes.io/name: "rolloutchain"
@@ -94,4 +94,4 @@ metadata:
   labels:
     app.kubernetes.io/name: "rolloutchain"
     app.kubernetes.io/instance: "rolloutchain"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
