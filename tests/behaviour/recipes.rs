@@ -11,15 +11,15 @@ use crate::{
     references::follow,
 };
 
-fn migration() -> String {
-    fs::read_to_string(repository("docs/migration.md")).unwrap()
+fn page(name: &str) -> String {
+    fs::read_to_string(repository(&format!("docs/{name}.md"))).unwrap()
 }
 
 /// The arguments of the manual's Helm command that has this word.
 fn printed(word: &str) -> String {
-    let manual = migration();
+    let manual = page("migration");
     let line = manual.lines().filter_map(|line| line.strip_prefix("helm ")).rfind(|line| line.contains(word));
-    line.unwrap().replace("$chart", "CHART")
+    line.unwrap().replace("./db", "CHART")
 }
 
 /// A stand-in for Argo CD. Under `RespectIgnoreDifferences`, it copies the ignored fields from the live object.
@@ -40,7 +40,7 @@ fn sync(scene: &Scene, application: &Value, image: &str) {
 
 #[test]
 fn the_argo_cd_application_keeps_the_order() {
-    let manual = migration();
+    let manual = page("by-reference");
     let recipe = manual.split("```").find(|block| block.contains("kind: Application\n")).unwrap();
     let (scene, application) = (Scene::admitting(), documents(recipe.trim_start_matches("yaml")).remove(0));
     sync(&scene, &application, "v1");
@@ -83,7 +83,7 @@ fn a_restart_for_a_password_that_the_steps_share_stalls_until_the_first_is_skipp
     scene.plugin("restart db", "").succeeds();
     scene.await_reason("ProgressDeadlineExceeded", &["a: pod db-a-1"]);
     assert_eq!(scene.uids("pod")["db-b-0"], primary);
-    let manual = fs::read_to_string(repository("docs/configuration.md")).unwrap();
+    let manual = page("configuration");
     let way_out = manual.lines().find_map(|line| line.strip_prefix("kubectl rolloutchain skip ")).unwrap();
     scene.plugin(&format!("skip {}", way_out.replace("redis replicas", "db a")), "").succeeds();
     scene.await_reason("StepsSkipped", &[]);

@@ -62,6 +62,6 @@ fn every_command_of_the_tutorial_prints_what_the_page_shows() {
 #[test]
 fn the_readme_shows_the_tutorials_chain_whole() {
     let [readme, chain] =
-        ["README.md", "examples/cache.yaml"].map(|file| fs::read_to_string(repository(file)).unwrap());
+        ["README.md", "examples/memcached-chain.yaml"].map(|file| fs::read_to_string(repository(file)).unwrap());
     assert!(readme.contains(&format!("```yaml\n{chain}```")));
 }

@@ -1,4 +1,4 @@
-//! Records the plugin as it follows an upgrade of `examples/cache.yaml`, as an SVG that plays in a browser.
+//! Records the plugin as it follows an upgrade of `examples/memcached.yaml`, as an SVG that plays in a browser.
 
 use std::{fmt::Write, fs, process::Command, time::Duration};
 
@@ -8,7 +8,7 @@ use vt100::{Cell, Color, Screen};
 
 use crate::demo;
 
-const ARGUMENTS: &str = "status cache --watch";
+const ARGUMENTS: &str = "status memcached --watch";
 const COLUMNS: u16 = 88;
 /// In pixels.
 const CELL: (usize, usize) = (9, 20);
@@ -20,15 +20,17 @@ const DIM: &str = "#8b949e";
 pub fn write() -> Result<()> {
     let (cluster, _operator) = demo::start()?;
     let follow = |manifests: &str| {
-        cluster.api.apply(&documents(manifests)[0]);
+        for object in documents(manifests) {
+            cluster.api.apply(&object);
+        }
         let mut plugin = Command::new(binary("kubectl-rolloutchain"));
         plugin.args(ARGUMENTS.split(' ')).env("KUBECONFIG", cluster.kubeconfig()).env_remove("NO_COLOR");
         let recording = Recording::of(plugin, COLUMNS);
         ensure!(recording.code == Some(0), "the chain did not turn Ready:\n{}", recording.last_screen());
         Ok(recording)
     };
-    let manifests = fs::read_to_string(repository("examples/cache.yaml"))?;
-    follow(&manifests)?;
+    let manifests = fs::read_to_string(repository("examples/memcached.yaml"))?;
+    follow(&format!("{manifests}---\n{}", fs::read_to_string(repository("examples/memcached-chain.yaml"))?))?;
     let upgrade = follow(&manifests.replace("1.6.36", "1.6.37"))?;
     Ok(fs::write(repository("docs/rollout.svg"), svg(&upgrade.frames)?)?)
 }
