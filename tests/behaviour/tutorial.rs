@@ -26,6 +26,7 @@ fn start_demo(command: &str, log: &std::path::Path) -> (Process, String) {
     let mut shell = testbed::outside_cargo("bash");
     // The programs are built already, and other tests are running them.
     shell.env("TESTBED_BINARIES", binary("kubectl-rolloutchain").with_file_name(""));
+    shell.env("CARGO_ALIAS_DEMO", "run --quiet --profile test --example xtask -- demo");
     let mut demo = Process::start(shell.args(["-c", command]).current_dir(repository("")), log).unwrap();
     let give_up = std::time::Instant::now() + std::time::Duration::from_mins(10);
     loop {
