@@ -95,7 +95,7 @@ impl<'s, 'a> Budget<'s, 'a> {
     /// Whether the other steps, and the other pods of its own, leave room for one more to go.
     pub(super) fn allows(self, step: &Step, demand: &Demand) -> Asking<Result<(), NoRoom>> {
         let refusal = if demand.is_imposed {
-            self.disturbed_step(step)?.or(crowding(step, listed(step)?, Some(demand)))
+            self.disturbed_step(step, demand)?.or(crowding(step, listed(step)?, Some(demand)))
         } else if !self.is_its_turn || self.others(step).any(standing::holds_others) || self.evicted_pod(step).is_some()
         {
             Some(NoRoom::OutOfTurn)
@@ -107,10 +107,13 @@ impl<'s, 'a> Budget<'s, 'a> {
     }
 
     /// Another step that has pods down, and that this one may not join.
-    fn disturbed_step(self, step: &Step) -> Asking<Option<NoRoom>> {
+    fn disturbed_step(self, step: &Step, demand: &Demand) -> Asking<Option<NoRoom>> {
         let (mut disturbed, mut reasons) = (Vec::new(), Vec::new());
         for any in self.earlier.iter().chain([step]).chain(self.later) {
-            let reason = crowding(any, listed(any)?, None);
+            let mut down = listed(any)?;
+            // Its own turn gives its step no place in the group.
+            down.ordinals.retain(|ordinal| any.index != step.index || !demand.besides.contains(ordinal));
+            let reason = crowding(any, down, None);
             disturbed.extend(reason.as_ref().map(|_| any.index));
             reasons.push(reason);
         }

@@ -1,8 +1,8 @@
 //! One pod going down, for an update, an eviction or a scale-down. Whatever the cause, it goes the same way:
 //!
-//! 1. [`Disruption::begin`]: the budget gives it its turn. From then on it counts as down.
+//! 1. It gets its turn once it [fits](Disruption::fits) the budget, and from then on counts as down.
 //! 2. [`Disruption::prepare`]: it passes its `before` or `decommission` hook.
-//! 3. [`Disruption::let_go`]: we replace or remove it. An evicted pod is deleted by whoever asked.
+//! 3. [`Disruption::let_go`]: we replace or remove it. For an eviction, the webhook lets through whoever asked.
 //! 4. [`Disruption::restore`]: the pod in its place passes the gates after it.
 //!
 //! The other way is for a whole batch, by a write that leaves the pods to the StatefulSet controller. For a step that
@@ -61,20 +61,22 @@ impl<'p> Disruption<'p> {
         if !self.is_ready() && self.cause != Cause::Eviction {
             return Ok(Ok(()));
         }
-        let (has_turn, is_imposed) = (self.progress(step).is_some(), self.cause == Cause::Eviction);
-        let goes_alone = self.cause == Cause::ScaleDown
-            || self.is_last(step) && !(is_imposed && has_turn)
-            || step.workload.is_some_and(|workload| !strategy::of(workload).is_by_deletion());
-        let mut besides = Vec::from_iter((has_turn || self.cause == Cause::Update).then_some(self.ordinal));
-        if self.cause == Cause::Update {
-            // They would wait for each other.
-            besides.extend(pod_gates::about_to_go(step));
-        }
-        let most = if goes_alone { 1 } else { step.spec.most_unavailable() };
+        let is_imposed = self.cause == Cause::Eviction;
+        // The turn of the pod before it does not count.
+        let has_eviction_turn = is_imposed
+            && self.progress(step).is_some_and(|turn| turn.prepared.as_ref() == self.pod.map(|pod| &pod.id.uid));
+        let besides = match self.cause {
+            Cause::Eviction => Vec::from_iter(has_eviction_turn.then_some(self.ordinal)),
+            Cause::ScaleDown => Vec::new(),
+            // The others that are about to be updated would wait for this one.
+            _ => [vec![self.ordinal], pod_gates::about_to_go(step)].concat(),
+        };
+        let goes_alone = self.cause == Cause::ScaleDown || self.is_last(step) && !has_eviction_turn;
+        let most = if goes_alone { 1 } else { most_down(step) };
         budget.allows(step, &Demand { ordinal: self.ordinal, most, besides, is_imposed })
     }
 
-    /// Gives its turn to a pod that [fits](Self::fits).
+    /// Notes the turn of a pod that we take down. `Evicted` notes that of an eviction, which the webhook can give too.
     pub(super) fn begin(self, step: &mut Step, budget: Budget) -> Asking<()> {
         if self.progress(step).is_none() {
             // Its hook may take the pod down by itself.
@@ -168,4 +170,10 @@ impl<'p> Disruption<'p> {
     pub(super) fn is_ready(self) -> bool {
         self.pod.is_some_and(|pod| pod.ready)
     }
+}
+
+/// How many of a step's pods may be down at once. A partition lets only one go at a time.
+pub(super) fn most_down(step: &Step) -> usize {
+    let is_by_deletion = step.workload.is_some_and(|workload| strategy::of(workload).is_by_deletion());
+    if is_by_deletion { step.spec.most_unavailable() } else { 1 }
 }

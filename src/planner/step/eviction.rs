@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     planner::{
-        objects::Pod,
+        objects::{Pod, readiness::Problem},
         protocol::{Action, Asking, Decision, Evicting, NoRoom, Wait, Why},
     },
     resource::{Cause, Eviction, EvictionPhase, Gate, Scope, Stage, elapsed},
@@ -144,6 +144,11 @@ impl<'a> Evicted<'a> {
         self.disruption.pod.is_some_and(|pod| pod.id.uid == self.uid && !pod.terminating)
     }
 
+    /// Whether the pod in its place has come since a turn began, its own or the one that it took over.
+    fn has_replacement(&self, step: &Step) -> bool {
+        !self.is_there() || self.disruption.progress(step).is_some_and(|turn| turn.is_carried_over)
+    }
+
     /// How long it has been where it is.
     fn idle(&mut self, now: Timestamp) -> Duration {
         elapsed(*self.stored.progressed_at.get_or_insert(now), now)
@@ -155,9 +160,12 @@ impl<'a> Evicted<'a> {
         let (now, is_there) = (step.cx.now, self.is_there());
         let is_asked = self.stored.asked_at.is_some_and(|asked| elapsed(asked, now) < REQUEST_LASTS);
         let (idle, waits) = (self.idle(now), |why| Ok(Progress::Waits(why, None)));
-        let turn = self.disruption.progress(step).map(|progress| (progress.scope, progress.stage));
-        if let Some((scope, Stage::Preparing)) = turn.filter(|_| !matches!(self.stored.phase, Waiting | Preparing)) {
-            step.state.decisions.move_on(scope, Stage::PutOff);
+        let turn = self.disruption.progress(step).map(|turn| (turn.scope, turn.stage, turn.passed.is_empty()));
+        // Nothing waits for a hook that was skipped or given up.
+        if let Some((scope, Stage::Preparing, true)) =
+            turn.filter(|_| !matches!(self.stored.phase, Waiting | Preparing))
+        {
+            step.state.decisions.note_passed(scope, Gate::Before);
         }
         Ok(match self.stored.phase {
             Waiting if is_there && is_asked => Ok(Progress::Queued),
@@ -173,9 +181,9 @@ impl<'a> Evicted<'a> {
             Allowed => Err(Expiring),
             Expiring if idle < EVICTION_TAKES => waits(Evicting::Expiring),
             Expiring => Err(Restoring),
-            Restoring if !is_there => Ok(self.await_replacement(step)?),
+            Restoring if self.has_replacement(step) => Ok(self.await_replacement(step)?),
             Restoring => {
-                let was_prepared = turn.is_some_and(|(_, stage)| stage != Stage::Reached);
+                let was_prepared = turn.is_some_and(|(_, stage, _)| stage != Stage::Reached);
                 let gates = if was_prepared { Gate::AFTER_POD } else { &[] };
                 let Some(closed) = self.at(step, Gate::After).restore(step, gates)? else {
                     // Until it is asked for again, updates and other evictions have their chance.
@@ -198,6 +206,10 @@ impl<'a> Evicted<'a> {
             return Ok(Progress::Over);
         }
         if let Some(problem) = self.disruption.absence(step) {
+            // A hook that has begun was for a pod that has gone too.
+            if problem == Problem::Missing && self.stored.gate.is_some() {
+                self.stored.begin_anew();
+            }
             return Ok(Progress::Waits(Evicting::Replacement(problem), None));
         }
         let closed = self.at(step, Gate::After).restore(step, Gate::AFTER_POD)?;
@@ -229,14 +241,15 @@ impl<'a> Evicted<'a> {
     fn reservation(&mut self, step: &Step) -> Reservation {
         let Disruption { ordinal, pod, .. } = self.disruption;
         let is_down = pod.is_none_or(|pod| !pod.is_healthy()) && self.stored.phase != EvictionPhase::Preparing;
-        let is_replacement =
-            !self.is_there() || self.disruption.progress(step).is_some_and(|turn| turn.is_carried_over);
+        let (now, since) = (step.cx.now, self.stored.since.filter(|_| self.is_there()));
+        // An eviction that is refused again and again starts its phases anew.
+        let waited = since.map_or_else(|| self.idle(now), |since| elapsed(since, now));
         // From here on it is an outage like any other, and a fix must get through.
         let is_outage = is_down
-            && (!is_replacement
+            && (!self.has_replacement(step)
                 || step.state.decisions.excused.contains(&ordinal)
                 || pod.is_some_and(Pod::is_broken)
-                || self.idle(step.cx.now) >= step.deadline().length);
+                || waited >= step.deadline().length);
         Reservation {
             ordinal,
             holds_others: !is_outage,

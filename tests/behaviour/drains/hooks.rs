@@ -81,13 +81,19 @@ fn a_disruption_budget_still_refuses_and_the_pod_then_gives_its_turn_to_another(
 
 #[test]
 fn a_turn_ends_if_another_step_goes_down_while_the_hook_runs() {
-    let (scene, endpoint, _) = hooked(1, &["before", "after"]);
-    endpoint.answer("/before", Answer::Status(503));
-    await_refusal(&scene, "db-a-0", "the before hook");
-    scene.take_down("db-b-1");
-    endpoint.answer("/before", Answer::Status(200));
-    await_refusal(&scene, "db-a-0", "pod db-b-1 of step b");
-    assert_eq!(endpoint.count("/after"), 1);
+    let in_one_place = |chain: Value| {
+        chain.with("spec/steps/0/group", "all").with("spec/steps/1/group", "all").with("spec/maxParallel", 1)
+    };
+    for change in [std::convert::identity, in_one_place] {
+        let (scene, endpoint, chain) = hooked(1, &["before", "after"]);
+        scene.roll_out(&change(chain));
+        endpoint.answer("/before", Answer::Status(503));
+        await_refusal(&scene, "db-a-0", "the before hook");
+        scene.take_down("db-b-1");
+        endpoint.answer("/before", Answer::Status(200));
+        await_refusal(&scene, "db-a-0", "pod db-b-1 of step b");
+        assert_eq!(endpoint.count("/after"), 1);
+    }
 }
 
 #[test]
@@ -160,4 +166,31 @@ fn an_eviction_and_a_scale_down_wait_for_each_other() {
     await_eviction(&scene, "db-a-1");
     scene.await_ready();
     assert_eq!(scene.replacements("db-a", since).0, ["db-a-0", "db-a-2", "db-a-1"]);
+}
+
+#[test]
+fn a_ready_replacement_is_not_evicted_before_its_after_hook_has_passed() {
+    let (scene, endpoint, _) = hooked(1, &["before", "after"]);
+    endpoint.answer("/after", Answer::Status(503));
+    await_eviction(&scene, "db-a-0");
+    scene.await_reason("Evicting", &["the after hook has not succeeded"]);
+    await_refusal(&scene, "db-a-0", "pod db-a-0 of step a is down");
+    endpoint.answer("/after", Answer::Status(200));
+    await_eviction(&scene, "db-a-0");
+    assert_eq!(endpoint.count("/before"), 2);
+}
+
+#[test]
+fn an_after_job_that_has_begun_runs_again_for_the_next_replacement() {
+    let scene = Scene::admitting();
+    scene.roll_out(&guarded([zone(&scene, "a", "v1").with("pods/after", hook("v1"))]));
+    scene.hold("db-a-0-after");
+    await_eviction(&scene, "db-a-0");
+    scene.await_reason("Evicting", &["the after hook's Job"]);
+    scene.steer(|rules| rules.lingering.extend(["db-a-0".into()]));
+    scene.delete("pod/db-a-0");
+    eventually("it has gone too", || scene.status()["evictions"].to_string().contains("does not exist"));
+    scene.heal();
+    scene.await_ready();
+    assert_eq!(scene.runs_of("db-a-0-after"), 2);
 }

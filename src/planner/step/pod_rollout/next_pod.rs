@@ -4,7 +4,12 @@ use crate::{
     planner::{
         objects::{Pod, Pods, strategy},
         protocol::Asking,
-        step::{budget::Budget, disruption::Disruption, facts::Step, pod_gates},
+        step::{
+            budget::Budget,
+            disruption::{Disruption, most_down},
+            facts::Step,
+            pod_gates,
+        },
     },
     resource::{Cause, Stage},
 };
@@ -32,15 +37,13 @@ pub(super) fn find<'p>(step: &Step, pods: &'p Pods, budget: Budget) -> Asking<Op
 }
 
 fn check(step: &Step, pods: &Pods, pod: &Pod) -> Result<(), Refusal> {
-    let strategy = strategy::of(&pods.workload);
-    let most = if strategy.is_by_deletion() { step.spec.most_unavailable() } else { 1 };
-    let places = most.saturating_sub(pod_gates::back_at_gates(step, pods).count());
+    let places = most_down(step).saturating_sub(pod_gates::back_at_gates(step, pods).count());
     if pod.ready && pod_gates::stage(step, pod) == Some(Stage::PutOff) {
         Err(Refusal::OwesAfterHook)
     } else if pod.ready && !pods.is_kept(pod) {
         // An unready one has to be deleted: under OrderedReady the controller does not replace it.
         Err(Refusal::AlreadyGoing)
-    } else if !pod.ready && !strategy.can_try_on(pods, pod, places) {
+    } else if !pod.ready && !strategy::of(&pods.workload).can_try_on(pods, pod, places) {
         Err(Refusal::TooManyOnTrial)
     } else if pods.is_kept(pod) && step.stops().comes_before(pods, pod) {
         Err(Refusal::ClosedStop)
