@@ -214,6 +214,11 @@ impl Set {
         self.spec.partition.is_some() && self.outdated().any(|pod| pod.ready && !self.spec.updates(pod.ordinal))
     }
 
+    /// Whether all its pods are ready, and the operator's partition keeps each that is outdated.
+    pub fn is_between_pods(&self) -> bool {
+        self.is_held() && self.is_up() && self.outdated().all(|pod| !self.spec.updates(pod.ordinal))
+    }
+
     /// Whether this template would replace or remove a pod.
     pub fn loses_pods_to(&self, new: Template) -> bool {
         let goes =

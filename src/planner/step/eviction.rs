@@ -240,7 +240,7 @@ impl<'a> Evicted<'a> {
 
     fn reservation(&mut self, step: &Step) -> Reservation {
         let Disruption { ordinal, pod, .. } = self.disruption;
-        let is_down = pod.is_none_or(|pod| !pod.is_healthy()) && self.stored.phase != EvictionPhase::Preparing;
+        let is_down = self.disruption.absence(step).is_some() && self.stored.phase != EvictionPhase::Preparing;
         let (now, since) = (step.cx.now, self.stored.since.filter(|_| self.is_there()));
         // An eviction that is refused again and again starts its phases anew.
         let waited = since.map_or_else(|| self.idle(now), |since| elapsed(since, now));

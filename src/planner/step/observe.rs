@@ -22,7 +22,7 @@ use crate::{
         protocol::Asking,
         render::check_name,
     },
-    resource::{Gate, Ordinals, PodRollout, Scope, Trust},
+    resource::{Gate, Ordinals, Partition, PodRollout, Scope, Trust},
 };
 
 /// `is_new` says that nothing is stored of the step, though its workload may have a past.
@@ -122,6 +122,10 @@ fn resume(step: &mut Step, workload: &Workload, annotations: &Annotations) {
     let decisions = &mut step.state.decisions;
     if !annotations.gated && annotations.template == step.target.digest {
         decisions.gates.passed.extend(step.spec.gates(Scope::Step).among(Gate::ON_EXIT));
+    }
+    // A suspension has stopped it between two pods.
+    if annotations.own_partition.is_some_and(|own| own != workload.partition()) && workload.hold.is_none() {
+        decisions.partition.get_or_insert(Partition::Raising);
     }
     // Its last stop may come after its last pod, and then only the annotations tell of it.
     let was_only_created = workload.generation == 1 && annotations.writes <= 1 && !annotations.adopted;

@@ -114,3 +114,13 @@ fn the_step_after_a_deployment_waits_for_its_old_pods_whenever_they_are_slow_to_
         replay(setup, &[release, rollout].concat());
     }
 }
+
+#[test]
+fn a_step_that_a_suspension_has_stopped_between_two_pods_lets_a_new_revision_begin() {
+    let release = |image| Move::Edit(Edit::All(Change::Image(image)));
+    let suspend = Move::Edit(Edit::Suspend(true));
+    replay(
+        rolled_out(),
+        &[change(1, Change::Image("v2")), Move::Run(1, Lag::None), suspend, Move::Rest, release("v3")],
+    );
+}

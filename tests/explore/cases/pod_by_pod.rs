@@ -129,3 +129,19 @@ fn no_pod_is_deleted_beside_a_step_whose_counters_are_stale() {
     let paced = Paced { on_delete: true, stop: Some((1, StopGate::Approval)), most_down: 1, ..Paced::default() };
     replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
 }
+
+#[test]
+fn an_after_hook_that_has_begun_is_not_begun_again_for_another_template() {
+    let release = |image| Move::Edit(Edit::All(Change::Image(image)));
+    let paced = Paced { step: 0, on_delete: false, stop: None, hooks: true, calls: false, most_down: 1 };
+    let stuck = [release("v3"), Move::Rest, Move::Hooks(Hooks::Hang), release("v1"), Move::Rest];
+    let given_up = [Move::Edit(Edit::Revert), Move::Edit(Edit::Suspend(true)), Move::LongRest];
+    replay(Setup { referenced: true, paced: Some(paced), ..rolled_out() }, &[&stuck[..], &given_up].concat());
+}
+
+#[test]
+fn the_replacement_of_an_evicted_pod_that_never_passes_on_start_stalls_the_chain() {
+    let paced = Paced { step: 0, on_delete: false, stop: None, hooks: false, calls: true, most_down: 1 };
+    let moves = [Move::Drain(2), Move::Edit(Edit::All(Change::Image("v2"))), Move::Hooks(Hooks::Fail), Move::LongRest];
+    replay(Setup { drains: true, paced: Some(paced), ..rolled_out() }, &moves);
+}

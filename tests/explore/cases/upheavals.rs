@@ -177,3 +177,10 @@ fn no_rollback_begins_for_a_step_that_went_down_as_a_reference() {
         replay(Setup { referenced: true, rollback: true, ..rolled_out() }, &moves);
     }
 }
+
+#[test]
+fn the_partition_of_a_suspension_is_not_taken_for_the_templates_when_the_status_is_lost() {
+    let release = Move::Edit(Edit::All(Change::Image("v2")));
+    let suspend = Move::Edit(Edit::Suspend(true));
+    replay(rolled_out(), &[release, Move::Run(1, Lag::None), suspend, Move::Rest, Move::StatusLost]);
+}

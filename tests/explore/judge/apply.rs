@@ -293,7 +293,8 @@ impl Judge {
                 && case.cluster.now.duration_since(write.at).as_secs() < DEADLINE
         };
         let is_paused = self.pace.as_ref().is_some_and(|pace| pace.name == name(step) && !pace.is_moving());
-        let is_held = case.cluster.sets.get(&name(step)).is_some_and(|set| set.workload.hold.is_some());
+        let set = case.cluster.sets.get(&name(step));
+        let is_held = set.is_some_and(|set| set.workload.hold.is_some() || set.is_between_pods());
         self.writes.get(&name(step)).is_some_and(flying) && !is_paused && !is_held && !self.is_skipped(step, case)
     }
 }

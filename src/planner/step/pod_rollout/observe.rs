@@ -89,12 +89,17 @@ fn note_pods(StepState { decisions, cache }: &mut StepState, pods: &Pods) {
     let to = &pods.workload.status.update_revision;
     if decisions.pod_rollout.as_ref().is_none_or(|rollout| rollout.to != *to) {
         // What a pod's `before` hook has done is still in force, whichever template the pod gets now.
-        let carried: Vec<_> = decisions.disruptions_for(Cause::Update).map(|(ordinal, _)| ordinal).collect();
+        let turns = decisions.disruptions_for(Cause::Update).map(|(ordinal, progress)| (ordinal, progress.clone()));
+        // One whose `after` hook has begun keeps that run.
+        let (at_gates, carried): (Vec<_>, Vec<_>) =
+            turns.partition(|(_, turn)| turn.stage == Stage::PutOff && turn.scope == decisions.gates.scope);
+        let at_gates = at_gates.into_iter().map(|(_, turn)| turn).collect();
         // A detour by another template does not open a stop that comes after the last pod.
         let replaces_pods = decisions.replaces_pods() && !pods.has_pods_left() && pods.size() > 0;
         decisions.end_pod_rollout();
-        decisions.pod_rollout = Some(Box::new(PodRollout { to: to.clone(), replaces_pods, ..PodRollout::default() }));
-        for ordinal in carried {
+        decisions.pod_rollout =
+            Some(Box::new(PodRollout { to: to.clone(), replaces_pods, at_gates, ..PodRollout::default() }));
+        for (ordinal, _) in carried {
             decisions.begin_disruption(Cause::Update, ordinal, Stage::CarriedOver);
         }
     }
