@@ -56,6 +56,11 @@ impl Owner {
         let Some(set) = cluster.sets.get_mut(name) else { return cluster.create_as_another(name, *manifest) };
         let is_as_before = std::mem::replace(&mut set.floor, manifest.partition) == manifest.partition;
         let kept = set.spec.partition.filter(|_| !insists && is_as_before && manifest.partition.is_some());
+        // No webhook can see that a write sets the very partition that the operator has, so it takes another first.
+        if !is_as_before && set.workload.hold.is_some() && set.spec.partition == manifest.partition {
+            let partition = manifest.partition.map(|partition| partition + 1);
+            cluster.write_as_another(name, Template { partition, ..*manifest }, false);
+        }
         cluster.write_as_another(name, Template { partition: kept.or(manifest.partition), ..*manifest }, false);
     }
 

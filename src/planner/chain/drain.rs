@@ -33,6 +33,10 @@ impl Drain {
 
 /// Takes every eviction in the status as far as it can go.
 pub(crate) fn advance(cx: Context, steps: &mut [Step], status: &mut RolloutChainStatus) -> Asking<Drain> {
+    // After a lost status, a hook's Job could get the name of one that has passed, until the next revision has begun.
+    if status.history.is_empty() {
+        return Ok(Drain::default());
+    }
     let skipped = overrides::newly_skipped(cx.chain, status);
     let mut all = Vec::new();
     for (uid, stored) in std::mem::take(&mut status.evictions) {

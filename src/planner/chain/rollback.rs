@@ -93,14 +93,11 @@ fn has_other_cause(cx: Context, step: &Step, cause: &Stall, completed: &Snapshot
     match (cause, cache.outage) {
         (
             Stall::Deadline(
-                Wait::EarlierHook(_)
-                | Wait::FileSystem { .. }
-                | Wait::Prometheus { .. }
-                | Wait::Request(_)
-                | Wait::Pods(Unready::NoPods { .. }),
+                Wait::EarlierHook(_) | Wait::FileSystem { .. } | Wait::Prometheus { .. } | Wait::Request(_),
             ),
             _,
         ) => true,
+        (Stall::Deadline(wait), _) if matches!(wait.unready(), Some(Unready::NoPods { .. })) => true,
         // The step that holds the others is gone, or went down on no template of ours.
         (Stall::Deadline(Wait::Degraded { .. }), outage)
             if step.workload.is_none() || outage.is_some_and(|outage| outage.template.is_none()) =>

@@ -49,3 +49,18 @@ fn a_retry_waits_for_the_pod_of_the_job_that_failed() {
     ];
     replay(Setup { gates_at: [None, Some(0), None, None, None], ..rolled_out() }, &moves);
 }
+
+#[test]
+fn a_step_without_pods_that_holds_another_starts_no_rollback() {
+    let mut setup = Setup { hold_while_degraded: Some(true), rollback: true, lacks_webhook: true, ..Setup::default() };
+    setup.gates_at[3] = Some(3);
+    let moves = [
+        Move::Run(3, Lag::None),
+        Move::Run(7, Lag::None),
+        Move::Edit(Edit::AddOrDrop(3)),
+        change(3, Change::Replicas(0)),
+        Move::Run(1, Lag::None),
+        Move::EditByHand(0, Change::Replicas(3)),
+    ];
+    replay(setup, &moves);
+}

@@ -184,3 +184,25 @@ fn the_partition_of_a_suspension_is_not_taken_for_the_templates_when_the_status_
     let suspend = Move::Edit(Edit::Suspend(true));
     replay(rolled_out(), &[release, Move::Run(1, Lag::None), suspend, Move::Rest, Move::StatusLost]);
 }
+
+#[test]
+fn an_eviction_does_not_pass_on_a_job_from_before_the_status_was_lost() {
+    let paced = Paced { step: 0, on_delete: false, stop: None, hooks: true, calls: false, most_down: 1 };
+    let moves = [Move::Drain(2), Move::Run(3, Lag::None), Move::Run(1, Lag::None), Move::StatusLost, Move::Drain(2)];
+    replay(Setup { referenced: true, drains: true, paced: Some(paced), ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_hold_is_given_back_where_the_owners_partition_keeps_the_pods_on_another_name() {
+    let paced = Paced { step: 0, on_delete: false, stop: None, hooks: false, calls: true, most_down: 1 };
+    let moves = [
+        Move::Upheaval { what: Upheaval::UpgradeControlPlane, and_rest: false },
+        upheaval(Upheaval::RestoreFromBackup),
+        Move::Edit(Edit::All(Change::Image("crash"))),
+        Move::Rest,
+        Move::Edit(Edit::Revert),
+        change(0, Change::Partition(Some(2))),
+        Move::Run(1, Lag::None),
+    ];
+    replay(Setup { referenced: true, paced: Some(paced), ..rolled_out() }, &moves);
+}

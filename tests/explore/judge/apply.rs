@@ -217,8 +217,9 @@ impl Judge {
         }
 
         // Under a hold, a step that is down may go before those that it holds.
-        let may_be_down = self.writes.contains_key(&name(step))
-            && !self.in_plain_sight(&name(step), cluster).is_some_and(Set::has_rolled_out);
+        let is_up = |set: &Set| set.has_rolled_out() && !self.pace.as_ref().is_some_and(|pace| pace.is_starting(set));
+        let may_be_down =
+            self.writes.contains_key(&name(step)) && !self.in_plain_sight(&name(step), cluster).is_some_and(is_up);
         if chain.spec.hold_while_degraded == Some(true) && may_be_down {
             return Ok(());
         }

@@ -160,7 +160,8 @@ impl Judge {
         let restored =
             chain.spec.steps.iter().filter(|step| new.reverting && self.completed.is_restored_by(step, template(step)));
         self.excused.extend(restored.map(release));
-        if new.outcome() == Some(Outcome::Completed) {
+        // While it settles, the spec may be the next revision's.
+        if new.outcome() == Some(Outcome::Completed) && new.settling_until().is_none() {
             self.unfinished.clear();
             self.completed.steps = Some(chain.spec.steps.clone());
             self.excused.extend(chain.spec.steps.iter().map(release));
