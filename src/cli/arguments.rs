@@ -109,6 +109,9 @@ pub(super) enum Command {
         name: String,
         /// The step [default: the current one]
         step: Option<String>,
+        /// Only let evictions past the step's pods that are down now, and leave its update as it is
+        #[arg(long)]
+        drain: bool,
     },
     /// Let the present revision roll now, whatever the chain's windows say
     #[command(after_help = "Example:\n  kubectl rolloutchain open-window db")]

@@ -97,7 +97,7 @@ async fn dispatch(Arguments { connection, command }: Arguments) -> Result<(), Er
         Command::Restart { name } => steer::restart(&session.await?, &name).await,
         Command::Retry { name } => steer::retry(&session.await?, &name).await,
         Command::Approve { name, step } => steer::approve(&session.await?, &name, step.as_deref()).await,
-        Command::Skip { name, step } => steer::skip(&session.await?, &name, step.as_deref()).await,
+        Command::Skip { name, step, drain } => steer::skip(&session.await?, &name, step.as_deref(), drain).await,
         Command::OpenWindow { name } => steer::open_window(&session.await?, &name).await,
         Command::History { name } => history::show(&session.await?, &name).await,
         Command::Undo { name, to_revision, dry_run } => undo::run(&session.await?, &name, to_revision, dry_run).await,

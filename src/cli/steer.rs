@@ -68,10 +68,19 @@ pub(super) async fn approve(session: &Session, name: &str, what: Option<&str>) -
     mark(session, &chain, keys::APPROVE, &subject, "approved").await
 }
 
-pub(super) async fn skip(session: &Session, name: &str, step: Option<&str>) -> Result<(), Error> {
+pub(super) async fn skip(session: &Session, name: &str, step: Option<&str>, for_drain: bool) -> Result<(), Error> {
     let chain = session.chain(name).await?;
-    let step = choose(&chain, step.or(status(&chain)?.current_step.as_deref()), "the chain is waiting for no step")?;
-    mark(session, &chain, keys::SKIP, &step.name, "skipped").await
+    let status = status(&chain)?;
+    let step = &choose(&chain, step.or(status.current_step.as_deref()), "the chain is waiting for no step")?.name;
+    if !for_drain && !status.is_in_the_way_of_a_drain(step) {
+        return mark(session, &chain, keys::SKIP, step, "skipped").await;
+    }
+    if !chain.spec.guard_evictions {
+        return Err(Error::Refused(format!("chain {name} has no guardEvictions, so no drain waits for it")));
+    }
+    let skip = format!("{step}@{}#{}{}", status.revision, Timestamp::now(), keys::FOR_DRAIN);
+    session.patch(&chain, json!({keys::SKIP: skip}), json!({})).await?;
+    say(format_args!("step {step} skipped for the drain; its update is not skipped"))
 }
 
 pub(super) async fn open_window(session: &Session, name: &str) -> Result<(), Error> {
@@ -97,11 +106,6 @@ async fn mark(session: &Session, chain: &RolloutChain, key: &str, step: &str, do
         || status.steps.iter().any(|stored| stored.name == step && stored.state.decisions.gates.spent_skip.is_some());
     let again = if key == keys::SKIP && was_skipped { format!("#{}", Timestamp::now()) } else { String::new() };
     session.patch(chain, json!({key: format!("{step}@{revision}{again}")}), json!({})).await?;
-    if key == keys::SKIP && status.is_in_the_way_of_a_drain(step) {
-        return say(format_args!(
-            "step {step} skipped for the drain; to skip its update too, run this again afterwards"
-        ));
-    }
     if rollback.is_some() && (key == keys::APPROVE || status.outcome().is_some()) {
         warn(&format!("revision {revision} was rolled back, so this takes effect only after `retry`"));
     }
@@ -123,7 +127,7 @@ pub(super) fn status(chain: &RolloutChain) -> Result<&RolloutChainStatus, Error>
     })?;
     match status.settling_until() {
         Some(until) => Err(Error::Refused(format!(
-            "a new revision may open at {until:.0}, once the StatefulSets have settled; try again then"
+            "the chain is waiting to see whether more of its workloads change; try again after {until:.0}"
         ))),
         None => Ok(status),
     }

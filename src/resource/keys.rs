@@ -31,6 +31,8 @@ pub const PROBE: &str = "rolloutchain.dev/probe";
 pub const APPROVE: &str = "rolloutchain.dev/approve";
 /// On a chain, `<step>@<revision>`: goes past the step, ready or not.
 pub const SKIP: &str = "rolloutchain.dev/skip";
+/// What ends a skip that is for evictions alone.
+pub const FOR_DRAIN: &str = "#drain";
 /// On a chain, `<revision>`: that revision does not wait for a window.
 pub const OPEN_WINDOW: &str = "rolloutchain.dev/open-window";
 /// On a chain: `Signatures`, as JSON. Only the webhook writes it.

@@ -39,9 +39,14 @@ pub(super) fn retry(chain: &RolloutChain, status: &mut RolloutChainStatus, store
 /// A `skip` of a step that is in the way of a drain is for the drain alone. It must not pass an approval by the way.
 pub(super) fn note_skip(chain: &RolloutChain, status: &mut RolloutChainStatus) {
     if let Some(step) = unobserved_skip(chain, status) {
-        status.is_skip_for_drain = status.is_in_the_way_of_a_drain(step);
+        status.is_skip_for_drain = is_marked_for_drain(chain) || status.is_in_the_way_of_a_drain(step);
         status.observed_skip = chain.annotation(keys::SKIP).map(Into::into);
     }
+}
+
+/// The drain that the person saw may have stopped since.
+fn is_marked_for_drain(chain: &RolloutChain) -> bool {
+    chain.annotation(keys::SKIP).is_some_and(|skip| skip.ends_with(keys::FOR_DRAIN))
 }
 
 /// The step of a `skip` that evictions have yet to act on.
@@ -87,7 +92,8 @@ fn is_new_skip(chain: &RolloutChain, status: &RolloutChainStatus, step: &StepSta
     let gates = &step.state.decisions.gates;
     let is_again = !gates.skipped_back
         && gates.spent_skip.as_deref().is_some_and(|spent| Some(spent) != chain.annotation(keys::SKIP));
-    let is_for_drain = status.is_skip_for_drain && status.observed_skip.as_deref() == chain.annotation(keys::SKIP);
+    let is_for_drain = is_marked_for_drain(chain)
+        || status.is_skip_for_drain && status.observed_skip.as_deref() == chain.annotation(keys::SKIP);
     named(chain, keys::SKIP) == Some((&step.name, status.revision)) && (!gates.skipped || is_again) && !is_for_drain
 }
 

@@ -140,7 +140,7 @@ pub(crate) enum Wait {
     Registering,
     #[error("the next window opens at {opens:.0}; to go on now: {command}")]
     OutsideWindow { opens: Timestamp, command: String },
-    #[error("the chain is suspended; set spec.suspend to false to go on")]
+    #[error("the chain is suspended; to go on, resume it, or set spec.suspend to false")]
     Suspended,
 }
 
@@ -279,7 +279,7 @@ pub(crate) enum Stall {
     UnknownStrategy(String, Box<str>),
     #[error("evictions and scale-downs cannot be guarded: {0}")]
     CannotGuard(NoWebhook),
-    #[error("cannot finish evicting pod {pod}: {why}. Mend that{}, or let the drain go on without it: {skip}", if matches!(why, Evicting::Hook(_)) { " and retry" } else { "" })]
+    #[error("cannot finish evicting pod {pod}: {why}. Mend that{}, or let the drain go on without it: {skip} --drain", if matches!(why, Evicting::Hook(_)) { " and retry" } else { "" })]
     Eviction { pod: String, why: Evicting, skip: String },
     #[error(transparent)]
     CannotGrow(CannotGrow),

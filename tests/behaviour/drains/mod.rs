@@ -136,7 +136,10 @@ fn a_replacement_that_cannot_be_scheduled_stalls_the_chain_and_a_skip_is_for_tha
     scene.await_pod("db-a-0", "v1", false);
     scope(|scope| {
         let draining = scope.spawn(|| drain(&scene, &format!("--pod-selector=scene={},app=b", scene.namespace)));
-        scene.await_reason("ProgressDeadlineExceeded", &["evicting pod db-b-0: pod db-a-0 of step a", "skip db a"]);
+        scene.await_reason(
+            "ProgressDeadlineExceeded",
+            &["evicting pod db-b-0: pod db-a-0 of step a", "skip db a --drain"],
+        );
         assert!(scene.plugin("skip db", "").ok().contains("step a skipped for the drain"));
         draining.join().unwrap().succeeds();
     });
@@ -149,6 +152,22 @@ fn a_replacement_that_cannot_be_scheduled_stalls_the_chain_and_a_skip_is_for_tha
     scene.await_reason("WaitingForApproval", &[]);
     scene.take_down("db-a-0");
     await_refusal(&scene, "db-b-0", "pod db-a-0 of step a");
+}
+
+#[test]
+fn the_skip_that_a_stuck_drain_names_passes_no_approval_once_the_drain_has_stopped() {
+    let scene = Scene::admitting();
+    let chain = |image| guarded([zone(&scene, "a", image), zone(&scene, "b", "v1")]);
+    scene.roll_out(&chain("v1"));
+    scene.apply(&chain("v2").with("spec/steps/0/approval", "Manual"));
+    scene.await_reason("WaitingForApproval", &[]);
+    scene.take_down("db-a-0");
+    scene.await_pod("db-a-0", "v1", false);
+    assert!(scene.plugin("skip db a --drain", "").ok().contains("step a skipped for the drain"));
+    await_eviction(&scene, "db-b-0");
+    scene.await_pod("db-b-0", "v1", true);
+    scene.await_reason("WaitingForApproval", &[]);
+    scene.await_pod("db-a-0", "v1", false);
 }
 
 #[test]
