@@ -206,3 +206,17 @@ fn a_hold_is_given_back_where_the_owners_partition_keeps_the_pods_on_another_nam
     ];
     replay(Setup { referenced: true, paced: Some(paced), ..rolled_out() }, &moves);
 }
+
+#[test]
+fn a_partition_that_the_new_owner_has_written_before_a_switch_is_kept() {
+    let paced = Paced { step: 0, on_delete: false, stop: None, hooks: false, calls: false, most_down: 1 };
+    let mut setup = Setup { paced: Some(paced), ..rolled_out() };
+    setup.gates_at[0] = Some(1);
+    let moves = [
+        Move::Edit(Edit::Window(false)),
+        change(0, Change::Partition(Some(1))),
+        Move::Edit(Edit::Suspend(true)),
+        Move::Upheaval { what: Upheaval::Switch, and_rest: false },
+    ];
+    replay(setup, &moves);
+}

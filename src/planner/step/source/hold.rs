@@ -55,14 +55,19 @@ impl<'s, 'a> Referenced<'s, 'a> {
         Action::Patch(Box::new(PartitionPatch { is_before_stop, ..patch }))
     }
 
-    /// A template that 0.2.0 took pod by pod does not say what its partition was.
+    /// As it would be without our doing, also where its step has had a template until now.
     fn own_partition(self) -> Option<i32> {
         let Self { step, workload } = self;
-        let was_template = !workload.has_reference_label
-            && workload.hold.is_none()
-            && workload.annotations.as_ref().is_some_and(|annotations| annotations.own_partition.is_none());
+        let template =
+            workload.annotations.as_ref().filter(|_| !workload.has_reference_label && workload.hold.is_none());
         let has_ours = step.state.decisions.pod_rollout.is_some() || workload.partition() == HOLD;
-        if was_template && has_ours { Some(0) } else { workload.own_partition() }
+        match template.map(|annotations| annotations.own_partition) {
+            // 0.2.0 did not note it.
+            Some(None) if has_ours => Some(0),
+            // Its new owner may have written another since.
+            Some(Some(_)) if !has_ours && !workload.may_have_outdated_pods() => workload.written_partition(),
+            _ => workload.own_partition(),
+        }
     }
 
     /// Whether Kubernetes is replacing its pods, or may be about to.
