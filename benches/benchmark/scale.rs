@@ -8,11 +8,11 @@ use std::{
 };
 
 use testbed::{
-    Cluster, Operator,
+    Cluster, Operator, Request,
     chains::{chain, renamed},
 };
 
-use crate::{Shape, spread::Spread};
+use crate::{Shape, hand_off::tell_requests, spread::Spread};
 
 const SCRAPE_EVERY: Duration = Duration::from_secs(15);
 
@@ -64,7 +64,7 @@ pub fn measure(shape: &Shape, chains: u32, replicas: u32) {
     println!("{chains} chains of 3 {} with {replicas} pods each:", shape.label);
     let cluster = Cluster::start().unwrap();
     let account = Operator::account(&cluster, "default", true);
-    let writes = || cluster.requests("default").iter().filter(|request| request.is_write()).count();
+    let writes = || cluster.requests("default").into_iter().filter(Request::is_write).collect::<Vec<_>>();
 
     let flags = [Operator::allow_webhook(&cluster, "default", true)];
     let operator = Operator::start(&account, &flags);
@@ -78,13 +78,13 @@ pub fn measure(shape: &Shape, chains: u32, replicas: u32) {
     );
     println!("    CPU of the others: {others}");
 
-    let before = writes();
+    let before = writes().len();
     sleep(Duration::from_secs(10));
-    let rested = writes();
+    let rested = writes().len();
     println!("  {} writes at rest", rested - before);
     drop(operator);
     restart(&cluster, &account, &flags, chains);
-    println!("  {} writes after the restart", writes() - rested);
+    tell_requests("restart that write", 1, &writes()[rested..]);
 }
 
 /// Goes by the log, so that the operator is scraped no more often than Prometheus would.
