@@ -12,7 +12,7 @@ use crate::{
         render::Snapshot,
         step::{Context, Step, source},
     },
-    resource::{RolloutChain, StepSpec, elapsed, keys},
+    resource::{RolloutChain, StepSpec, WorkloadRef, elapsed, keys},
 };
 
 /// One API server may delete a CRD's chains a moment before another's discovery shows why. A deletion timestamp is
@@ -88,6 +88,9 @@ pub(crate) enum Teardown<'a> {
 /// Lifts the holds of the StatefulSets that stay, and releases them. Then deletes the rest last to first, each one's
 /// pods gone before the next.
 pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed, now: Timestamp) -> Asking<Teardown<'a>> {
+    // The webhook holds one that is created anew, before the cache has it.
+    let mut references = chain.spec.references().map(WorkloadRef::key);
+    references.try_for_each(|name| observed.confirm_workload(&name))?;
     let position =
         |workload: &Workload| chain.spec.steps.iter().position(|step| step.workload(chain.name()) == workload.id.name);
     // Once an orphan cascade has finished, the missing owner reference is its only trace.

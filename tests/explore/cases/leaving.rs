@@ -2,7 +2,7 @@
 
 use super::{change, rolled_out};
 use crate::{
-    moves::{Edit, Lag, Move, Setup},
+    moves::{Edit, Fault, Lag, Move, Setup},
     replay,
     template::Change,
 };
@@ -38,4 +38,17 @@ fn a_deleted_chain_takes_its_statefulsets_last_to_first() {
 #[test]
 fn a_chain_that_is_deleted_with_its_statefulsets_orphaned_deletes_none() {
     replay(rolled_out(), &[Move::Edit(Edit::DeleteOrphaning), Move::Rest]);
+}
+
+#[test]
+fn a_reference_that_was_created_anew_is_let_go_though_the_cache_lacks_it() {
+    let moves = [
+        Move::DeleteWorkload { step: 0, orphan: false },
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::Operate(1, Fault::None),
+        Move::Run(3, Lag::WorkloadCache),
+        Move::Edit(Edit::Delete),
+        Move::Run(1, Lag::WorkloadCache),
+    ];
+    replay(Setup { referenced: true, ..rolled_out() }, &moves);
 }
