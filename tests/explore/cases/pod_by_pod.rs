@@ -145,3 +145,15 @@ fn the_replacement_of_an_evicted_pod_that_never_passes_on_start_stalls_the_chain
     let moves = [Move::Drain(2), Move::Edit(Edit::All(Change::Image("v2"))), Move::Hooks(Hooks::Fail), Move::LongRest];
     replay(Setup { drains: true, paced: Some(paced), ..rolled_out() }, &moves);
 }
+
+#[test]
+fn a_skip_that_a_new_revision_overtakes_leaves_no_hook_out() {
+    let paced = Paced { step: 0, on_delete: false, stop: None, hooks: true, calls: true, most_down: 1 };
+    let moves = [
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::Run(2, Lag::None),
+        Move::EditByHand(1, Change::Image("v3")),
+        Move::Edit(Edit::Skip(0)),
+    ];
+    replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
+}

@@ -20,7 +20,10 @@ use crate::{
 /// Why the step is not ready, if it is on its way through its pods. It then has them in `step.pods`, if they are known.
 pub(crate) fn observe<'a>(step: &mut Step<'a>, workload: &'a Arc<Workload>) -> Asking<Option<Unready>> {
     if !step.goes_pod_by_pod() {
-        step.state.decisions.end_pod_rollout();
+        // A skip has yet to let the pods go. If a new revision comes first, they still owe their gates.
+        if !(step.is_skipped() && !step.carries_target && workload.is_held()) {
+            step.state.decisions.end_pod_rollout();
+        }
         return Ok(None);
     }
     let source = source::of(step.spec);
