@@ -1,5 +1,7 @@
 //! Whatever others write, no pod restarts or comes back on a template that has not had its turn.
 
+use testbed::Request;
+
 use crate::{
     prelude::*,
     references::{HELD, ab, follow, holding, partition, write},
@@ -69,6 +71,10 @@ fn a_second_template_reaches_no_pod_of_the_step_that_is_rolling() {
 fn stateful_sets_that_are_created_anew_around_their_pods_wait_for_their_turn() {
     let (scene, _) = holding(&gated());
     let pods = scene.uids("pod");
+    // The webhook has to look beyond the first page of chains.
+    for number in 0..25 {
+        scene.apply(&renamed(abc(&["v1"]), &format!("another{number}")).with("spec/suspend", true));
+    }
     for set in AB {
         orphan(&scene, set);
     }
@@ -185,6 +191,41 @@ fn an_owner_can_switch_to_on_delete_during_a_hold_and_after_one() {
     evict(&scene, "db-a-0", "v2");
     approve(&scene);
     assert_eq!(AB.map(|set| scene.pod_images(set).join(" ")), ["v3 v3", "v2 v2"]);
+}
+
+/// Without that block, Kubernetes picks a new pod's template by a counter in the status, which waits for the operator.
+#[test]
+fn pods_restart_once_if_the_operator_stops_as_it_lets_go_of_a_stateful_set_without_a_rolling_update_block() {
+    let mut scene = Scene::alone();
+    scene.allow_webhook();
+    let set = |image| stateful_set(&step("a", image).with_spec("updateStrategy/type", "RollingUpdate"));
+    let strategy = |scene: &Scene| scene.get("statefulset/db-a")["spec"]["updateStrategy"].take();
+    let chain = referring(&["a"]).with("spec/steps/0/approval", "Manual").with("spec/steps/0/gatesOn", "PodChange");
+    scene.apply(&set("v1"));
+    scene.restart_operator();
+    scene.roll_out(&chain);
+    let since = scene.history().len();
+    scene.apply(&set("v2"));
+    scene.await_reason("WaitingForApproval", &[]);
+    scene.cluster.freeze_controllers();
+    scene.annotate("approve", "a@2");
+    eventually("it is let go", || partition(&scene, "db-a") != HELD);
+    scene.operator = None;
+    scene.cluster.thaw_controllers();
+    scene.await_pod("db-a-0", "v2", true);
+    assert_eq!(scene.replacements("db-a", since).0, ["db-a-1", "db-a-0"]);
+    scene.restart_operator();
+    eventually("the spec is its owner's", || strategy(&scene) == json!({"type": "RollingUpdate"}));
+
+    // One that leaves has to lose its condition first, after which its status waits for nobody.
+    scene.apply(&set("v3"));
+    scene.await_reason("WaitingForApproval", &[]);
+    let before = scene.settle();
+    scene.delete("chain/db");
+    scene.await_gone("chain/db");
+    let mut writes = scene.requests().split_off(before).into_iter().filter(Request::is_write);
+    assert!(writes.find(|write| write.resource == "statefulsets").unwrap().uri.contains("/status"));
+    assert_eq!(strategy(&scene), json!({"type": "RollingUpdate"}));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Helm upgrades the chart of each release to today's, with its CRD and its roles, in the middle of a rollout.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use testbed::{Api, Cluster, Operator, Scene, chains::*, eventually, programs::Program, repository, run};
 
 use crate::{OPERATORS, RELEASES, V0_2, finishes, hooked};
@@ -56,6 +56,13 @@ fn from_the_chart_of_each_release() {
             references.await_ready();
             references.assert_pods_in_order(&["db-a", "db-b"], "v2", since);
             assert_eq!(["db-a", "db-b"].map(|set| references.replacements(set, since).0.len()), [2, 2]);
+            let default = json!({"type": "RollingUpdate", "rollingUpdate": {"partition": 0}});
+            for set in references.list("statefulset") {
+                assert_eq!(
+                    set["spec"]["updateStrategy"].clone().with("rollingUpdate/maxUnavailable", Value::Null),
+                    default
+                );
+            }
         }
     }
 }

@@ -207,8 +207,6 @@ fn from_references_at_rest_waiting_and_at_a_stop() {
         ("reference-stop", "canary", stop),
     ] {
         let (mut scene, _) = running(V0_2);
-        // Without a `rollingUpdate` block, Kubernetes brings a pod back old if that has gone before the status says so.
-        scene.steer(|rules| rules.pace = std::time::Duration::from_millis(700));
         write(&scene, "v1");
         let own = strategies(&scene);
         scene.roll_out(&referring(&["a", "b"]));

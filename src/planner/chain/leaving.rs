@@ -70,6 +70,10 @@ pub(super) fn next(
             }
         }
     }
+    if next.lacks_own_partition() && next.reconciling.is_some() {
+        // Without the condition, its status no longer waits for the webhook.
+        return Ok(Some(Leaving::Act(Action::SetCondition(next.id.clone(), None))));
+    }
     let lift = PartitionPatch::new(
         next,
         chain.name(),

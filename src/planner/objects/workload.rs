@@ -175,6 +175,12 @@ impl Workload {
         of_template.or_else(|| self.hold.as_ref().map_or(self.written_partition(), |hold| hold.own_partition))
     }
 
+    /// Whether it is a StatefulSet that, left as its owner wrote it, picks a new pod's template by `currentReplicas`. While its
+    /// status waits for the webhook, it would bring the same pod back old, and delete it, again and again.
+    pub(crate) fn lacks_own_partition(&self) -> bool {
+        !self.is_deployment() && self.hold_partition().is_some() && self.own_partition().is_none()
+    }
+
     /// The lowest that we take its partition.
     pub fn floor(&self) -> i32 {
         self.own_partition().unwrap_or(0)

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     containers::Containers,
-    fields::{ManagedFields, OwnedFields, others_own_rolling_update},
+    fields::{ManagedFields, OwnedFields, owner_has_rolling_update},
     hold::{HOLD, Hold},
     metadata::Annotations,
     pod_templates::revision_of,
@@ -93,7 +93,7 @@ impl From<Wire> for Workload {
         let is_from_0_2 = metadata.labels.get(keys::REFERENCED).is_some_and(|value| value == keys::ALWAYS_HELD);
         let hold = metadata.annotations.get(keys::HOLD).and_then(|hold| serde_json::from_str(hold).ok());
         let hold = hold.or_else(|| {
-            is_from_0_2.then(|| Hold::of_partition(others_own_rolling_update(&metadata.managed_fields).then_some(0)))
+            is_from_0_2.then(|| Hold::of_partition(owner_has_rolling_update(&metadata.managed_fields).then_some(0)))
         });
         let is_set = |key| metadata.annotations.get(key).is_some_and(|value| value == "true");
         let reconciling = status.conditions.into_iter().find(|condition| condition.reason == keys::WAITING_FOR_CHAIN);

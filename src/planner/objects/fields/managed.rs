@@ -139,9 +139,13 @@ pub(crate) fn fields_of_others(live: &Value) -> Value {
     json!(entries)
 }
 
-pub(crate) fn others_own_rolling_update(entries: &[ManagedFields]) -> bool {
-    let owns_it = |entry: &ManagedFields| entry.fields_v1.pointer("/f:spec/f:updateStrategy/f:rollingUpdate").is_some();
-    entries.iter().any(|entry| entry.manager != keys::FIELD_MANAGER && owns_it(entry))
+/// Whether its owner's manifest gives it a `rollingUpdate` block. Kubernetes adds one unless the manifest names a `type`.
+pub(crate) fn owner_has_rolling_update(entries: &[ManagedFields]) -> bool {
+    let others_own = |field| {
+        let path = format!("/f:spec/f:updateStrategy/f:{field}");
+        entries.iter().any(|entry| entry.manager != keys::FIELD_MANAGER && entry.fields_v1.pointer(&path).is_some())
+    };
+    others_own("rollingUpdate") || !others_own("type")
 }
 
 pub(super) fn has_author(entries: &[ManagedFields]) -> bool {

@@ -17,6 +17,6 @@ pub use self::{
     removal::FieldRemoval,
 };
 pub(crate) use self::{
-    managed::{ManagedFields, fields_of_others, others_own_rolling_update},
+    managed::{ManagedFields, fields_of_others, owner_has_rolling_update},
     path::is_part_of,
 };

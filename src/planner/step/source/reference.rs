@@ -145,7 +145,8 @@ impl Source for Reference {
         let gated = !OwedGates(step).on_exit().is_empty() || step.goes_pod_by_pod() && !step.was_done_with_target();
         let start = Purpose::Start(annotations::for_write(step, step.target.digest, gated, order));
         let keeps_pods = workload.has_renamed_pods || step.goes_pod_by_pod() && workload.may_have_outdated_pods();
-        let partition = workload.hold_partition().filter(|_| keeps_pods);
+        let needs_zero = workload.lacks_own_partition() && workload.may_have_outdated_pods();
+        let partition = workload.hold_partition().filter(|_| keeps_pods).or(needs_zero.then_some(0));
         step.decision(Wait::Holding(step.target.name.clone()))
             .doing(Referenced { step, workload }.patch(start, partition))
     }
