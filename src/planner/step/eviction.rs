@@ -122,14 +122,14 @@ impl<'a> Evicted<'a> {
 
     /// Whether that ends it.
     fn skip(&mut self, step: &mut Step) -> bool {
-        let Disruption { ordinal, pod, .. } = self.disruption;
+        let (ordinal, is_back) = (self.disruption.ordinal, self.disruption.absence(step).is_none());
         let excused = &mut step.state.decisions.excused;
         match self.stored.phase {
             EvictionPhase::Preparing => self.stored.enter(EvictionPhase::Allowed),
             // A replacement that is not back yet still gets its `after` hook, unless it is skipped again.
             EvictionPhase::Restoring => {
                 let has_after = step.spec.gates(Scope::ANY_POD).has(Gate::After);
-                if !has_after || pod.is_some_and(Pod::is_healthy) || excused.contains(&ordinal) {
+                if !has_after || is_back || excused.contains(&ordinal) {
                     return true;
                 }
                 excused.push(ordinal);

@@ -134,6 +134,21 @@ fn a_replacement_that_was_skipped_gets_its_after_hook_when_it_is_back() {
 }
 
 #[test]
+fn a_replacement_that_was_skipped_at_on_start_gets_its_after_hook_too() {
+    let (scene, endpoint, _) = hooked(1, &["onStart", "after"]);
+    let started = endpoint.count("/onStart/db-a-0");
+    endpoint.answer("/onStart/db-a-0", Answer::Status(503));
+    await_eviction(&scene, "db-a-0");
+    eventually("its replacement is at the hook", || endpoint.count("/onStart/db-a-0") > started);
+    scene.await_pod("db-a-0", "v1", true);
+    await_refusal(&scene, "db-b-0", "pod db-a-0 of step a");
+    scene.plugin("skip db a --drain", "").succeeds();
+    await_eviction(&scene, "db-b-0");
+    endpoint.answer("/onStart/db-a-0", Answer::Status(200));
+    eventually("the hook runs", || endpoint.count("/after/db-a-0") > 0);
+}
+
+#[test]
 fn a_replacement_that_is_evicted_before_it_is_ready_leaves_one_after_hook_to_run() {
     let (scene, endpoint, _) = hooked(1, &["before", "after"]);
     scene.hold("db-a");

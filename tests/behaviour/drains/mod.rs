@@ -168,6 +168,10 @@ fn the_skip_that_a_stuck_drain_names_passes_no_approval_once_the_drain_has_stopp
     scene.await_pod("db-b-0", "v1", true);
     scene.await_reason("WaitingForApproval", &[]);
     scene.await_pod("db-a-0", "v1", false);
+
+    scene.patch("chain/db", &json!({"spec": {"guardEvictions": false}}));
+    scene.await_reason("WaitingForApproval", &[]);
+    scene.plugin("skip db a --drain", "").fails_with(1, &["has no guardEvictions"]);
 }
 
 #[test]
