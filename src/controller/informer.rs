@@ -19,6 +19,24 @@ use crate::{
 
 pub(super) type ChainRef = ObjectRef<RolloutChain>;
 
+/// The chains, for those who outlive a term. It is empty while this process stands by.
+#[derive(Clone, Default)]
+pub(super) struct LeaderCache(Arc<Mutex<Option<Store<RolloutChain>>>>);
+
+impl LeaderCache {
+    pub fn set(&self, store: Option<Store<RolloutChain>>) {
+        *self.0.lock() = store;
+    }
+
+    pub fn contains(&self, chain: &ChainRef) -> bool {
+        self.0.lock().as_ref().is_some_and(|store| store.get(chain).is_some())
+    }
+
+    pub fn chains(&self) -> Vec<Arc<RolloutChain>> {
+        self.0.lock().as_ref().map(Store::state).unwrap_or_default()
+    }
+}
+
 /// Opens the watches, and knows whether the server lets us have them.
 pub(super) struct Watches {
     cluster: Cluster,

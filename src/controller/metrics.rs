@@ -10,11 +10,10 @@ use std::{
 
 use futures::{Stream, StreamExt, stream};
 use http::StatusCode;
-use kube::runtime::reflector::Store;
-use parking_lot::Mutex;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry, TextEncoder, core::Collector};
 
-use crate::{planner::Event, resource::RolloutChain};
+use super::informer::LeaderCache;
+use crate::planner::Event;
 
 const RECONCILE_BUCKETS: [f64; 9] = [0.001, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 5.0, 15.0];
 const ADMISSION_BUCKETS: [f64; 8] = [0.0005, 0.001, 0.002, 0.005, 0.02, 0.1, 0.5, 1.0];
@@ -32,13 +31,12 @@ pub(super) struct Metrics {
     admission_duration: Histogram,
     webhook_in_force: IntGauge,
     leader: IntGauge,
-    /// The leader's cache.
-    chains: Mutex<Option<Store<RolloutChain>>>,
+    cache: LeaderCache,
     ready: AtomicBool,
 }
 
 impl Metrics {
-    pub fn new() -> prometheus::Result<Self> {
+    pub fn new(cache: LeaderCache) -> prometheus::Result<Self> {
         let registry = Registry::new();
         let counter = |name, help, labels: &[&str], results: &[&str]| {
             let counter = IntCounterVec::new(Opts::new(name, help), labels)?;
@@ -111,7 +109,7 @@ impl Metrics {
                 &registry,
                 IntGauge::new("rolloutchain_leader", "1 while this process reconciles, 0 while it stands by.")?,
             )?,
-            chains: Mutex::default(),
+            cache,
             ready: AtomicBool::default(),
             registry,
         })
@@ -134,16 +132,9 @@ impl Metrics {
         self.leader.get() > self.webhook_in_force.get()
     }
 
-    /// Begins a term as leader with this cache, or ends it.
-    pub fn lead(&self, chains: Option<Store<RolloutChain>>) {
-        self.leader.set(chains.is_some().into());
+    pub fn set_leader(&self, is_leader: bool) {
+        self.leader.set(is_leader.into());
         self.set_webhook_in_force(false);
-        *self.chains.lock() = chains;
-    }
-
-    /// The leader's cache of chains.
-    pub fn chains(&self) -> Option<Store<RolloutChain>> {
-        self.chains.lock().clone()
     }
 
     pub fn count_request(&self, verb: &str, code: Option<StatusCode>) {
@@ -177,8 +168,7 @@ impl Metrics {
 
     pub fn render(&self) -> prometheus::Result<impl Stream<Item = Result<String, fmt::Error>> + use<>> {
         let own = TextEncoder::new().encode_to_string(&self.registry.gather())?;
-        let chains = self.chains().as_ref().map(Store::state).unwrap_or_default();
-        Ok(stream::iter([Ok(own)]).chain(per_chain::render(chains)))
+        Ok(stream::iter([Ok(own)]).chain(per_chain::render(self.cache.chains())))
     }
 }
 

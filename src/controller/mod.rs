@@ -35,8 +35,8 @@ use tokio::{
 use tracing::{error, info, warn};
 
 use self::{
-    clock::Clock, connect::Connection, lease::Election, metrics::Metrics, prometheus::Prometheus, term::Term,
-    webhook::Webhook,
+    clock::Clock, connect::Connection, informer::LeaderCache, lease::Election, metrics::Metrics,
+    prometheus::Prometheus, term::Term, webhook::Webhook,
 };
 use crate::client::Tenure;
 
@@ -79,7 +79,8 @@ pub async fn main() -> ExitCode {
 /// Runs until SIGTERM or SIGINT.
 pub async fn run(options: Options) -> Result<(), StartError> {
     let stop = stop_signal()?.boxed().shared();
-    let metrics = Arc::new(Metrics::new()?);
+    let cache = LeaderCache::default();
+    let metrics = Arc::new(Metrics::new(cache.clone())?);
     let prometheus = Prometheus::new(&options.prometheus).map_err(|why| StartError::Prometheus(why.to_string()))?;
     let address = options.listen;
     let listener = TcpListener::bind(address).await.map_err(|why| StartError::Listen { address, why })?;
@@ -90,14 +91,15 @@ pub async fn run(options: Options) -> Result<(), StartError> {
     let clock = Arc::<Clock>::default();
     let start = async {
         let connection = Connection::open(&options, metrics.clone()).await?;
-        Ok::<_, StartError>((Webhook::start(&options, &connection, metrics.clone(), clock.clone()).await?, connection))
+        let webhook = Webhook::start(&options, &connection, metrics.clone(), clock.clone(), cache.clone()).await?;
+        Ok::<_, StartError>((webhook, connection))
     };
     let (webhook, connection) = tokio::select! {
         started = start => started?,
         () = stop.clone() => return Ok(()),
     };
     let (cluster, webhook) = (connection.cluster.clone(), webhook.as_ref());
-    let term = Term { cluster, options: &options, metrics: &metrics, prometheus, webhook, clock };
+    let term = Term { cluster, options: &options, metrics: &metrics, prometheus, webhook, clock, cache };
     tokio::select! {
         result = lead(&term, &connection.home, stop) => result?,
         error = connection.expiry() => return Err(error),
@@ -127,7 +129,8 @@ async fn lead(term: &Term<'_>, home: &str, stop: impl Future<Output = ()> + Clon
             () = election.keep(&tenure) => None,
             drained = term.run(tenure.clone(), stop.clone()) => Some(drained),
         };
-        metrics.lead(None);
+        term.cache.set(None);
+        metrics.set_leader(false);
         match drained {
             None => warn!("lost the lease; standing by"),
             // A write that is still on its way must not meet a new leader, so that lease is left to expire.

@@ -12,7 +12,7 @@ use super::{
     calls::{Calls, MOST_CALLS},
     clock::Clock,
     events,
-    informer::{self, ByChain, ChainRef, Watches},
+    informer::{self, ByChain, ChainRef, LeaderCache, Watches},
     metrics::Metrics,
     prometheus::{MOST_CHAINS_WAITING, Prometheus},
     reconcile::Reconciler,
@@ -30,6 +30,7 @@ const DRAIN: Duration = Duration::from_secs(2);
 pub(super) struct Term<'a> {
     pub cluster: Cluster,
     pub clock: Arc<Clock>,
+    pub cache: LeaderCache,
     pub options: &'a Options,
     pub metrics: &'a Arc<Metrics>,
     pub prometheus: Option<Arc<Prometheus>>,
@@ -61,7 +62,8 @@ impl Term<'_> {
             events,
             carryovers: parking_lot::Mutex::default(),
         };
-        self.metrics.lead(Some(chains.clone()));
+        self.cache.set(Some(chains.clone()));
+        self.metrics.set_leader(true);
 
         let watches = Watches::new(self.cluster.clone());
         let note_chain = |chain: &ChainRef| {

@@ -39,8 +39,9 @@ async fn ask(cluster: &Cluster, now: impl Fn() -> Timestamp, name: &str, is_dry_
         return Ok(Admitted::AsItIs);
     };
     let (started, named) = (Instant::now(), ListParams::default().fields(&format!("metadata.name={name}")));
+    let Some(workload) = lookup::stateful_set(cluster, workload).await? else { return Ok(Admitted::AsItIs) };
     for round in 0.. {
-        let Some((workload, chain)) = lookup::owned(cluster, workload).await? else { break };
+        let Some(chain) = lookup::chain_of(cluster, &workload).await? else { break };
         let pods: Vec<Pod> = cluster.list(Kind::Pod, &named).await?;
         let Some(pod) = pods.first().filter(|pod| pod.owner.as_ref() == Some(&workload.id.uid)) else { break };
         let (request, has_time) = (EvictionRequest { chain: &chain, pod }, started.elapsed() < PATIENCE);

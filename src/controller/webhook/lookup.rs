@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use kube::{api::ListParams, runtime::reflector::Store};
+use kube::api::ListParams;
 use serde::de::IgnoredAny;
 use tokio::{sync::Semaphore, time::timeout};
 
 use crate::{
     client::{Cluster, Error, Kind, Lean, LeanChain},
-    controller::informer::ChainRef,
+    controller::informer::{ChainRef, LeaderCache},
     planner::{Ownership, Workload, check_name},
     resource::RolloutChain,
 };
@@ -19,16 +19,15 @@ const LONGEST_LOOKUP: Duration = Duration::from_millis(500);
 /// A sync creates many StatefulSets at once, and a page of chains can take tens of megabytes.
 static SEARCHES: Semaphore = Semaphore::const_new(1);
 
-/// The StatefulSet of this name with its chain, if it is a chain's.
-pub(super) async fn owned(cluster: &Cluster, name: &str) -> Result<Option<(Workload, RolloutChain)>, Error> {
+pub(super) async fn stateful_set(cluster: &Cluster, name: &str) -> Result<Option<Workload>, Error> {
     // Anyone can send a request, and this goes into a URL.
-    if check_name(name).is_err() {
-        return Ok(None);
-    }
-    let Some(workload) = cluster.get::<Workload>(Kind::StatefulSet, name).await? else { return Ok(None) };
+    if check_name(name).is_err() { Ok(None) } else { cluster.get(Kind::StatefulSet, name).await }
+}
+
+pub(super) async fn chain_of(cluster: &Cluster, workload: &Workload) -> Result<Option<RolloutChain>, Error> {
     let Some(chain) = &workload.chain else { return Ok(None) };
     let chain = cluster.get(Kind::Chain, chain).await?.map(|LeanChain(chain)| chain);
-    Ok(chain.filter(|chain| workload.ownership_by(chain) == Ownership::Ours).map(|chain| (workload, chain)))
+    Ok(chain.filter(|chain| workload.ownership_by(chain) == Ownership::Ours))
 }
 
 /// The chains that have a `workloadRef` to a workload, which is too new to have their label.
@@ -38,9 +37,8 @@ pub(super) async fn referring_to(cluster: &Cluster, workload: &str) -> Result<Ve
     cluster.search(Kind::Chain, |chain: Lean<LeanChain>| Some(chain.item?.0).filter(refers)).await
 }
 
-/// The leader need not ask about a chain that it has `cached`.
-pub(super) async fn has_gone(cluster: &Cluster, cached: Option<&Store<RolloutChain>>, chain: &ChainRef) -> bool {
-    if cached.is_some_and(|cached| cached.get(chain).is_some()) {
+pub(super) async fn has_gone(cluster: &Cluster, cache: &LeaderCache, chain: &ChainRef) -> bool {
+    if cache.contains(chain) {
         return false;
     }
     let named = ListParams::default().fields(&format!("metadata.name={}", chain.name));

@@ -17,7 +17,7 @@ use tracing::info;
 
 use self::{certificates::Certificates, server::Server};
 pub(super) use self::{coverage::Coverage, registrar::Registrar};
-use super::{Options, StartError, clock::Clock, connect::Connection, metrics::Metrics};
+use super::{Options, StartError, clock::Clock, connect::Connection, informer::LeaderCache, metrics::Metrics};
 use crate::planner::{Endpoint, Registration};
 
 /// The control plane of a private GKE cluster reaches only this port of a pod, and 443.
@@ -40,6 +40,7 @@ impl Webhook {
         connection: &Connection,
         metrics: Arc<Metrics>,
         clock: Arc<Clock>,
+        cache: LeaderCache,
     ) -> Result<Option<Self>, StartError> {
         let (flags, home) = (&options.webhook, connection.home.clone());
         let address = match (flags.listen, &flags.url, &flags.service) {
@@ -67,7 +68,7 @@ impl Webhook {
 
         let secret = Registration::secret(options.namespace.as_deref());
         let certificates = Certificates::start(connection.cluster.within(Some(&home)), secret, host).await?;
-        let server = Server::start(listener, certificates.clone(), connection.cluster.clone(), metrics, clock)?;
+        let server = Server::start(listener, certificates.clone(), connection.cluster.clone(), metrics, clock, cache)?;
         info!(%address, "serving the admission webhook");
         Ok(Some(Self {
             endpoint,

@@ -6,7 +6,6 @@ use kube::{
         AdmissionRequest, AdmissionResponse, AdmissionReview, ConvertAdmissionReviewError, Operation,
         SerializePatchError,
     },
-    runtime::reflector::Store,
 };
 use serde_json::{Value, json};
 use thiserror::Error;
@@ -14,9 +13,12 @@ use thiserror::Error;
 use super::{eviction, lookup};
 use crate::{
     client::{self, Cluster},
-    controller::{clock::Clock, informer::ChainRef},
+    controller::{
+        clock::Clock,
+        informer::{ChainRef, LeaderCache},
+    },
     planner::{Admitted, Registration, Review, sign},
-    resource::{RolloutChain, keys, plain},
+    resource::{keys, plain},
 };
 
 pub(super) struct Answer {
@@ -42,7 +44,7 @@ pub(super) enum Error {
 pub(super) async fn answer(
     cluster: &Cluster,
     clock: &Clock,
-    cached: Option<&Store<RolloutChain>>,
+    cache: &LeaderCache,
     path: &str,
     body: &[u8],
 ) -> Result<Answer, Error> {
@@ -59,13 +61,15 @@ pub(super) async fn answer(
     } else if request.kind.kind == "Eviction" {
         eviction::decide(&cluster, clock, &request).await
     } else if path.ends_with(Registration::SCALE_DOWN_PATH) {
-        Admitted::scale_down(
-            &request.name,
-            lookup::owned(&cluster, &request.name).await?.map(|(_, chain)| chain).as_ref(),
-        )
+        match lookup::stateful_set(&cluster, &request.name).await? {
+            Some(workload) => {
+                Admitted::scale_down(&request.name, lookup::chain_of(&cluster, &workload).await?.as_ref())
+            }
+            None => Admitted::AsItIs,
+        }
     } else {
         let review = Review::new(old, written.clone())?;
-        decide(&cluster, cached, &request, review).await?
+        decide(&cluster, cache, &request, review).await?
     };
 
     let patched = |response: AdmissionResponse, stored: &Value| response.with_patch(json_patch::diff(&written, stored));
@@ -94,7 +98,7 @@ fn forbidden(mut response: AdmissionResponse, why: &str) -> AdmissionResponse {
 
 async fn decide(
     cluster: &Cluster,
-    cached: Option<&Store<RolloutChain>>,
+    cache: &LeaderCache,
     request: &AdmissionRequest<DynamicObject>,
     review: Review,
 ) -> Result<Admitted, client::Error> {
@@ -107,7 +111,7 @@ async fn decide(
         (_, None) if manager == Some(keys::FIELD_MANAGER) => review.own_update(),
         // Nobody would remove a new hold or a condition for a chain that has gone.
         _ if review.depends_on_chain(request.sub_resource.is_some())
-            && lookup::has_gone(cluster, cached, &chain).await =>
+            && lookup::has_gone(cluster, cache, &chain).await =>
         {
             Admitted::AsItIs
         }

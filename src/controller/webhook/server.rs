@@ -31,7 +31,7 @@ use tracing::warn;
 use super::{certificates::Certificates, eviction::LONGEST_ANSWER, review};
 use crate::{
     client::Cluster,
-    controller::{StartError, clock::Clock, crypto::provider, metrics::Metrics},
+    controller::{StartError, clock::Clock, crypto::provider, informer::LeaderCache, metrics::Metrics},
     resource::plain,
 };
 
@@ -44,6 +44,7 @@ pub(super) struct Server {
     cluster: Cluster,
     metrics: Arc<Metrics>,
     clock: Arc<Clock>,
+    cache: LeaderCache,
     phase: watch::Sender<Phase>,
 }
 
@@ -72,13 +73,14 @@ impl Server {
         cluster: Cluster,
         metrics: Arc<Metrics>,
         clock: Arc<Clock>,
+        cache: LeaderCache,
     ) -> Result<Arc<Self>, StartError> {
         let tls = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
         let tls = tls
             .map_err(|why| StartError::Webhook(why.to_string()))?
             .with_no_client_auth()
             .with_cert_resolver(certificates);
-        let server = Arc::new(Self { cluster, metrics, clock, phase: watch::Sender::new(Phase::Serving) });
+        let server = Arc::new(Self { cluster, metrics, clock, cache, phase: watch::Sender::new(Phase::Serving) });
         let routes = Router::new().fallback(post(answer)).layer(DefaultBodyLimit::max(LARGEST_REQUEST));
         let listener = TlsListener::new(TlsAcceptor::from(Arc::new(tls)), listener);
         let (routes, own) = (routes.with_state(server.clone()), server.clone());
@@ -108,8 +110,7 @@ async fn answer(
     body: Bytes,
 ) -> Result<impl IntoResponse, (StatusCode, String)> {
     let started = Instant::now();
-    let answer =
-        review::answer(&server.cluster, &server.clock, server.metrics.chains().as_ref(), uri.path(), &body).await;
+    let answer = review::answer(&server.cluster, &server.clock, &server.cache, uri.path(), &body).await;
     server.metrics.count_admission(answer.as_ref().map_or("error", |answer| answer.result), started.elapsed());
     let answer = answer.map_err(|error| {
         warn!(error = plain(&error.to_string()), "an admission request has failed");
