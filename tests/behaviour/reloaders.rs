@@ -41,6 +41,14 @@ fn a_restart_of_all_at_once_goes_in_order_through_gates_and_hooks() {
 }
 
 #[test]
+fn a_restart_that_succeeds_does_not_undo_its_before_hook() {
+    let (scene, _) = running(&chain([step("a", "v1").with("before", hook("v1")).with("onAbort", hook("v1"))]));
+    scene.kubectl("rollout restart statefulset db-a", "").succeeds();
+    follow(&scene);
+    assert_eq!((scene.runs_of("db-a-before"), scene.runs_of("db-a-abort")), (2, 0));
+}
+
+#[test]
 fn the_plugin_waits_for_a_restart_by_kubectl_and_the_next_template_restarts_once() {
     let (scene, since) = running(&abc(&["v1", "v1"]));
     restart_all(&scene);

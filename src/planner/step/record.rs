@@ -65,6 +65,8 @@ impl<'s> Record<'s> {
         cache.progress = Progress::default();
         if cache.addition.take().is_some() {
             cache.done_with = None;
+            // Our template is the same, but this is no way back to what the step was done with.
+            decisions.before_hook.iter_mut().for_each(|before| before.from = None);
         }
         if let Some(rollout) = &mut decisions.pod_rollout {
             rollout.is_contiguous = false;

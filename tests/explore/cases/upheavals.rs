@@ -220,3 +220,12 @@ fn a_partition_that_the_new_owner_has_written_before_a_switch_is_kept() {
     ];
     replay(setup, &moves);
 }
+
+#[test]
+fn a_template_that_is_put_back_under_a_new_name_is_not_aborted() {
+    let moves = [
+        Move::Upheaval { what: Upheaval::UpgradeControlPlane, and_rest: false },
+        Move::EditByHand(1, Change::Image("v3")),
+    ];
+    replay(Setup { gates_at: [None, Some(1), None, None, Some(1)], ..rolled_out() }, &moves);
+}
