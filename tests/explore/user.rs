@@ -135,7 +135,7 @@ impl World {
             Edit::Delete | Edit::DeleteOrphaning | Edit::DeleteCrd => {
                 if matches!(edit, Edit::DeleteOrphaning) && !old.is_deleting() {
                     chain.metadata.finalizers.get_or_insert_default().push(ORPHAN.into());
-                    self.judge.is_orphaned = true;
+                    self.judge.orphaned = self.cluster.sets.values().map(|set| set.workload.id.uid.clone()).collect();
                 }
                 self.cluster.is_crd_terminating |= matches!(edit, Edit::DeleteCrd) && !old.is_deleting();
                 chain.metadata.deletion_timestamp =

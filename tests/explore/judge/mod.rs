@@ -135,8 +135,8 @@ pub struct Judge {
     pub has_switched: bool,
     /// It is because others have added to their pod templates, which the rules for images cannot see.
     pub has_additions: bool,
-    /// The chain was deleted with `--cascade=orphan`.
-    pub is_orphaned: bool,
+    /// The UIDs of the StatefulSets that there were when the chain was deleted with `--cascade=orphan`.
+    pub orphaned: Vec<String>,
     pub drains: Option<Drains>,
     pace: Option<Pace>,
     references: Option<References>,
@@ -301,7 +301,7 @@ impl Judge {
             return self.lifting(&cluster.sets[&hold.workload.name], chain, cluster);
         }
         if let Action::Delete(workload) = action
-            && self.is_orphaned
+            && self.orphaned.contains(&workload.uid)
             && chain.is_deleting()
         {
             require!(Rule::NothingLost, false, "{} is deleted with a chain that orphans it", workload.name);
