@@ -157,3 +157,18 @@ fn a_skip_that_a_new_revision_overtakes_leaves_no_hook_out() {
     ];
     replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
 }
+
+#[test]
+fn the_partition_stays_up_at_a_last_stop_that_waits_for_a_pod() {
+    let stop = Some((1, StopGate::After));
+    let paced = Paced { step: 0, on_delete: false, stop, hooks: false, calls: true, most_down: 1 };
+    let moves = [
+        change(0, Change::Replicas(1)),
+        Move::Rest,
+        Move::Edit(Edit::All(Change::Image("crash"))),
+        Move::Run(2, Lag::None),
+        Move::Edit(Edit::All(Change::Partition(Some(1)))),
+        Move::Run(1, Lag::ChainCache),
+    ];
+    replay(Setup { paced: Some(paced), ..Setup::default() }, &moves);
+}

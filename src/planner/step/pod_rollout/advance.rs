@@ -81,7 +81,7 @@ fn is_to_pause(step: &Step, pods: &Pods) -> bool {
 /// need each other to come up.
 fn may_all_go(step: &Step, pods: &Pods) -> bool {
     if !pods.has_pods_left() {
-        return source::of(step.spec).owes_partition(step, &pods.workload);
+        return !step.has_stops_ahead() && source::of(step.spec).owes_partition(step, &pods.workload);
     }
     let is_hopeless = |pod: &Pod| pod.is_broken() || pod.has_never_worked(&step.state.cache.good_revisions);
     let are_hopeless = pods.outdated().next().is_some() && pods.outdated().all(is_hopeless);
