@@ -59,8 +59,9 @@ impl Write<'_> {
         if new.strategy != old.strategy && (new.partition() != HOLD || new.is_deployment()) {
             return new.written_partition();
         }
+        let known = old.hold.as_ref().map_or_else(|| old.own_partition(), |hold| hold.own_partition);
         // With a field of its writer's in it, the block has to outlast the hold.
-        old.own_partition().or(self.changes_max_unavailable.then_some(0))
+        known.or(self.changes_max_unavailable.then_some(0))
     }
 }
 

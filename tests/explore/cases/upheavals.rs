@@ -229,3 +229,15 @@ fn a_template_that_is_put_back_under_a_new_name_is_not_aborted() {
     ];
     replay(Setup { gates_at: [None, Some(1), None, None, Some(1)], ..rolled_out() }, &moves);
 }
+
+#[test]
+fn a_partition_that_the_new_owner_has_written_under_a_hold_is_kept() {
+    let paced = Paced { step: 1, on_delete: false, stop: None, hooks: false, calls: false, most_down: 1 };
+    let moves = [
+        change(1, Change::Image("crash")),
+        change(1, Change::Partition(Some(1))),
+        Move::Rest,
+        Move::Upheaval { what: Upheaval::Switch, and_rest: false },
+    ];
+    replay(Setup { parallel: true, paced: Some(paced), ..Setup::default() }, &moves);
+}

@@ -58,8 +58,10 @@ impl<'s, 'a> Referenced<'s, 'a> {
     /// As it would be without our doing, also where its step has had a template until now.
     fn own_partition(self) -> Option<i32> {
         let Self { step, workload } = self;
-        let template =
-            workload.annotations.as_ref().filter(|_| !workload.has_reference_label && workload.hold.is_none());
+        if let Some(hold) = &workload.hold {
+            return hold.own_partition;
+        }
+        let template = workload.annotations.as_ref().filter(|_| !workload.has_reference_label);
         let has_ours = step.state.decisions.pod_rollout.is_some() || workload.partition() == HOLD;
         match template.map(|annotations| annotations.own_partition) {
             // 0.2.0 did not note it.
