@@ -211,7 +211,7 @@ impl Set {
 
     /// Whether a lower partition would restart a ready pod.
     pub fn has_pods_waiting(&self) -> bool {
-        self.spec.partition.is_some() && self.outdated().any(|pod| pod.ready && !self.spec.updates(pod.ordinal))
+        self.spec.partition.is_some() && self.outdated().any(|pod| is_healthy(pod) && !self.spec.updates(pod.ordinal))
     }
 
     /// Whether all its pods are ready, and the operator's partition keeps each that is outdated.

@@ -172,6 +172,8 @@ impl World {
                 if let Some(chain) = self.cluster.chain.clone() {
                     self.cluster.store_chain(RolloutChain { status: None, ..RolloutChain::clone(&chain) });
                     self.judge.note_status_lost();
+                    // The numbers of revisions that wrote nothing may come again.
+                    self.cluster.sets.values_mut().for_each(|set| set.added_in = set.added_in.map(|_| 0));
                 }
             }
             Move::Upheaval { what, and_rest } => self.upheaval(what, and_rest)?,

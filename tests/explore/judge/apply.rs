@@ -175,8 +175,9 @@ impl Judge {
             "{new:?} is not from the last completed revision"
         );
         // Under a hold, a step that is down goes before those that it keeps back.
+        let is_up = |set: &Set| set.is_up() && !self.pace.as_ref().is_some_and(|pace| pace.is_starting(set));
         if chain.spec.hold_while_degraded == Some(true)
-            && !self.in_plain_sight(&name(step), case.cluster).is_some_and(Set::is_up)
+            && !self.in_plain_sight(&name(step), case.cluster).is_some_and(is_up)
         {
             return Ok(());
         }
