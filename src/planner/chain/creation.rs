@@ -36,5 +36,7 @@ pub(crate) fn is_new(step: &Step) -> bool {
         return cache.done_with.is_none() && step.obstacle != Some(Obstacle::Absent);
     };
     let was_adopted = cache.adopted && source::of(step.spec).owns_workload();
-    cache.done_with.is_none() && !was_adopted && (cache.good_revisions.is_empty() || workload.generation == 1)
+    // One that was created anew around its pods begins with generation 1 again.
+    let was_only_created = workload.generation == 1 && cache.writes <= 1;
+    cache.done_with.is_none() && !was_adopted && (cache.good_revisions.is_empty() || was_only_created)
 }

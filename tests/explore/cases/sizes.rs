@@ -2,7 +2,7 @@
 
 use super::{change, rolled_out};
 use crate::{
-    moves::{Edit, Fault, Hooks, Lag, Move, Setup},
+    moves::{Edit, Fault, Hooks, Lag, Move, Paced, Setup},
     replay,
     template::Change,
 };
@@ -99,4 +99,12 @@ fn steps_whose_ordinals_have_moved_onto_broken_pods_do_not_wait_for_each_other()
     let moves =
         [Move::Edit(Edit::All(Change::FirstOrdinal(1))), Move::Edit(Edit::All(Change::Image("crash"))), Move::Rest];
     replay(Setup { referenced: true, hold_while_degraded: Some(true), ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_hand_edit_that_waits_while_volumes_grow_is_rolled_out_before_the_next_step() {
+    let paced = Paced { step: 0, on_delete: false, stop: None, hooks: false, calls: false, most_down: 1 };
+    let moves = [Move::Rest, Move::Edit(Edit::All(Change::Image("v3"))), Move::EditByHand(0, Change::Image("v3"))];
+    let setup = Setup { creates_together: true, grows_volumes: true, paced: Some(paced), ..Setup::default() };
+    replay(Setup { gates_at: [Some(1), None, None, None, None], ..setup }, &moves);
 }
