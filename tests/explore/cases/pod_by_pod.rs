@@ -172,3 +172,18 @@ fn the_partition_stays_up_at_a_last_stop_that_waits_for_a_pod() {
     ];
     replay(Setup { paced: Some(paced), ..Setup::default() }, &moves);
 }
+
+#[test]
+fn a_pod_that_is_evicted_below_the_partition_gets_its_on_start() {
+    let paced = Paced { step: 0, on_delete: false, stop: None, hooks: false, calls: true, most_down: 1 };
+    let moves = [
+        change(1, Change::Replicas(1)),
+        Move::Run(1, Lag::None),
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::Run(4, Lag::None),
+        change(0, Change::Partition(Some(2))),
+        Move::Drain(0),
+        Move::Run(1, Lag::WorkloadCache),
+    ];
+    replay(Setup { drains: true, paced: Some(paced), ..rolled_out() }, &moves);
+}

@@ -57,8 +57,8 @@ pub(crate) fn observe<'a>(step: &mut Step<'a>, workload: &'a Arc<Workload>) -> A
         let unready = if pods.is_at_rest() { Unready::Paused { have, want } } else { unready };
         step.pods = Some(pods);
         Ok(Some(unready))
-    } else if owes_gates && by_counters.is_err() {
-        // Until its counters agree it stays in flight, and its pods would owe their gates all over again.
+    } else if owes_gates && (by_counters.is_err() || step.diagnosis.awaited_starts().next().is_some()) {
+        // Until it is ready it stays in flight, and its pods would owe their gates all over again.
         Ok(Some(unready))
     } else {
         step.state.decisions.end_pod_rollout();
