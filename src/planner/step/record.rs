@@ -26,7 +26,8 @@ impl<'s> Record<'s> {
         if has_run {
             cache.good_revisions.add(&status.current_revision);
         }
-        if readiness::by_counters(self.workload).is_ok() {
+        // Under a partition of ours it is ready between any two pods.
+        if readiness::by_counters(self.workload).is_ok() && !self.workload.is_held() {
             self.note_good_revision();
         } else if self.workload.is_down() {
             cache.outage = Some(Outage { template: None, revision });

@@ -241,3 +241,32 @@ fn a_partition_that_the_new_owner_has_written_under_a_hold_is_kept() {
     ];
     replay(Setup { parallel: true, paced: Some(paced), ..Setup::default() }, &moves);
 }
+
+#[test]
+fn a_lower_partition_of_the_new_owner_is_kept_in_the_middle_of_a_pod_rollout() {
+    let paced = Paced { step: 0, on_delete: false, stop: None, hooks: false, calls: false, most_down: 1 };
+    let moves = [
+        Move::PodFails(0, 0),
+        Move::Run(2, Lag::None),
+        change(0, Change::Partition(Some(1))),
+        Move::Upheaval { what: Upheaval::Switch, and_rest: true },
+        Move::Edit(Edit::Revert),
+    ];
+    replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
+}
+
+#[test]
+fn a_lost_status_between_two_pods_of_a_reference_does_not_vouch_for_its_template() {
+    let paced = Paced { step: 0, on_delete: false, stop: None, hooks: true, calls: false, most_down: 1 };
+    let moves = [
+        Move::Rest,
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::Run(3, Lag::None),
+        Move::SecondsPass(3),
+        Move::Run(3, Lag::None),
+        Move::StatusLost,
+        Move::Run(1, Lag::Operator),
+        Move::Run(1, Lag::ChainCache),
+    ];
+    replay(Setup { referenced: true, paced: Some(paced), ..Setup::default() }, &moves);
+}

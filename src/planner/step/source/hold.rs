@@ -67,7 +67,9 @@ impl<'s, 'a> Referenced<'s, 'a> {
             // 0.2.0 did not note it.
             Some(None) if has_ours => Some(0),
             // Its new owner may have written another since.
-            Some(Some(_)) if !has_ours && !workload.may_have_outdated_pods() => workload.written_partition(),
+            Some(Some(own)) if (!has_ours || workload.partition() < own) && !workload.may_have_outdated_pods() => {
+                workload.written_partition()
+            }
             _ => workload.own_partition(),
         }
     }
