@@ -31,7 +31,7 @@ pub struct Operator {
     replies: Replies,
     reconcile: Option<Reconcile>,
     /// It reconciles only when a watch event or its own timer says so: a missing one shows as a chain that hangs.
-    queued: bool,
+    pub queued: bool,
     wake: Option<Timestamp>,
 }
 

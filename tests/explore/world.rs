@@ -276,7 +276,7 @@ impl World {
             self.mend_templates();
             let has_changed = self.calm_turn()?;
             let Some(chain) = self.cluster.chain.clone() else { return self.judge.after_deletion(&self.cluster) };
-            if !has_changed && has_finished(&self.cluster) && self.drained.is_empty() {
+            if !has_changed && has_finished(&self.cluster) && self.drained.is_empty() && !self.operator.queued {
                 break;
             }
             if !has_changed && chain.is_deleting() {

@@ -65,6 +65,7 @@ impl Judge {
         let reported = chain.status.iter().flat_map(|status| &status.steps);
         for (step, _) in chain.spec.steps.iter().zip(reported).filter(|(_, reported)| reported.phase == StepPhase::Done)
         {
+            require!(Rule::Finishes, cluster.sets.contains_key(&name(step)), "{} is done and missing", step.name);
             let set = &cluster.sets[&name(step)];
             let is_behind =
                 |pod: &&Pod| set.wanted().updates(pod.ordinal) && pod.revision != set.workload.status.update_revision;

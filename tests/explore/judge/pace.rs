@@ -48,7 +48,7 @@ pub(super) struct Pace {
 }
 
 /// A pod's UID, the chain's revision and retries, and the StatefulSet's image. A hook runs again only for another.
-type Attempt = (String, i64, i32, Image);
+type Attempt = (String, i64, i32, Option<i64>, Image);
 
 fn down(set: &Set) -> impl Iterator<Item = i32> {
     set.spec.ordinals().filter(|ordinal| !set.pods.get(ordinal).is_some_and(is_healthy))
@@ -145,7 +145,8 @@ impl Pace {
         self.running.insert(hook.name.clone(), (hook.scope, hook.gate, set.spec.image));
         let Some(pod) = hook.scope.ordinal().and_then(|ordinal| set.pods.get(&ordinal)) else { return Ok(()) };
         let status = chain.status.as_ref().unwrap();
-        let this = (hook.gate, (pod.id.uid.clone(), status.revision, status.retries, set.spec.image));
+        let writes = set.workload.annotations.as_ref().map(|ours| ours.writes);
+        let this = (hook.gate, (pod.id.uid.clone(), status.revision, status.retries, writes, set.spec.image));
         let last = self.last_hooks.insert(pod.ordinal, this.clone());
         require!(Rule::PodHooks, last != Some(this), "the {} hook of {} runs twice", hook.gate, pod.id.name);
         if hook.gate == Gate::After {
