@@ -108,7 +108,9 @@ fn report(cx: Context, step: &Step, stored: &mut Eviction, why: Evicting) -> Dec
     (stored.message, stored.waits_for) = (message, why.waits_for().cloned());
     let is_overdue = stored.progressed_at.is_some_and(|at| elapsed(at, cx.now) >= step.deadline().length);
     let pod = stored.pod.clone();
-    if stored.has_failed || stored.waits_for.is_some() && is_overdue {
+    // A pod that does not come back stalls its step, unless that is skipped.
+    let has_deadline = stored.waits_for.is_some() || step.is_skipped() && matches!(why, Evicting::Replacement(_));
+    if stored.has_failed || has_deadline && is_overdue {
         step.decision(Stall::Eviction { pod, why, skip: step.skip_command() })
     } else {
         step.decision(Wait::Eviction { pod, why })

@@ -187,3 +187,16 @@ fn a_pod_that_is_evicted_below_the_partition_gets_its_on_start() {
     ];
     replay(Setup { drains: true, paced: Some(paced), ..rolled_out() }, &moves);
 }
+
+#[test]
+fn an_evicted_pod_of_a_skipped_step_that_does_not_come_back_stalls_the_chain() {
+    let paced = Paced { step: 0, on_delete: false, stop: None, hooks: false, calls: false, most_down: 1 };
+    let moves = [
+        Move::Drain(0),
+        Move::Edit(Edit::Skip(0)),
+        Move::FirstImageBreaks(0),
+        Move::Run(1, Lag::WorkloadCache),
+        Move::LongRest,
+    ];
+    replay(Setup { drains: true, paced: Some(paced), ..rolled_out() }, &moves);
+}
