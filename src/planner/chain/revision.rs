@@ -39,7 +39,9 @@ pub(super) fn catch_up(
         let completed = (status.outcome() == Some(Outcome::Completed)).then_some(status.revision);
         for stored in &mut stored_steps {
             let baseline = |revision| baseline(observed, stored).map(|baseline| (revision, baseline));
-            stored.state.begin_revision(completed.map(baseline).transpose()?);
+            let completed = completed.map(baseline).transpose()?;
+            stored.state.decisions.keep_decommission(status.revision, status.retries);
+            stored.state.begin_revision(completed);
             let added = additions.remove(&*stored.workload());
             let addition = &mut stored.state.cache.addition;
             *addition = added.or(addition.take());

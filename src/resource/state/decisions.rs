@@ -166,6 +166,14 @@ impl StepDecisions {
         }
     }
 
+    /// A `decommission` keeps its Job when this revision ends. A second run could fail, and keep a pod that has left its cluster.
+    pub(crate) fn keep_decommission(&mut self, revision: i64, retries: i32) {
+        let retries = self.gates.retries.unwrap_or(retries);
+        for leaving in self.departures.iter_mut().filter(|progress| progress.cause == Cause::ScaleDown) {
+            leaving.earlier_run = leaving.earlier_run.filter(|_| retries == 0).or(Some((revision, retries)));
+        }
+    }
+
     /// Whether running pods are being replaced one by one.
     pub(crate) fn replaces_pods(&self) -> bool {
         self.pod_rollout.as_ref().is_some_and(|rollout| rollout.replaces_pods)

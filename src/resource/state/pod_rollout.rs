@@ -39,6 +39,9 @@ pub struct GateProgress {
     pub is_carried_over: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub passed: Vec<Gate>,
+    /// The revision and count of retries that named its Job, if another revision has begun since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub earlier_run: Option<(i64, i32)>,
 }
 
 /// Why a pod goes.
@@ -92,6 +95,7 @@ impl PodRollout {
 
 impl GateProgress {
     pub(super) fn new(scope: Scope, cause: Cause, stage: Stage) -> Self {
-        Self { scope, stage, cause, prepared: None, is_carried_over: stage == Stage::CarriedOver, passed: Vec::new() }
+        let is_carried_over = stage == Stage::CarriedOver;
+        Self { scope, stage, cause, prepared: None, is_carried_over, passed: Vec::new(), earlier_run: None }
     }
 }

@@ -108,3 +108,18 @@ fn a_hand_edit_that_waits_while_volumes_grow_is_rolled_out_before_the_next_step(
     let setup = Setup { creates_together: true, grows_volumes: true, paced: Some(paced), ..Setup::default() };
     replay(Setup { gates_at: [Some(1), None, None, None, None], ..setup }, &moves);
 }
+
+#[test]
+fn a_decommission_that_has_succeeded_does_not_run_again_for_a_new_revision() {
+    let paced = Paced { step: 1, on_delete: false, stop: None, hooks: false, calls: false, most_down: 1 };
+    let moves = [
+        Move::Edit(Edit::All(Change::Replicas(0))),
+        change(0, Change::Replicas(1)),
+        Move::Run(4, Lag::None),
+        Move::Run(1, Lag::WorkloadCache),
+        Move::Hooks(Hooks::Fail),
+        change(1, Change::Replicas(3)),
+        Move::Run(2, Lag::None),
+    ];
+    replay(Setup { drains: true, paced: Some(paced), ..rolled_out() }, &moves);
+}

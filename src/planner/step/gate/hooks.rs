@@ -14,8 +14,9 @@ use crate::{
 pub(crate) fn of(step: &Step, scope: Scope, gate: Gate) -> Option<Hook> {
     // `onAbort` belongs to the run of `before` that it undoes, and so runs once, whichever revision comes next.
     let before = step.state.decisions.before_hook.as_ref().filter(|_| gate == Gate::Abort);
-    let (revision, retries) =
-        before.map_or((step.cx.revision, retries(step)), |before| (before.revision, before.retries));
+    let kept = || step.state.decisions.progress(scope)?.earlier_run.filter(|_| retries(step) == 0);
+    let earlier = before.map(|before| (before.revision, before.retries)).or_else(kept);
+    let (revision, retries) = earlier.unwrap_or((step.cx.revision, retries(step)));
     let mut hook = Hook::new(step.cx.chain, step.spec, (scope, gate), revision, retries)?;
     hook.pod_ip = pod_of(step, scope).map(|pod| pod.ip.clone()).unwrap_or_default();
     Some(hook)
