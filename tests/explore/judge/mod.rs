@@ -246,6 +246,7 @@ impl Judge {
 
     /// With the status goes what the operator knew of the past.
     pub fn note_status_lost(&mut self) {
+        self.pace.iter_mut().for_each(Pace::forget);
         for name in self.writes.keys().cloned().collect::<Vec<_>>() {
             self.forget(&name);
         }

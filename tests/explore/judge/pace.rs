@@ -47,7 +47,7 @@ pub(super) struct Pace {
     last_hooks: BTreeMap<i32, (Gate, Attempt)>,
 }
 
-/// A pod's UID, the chain's revision and retries, and the StatefulSet's image. A hook runs again only for another.
+/// A pod's UID, the chain's revision and retries, and the StatefulSet's writes and image. A hook runs again only for another.
 type Attempt = (String, i64, i32, Option<i64>, Image);
 
 fn down(set: &Set) -> impl Iterator<Item = i32> {
@@ -155,16 +155,18 @@ impl Pace {
         }
         Ok(())
     }
+
+    /// With the status, or a skip, goes what the operator knew of the hooks that it owes.
+    pub fn forget(&mut self) {
+        self.replaced.clear();
+        self.last_hooks.clear();
+        self.has_forgotten = true;
+    }
 }
 
 impl Judge {
-    /// With the status, or a skip, goes what the operator knew of the hooks that it owes.
     pub(super) fn forget_pace(&mut self, name: &str) {
-        if let Some(pace) = self.pace.as_mut().filter(|pace| pace.name == name) {
-            pace.replaced.clear();
-            pace.last_hooks.clear();
-            pace.has_forgotten = true;
-        }
+        self.pace.iter_mut().filter(|pace| pace.name == name).for_each(Pace::forget);
     }
 
     /// A step that is skipped or dropped owes no more hooks or stops. The way back has no stops either.

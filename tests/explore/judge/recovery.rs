@@ -33,7 +33,8 @@ impl Judge {
             if !has_target || status.rollback.is_some() {
                 continue;
             }
-            if set.spec.partition.is_some() && !step.goes_pod_by_pod() && set.broken_image.is_some() {
+            let goes_pod_by_pod = step.goes_pod_by_pod() || !chain.spec.windows.is_empty();
+            if set.spec.partition.is_some() && !goes_pod_by_pod && set.broken_image.is_some() {
                 let stuck = set.outdated().find(|pod| pod.trouble.is_some());
                 require!(Rule::Unstuck, stuck.is_none(), "{:?} is not replaced", stuck.map(|pod| &pod.id.name));
             }
