@@ -13,7 +13,9 @@ pub(super) fn observe(step: &mut Step) -> Asking<()> {
         && known.as_ref().is_none_or(|known| known.uid != workload.id.uid)
     {
         let sizes = step.cx.observed.claim_sizes(workload)?.clone();
-        *known = Some(Box::new(Volumes { uid: workload.id.uid.clone(), sizes, checked: None }));
+        // Its claims outlive it, with what we have asked of them.
+        let checked = known.as_ref().and_then(|known| known.checked);
+        *known = Some(Box::new(Volumes { uid: workload.id.uid.clone(), sizes, checked }));
     }
     find_excess_request(step)
 }

@@ -123,3 +123,17 @@ fn a_decommission_that_has_succeeded_does_not_run_again_for_a_new_revision() {
     ];
     replay(Setup { drains: true, paced: Some(paced), ..rolled_out() }, &moves);
 }
+
+#[test]
+fn a_revert_takes_back_a_claims_request_though_its_stateful_set_was_deleted() {
+    let moves = [
+        Move::Run(2, Lag::None),
+        change(0, Change::Image("v3")),
+        Move::Hooks(Hooks::Hang),
+        Move::Run(1, Lag::Owner),
+        Move::DeleteWorkload { step: 0, orphan: false },
+        change(0, Change::Image("v1")),
+        Move::Rest,
+    ];
+    replay(Setup { grows_volumes: true, ..Setup::default() }, &moves);
+}
