@@ -200,3 +200,10 @@ fn an_evicted_pod_of_a_skipped_step_that_does_not_come_back_stalls_the_chain() {
     ];
     replay(Setup { drains: true, paced: Some(paced), ..rolled_out() }, &moves);
 }
+
+#[test]
+fn a_pod_whose_on_start_fails_gets_no_after_hook() {
+    let paced = Paced { step: 0, on_delete: false, stop: None, hooks: true, calls: true, most_down: 1 };
+    let moves = [change(0, Change::Image("v2")), Move::Run(2, Lag::None), Move::Hooks(Hooks::Fail), Move::Rest];
+    replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
+}

@@ -270,3 +270,19 @@ fn a_lost_status_between_two_pods_of_a_reference_does_not_vouch_for_its_template
     ];
     replay(Setup { referenced: true, paced: Some(paced), ..Setup::default() }, &moves);
 }
+
+#[test]
+fn orphaned_pods_go_one_by_one_though_their_revision_has_left_the_history() {
+    let paced = Paced { step: 0, on_delete: false, stop: None, hooks: true, calls: true, most_down: 1 };
+    let moves = [
+        Move::Run(2, Lag::Kubelet),
+        Move::Edit(Edit::Suspend(true)),
+        Move::Run(3, Lag::Owner),
+        Move::Edit(Edit::All(Change::Image("crash"))),
+        Move::Run(1, Lag::None),
+        Move::DeleteWorkload { step: 0, orphan: true },
+        change(0, Change::Image("v2")),
+        Move::Run(1, Lag::None),
+    ];
+    replay(Setup { paced: Some(paced), ..Setup::default() }, &moves);
+}

@@ -64,8 +64,10 @@ pub(crate) fn recreate(step: &Step, former: Target) -> Decision {
 
 /// A step that goes pod by pod gets its template under a partition that lets no pod go.
 pub(super) fn apply(step: &Step, mut manifest: Box<Manifest>) -> Decision {
-    let has_pods = step.workload.is_some() || manifest.live_state == LiveState::Deleted;
-    if step.goes_pod_by_pod() && has_pods && !matches!(step.state.decisions.partition, Some(Partition::Lowered(_))) {
+    // One that was deleted may have left its pods behind.
+    let may_have_pods = step.workload.is_some() || step.state.cache.written.is_some();
+    if step.goes_pod_by_pod() && may_have_pods && !matches!(step.state.decisions.partition, Some(Partition::Lowered(_)))
+    {
         manifest.partition = manifest.partition.map(|_| HOLD);
         // Ready under our partition is not done, and the annotations have to say so even if the status is lost.
         manifest.metadata.annotations.gated |= !step.state.cache.is_done_with(manifest.target.digest);
