@@ -246,7 +246,8 @@ impl Judge {
 
     /// With the status goes what the operator knew of the past.
     pub fn note_status_lost(&mut self) {
-        self.pace.iter_mut().for_each(Pace::forget);
+        // After a switch or an addition, no writes are kept to go by.
+        self.pace.iter_mut().filter(|_| self.has_switched).for_each(Pace::forget);
         for name in self.writes.keys().cloned().collect::<Vec<_>>() {
             self.forget(&name);
         }
