@@ -4,11 +4,10 @@ use std::{borrow::Cow, fmt, num::ParseIntError, str::FromStr};
 
 use ring::digest::{Context, SHA256};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// The first 64 bits of a SHA-256. Digests are stored in the cluster, so what goes into one is a format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
 pub struct Digest(u64);
 
 impl Digest {
@@ -44,20 +43,6 @@ impl FromStr for Digest {
 
     fn from_str(hex: &str) -> Result<Self, Self::Err> {
         u64::from_str_radix(hex, 16).map(Self)
-    }
-}
-
-impl TryFrom<String> for Digest {
-    type Error = ParseIntError;
-
-    fn try_from(hex: String) -> Result<Self, Self::Error> {
-        hex.parse()
-    }
-}
-
-impl From<Digest> for String {
-    fn from(digest: Digest) -> Self {
-        digest.to_string()
     }
 }
 
