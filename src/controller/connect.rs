@@ -71,8 +71,8 @@ fn verb(request: &Request<()>) -> &'static str {
     let uri = request.uri();
     match *request.method() {
         Method::GET if is_watch(uri) => "watch",
-        // Only a list has a query.
-        Method::GET if uri.query().is_some() => "list",
+        // But for an exec, only a list has a query.
+        Method::GET if uri.query().is_some() && !uri.path().ends_with("/exec") => "list",
         Method::GET => "get",
         Method::POST => "create",
         Method::PATCH => "patch",

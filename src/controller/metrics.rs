@@ -91,7 +91,7 @@ impl Metrics {
                 "rolloutchain_admissions_total",
                 "Requests to the admission webhook, by result.",
                 &["result"],
-                &["allowed", "held", "refused", "probe", "error"],
+                &["allowed", "held", "refused", "postponed", "probe", "error"],
             )?,
             admission_duration: histogram(
                 "rolloutchain_admission_duration_seconds",
