@@ -32,6 +32,7 @@ impl Error {
                 };
                 Self::Answered { what, code: status.code, message }
             }
+            kube::Error::SerdeError(error) => Self::Unreadable(error),
             error => Self::Unreachable { what, why: cause(&error) },
         }
     }

@@ -84,7 +84,9 @@ impl Cluster {
                 let flaw = message.split_once(" is invalid: ").map(|(_, flaw)| flaw);
                 Ok(flaw.filter(|flaw| flaw.trim_start_matches('[').starts_with("spec.template.spec")).map(Into::into))
             }
-            Err(error @ (Error::Unreachable { .. } | Error::Answered { code: 429, .. })) => Err(error),
+            Err(error @ (Error::Unreachable { .. } | Error::Unreadable(_) | Error::Answered { code: 429, .. })) => {
+                Err(error)
+            }
             // Validation comes before the policies and quotas for Jobs, which say nothing of a StatefulSet.
             _ => Ok(None),
         }

@@ -59,4 +59,5 @@ fn a_chain_that_nests_too_deeply_to_read_does_not_hide_the_others() {
     let table = scene.plugin("status", "").ok();
     assert_eq!(cells(&table).iter().map(|row| row[0]).collect::<Vec<_>>(), ["NAME", "db", "deep"]);
     assert!(scene.plugin("status -o json", "").ok().contains(&nested));
+    scene.plugin("undo deep", "").fails_with(1, &["cannot read the API server's reply: recursion limit"]);
 }
