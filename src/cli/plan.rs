@@ -131,10 +131,9 @@ async fn describe(cluster: &Cluster, chain: &RolloutChain, preview: Preview) -> 
             }
         }
     }
-    let fate = if chain.spec.prune { "deleted" } else { "released and keeps running" };
-    preview
-        .dropped
-        .iter()
-        .try_for_each(|name| say(format_args!("  {} has no step any more, and is {fate}", WorkloadName::of(name))))?;
+    for (name, is_deleted) in &preview.dropped {
+        let fate = if *is_deleted { "deleted" } else { "released and keeps running" };
+        say(format_args!("  {} has no step any more, and is {fate}", WorkloadName::of(name)))?;
+    }
     Ok(refused)
 }

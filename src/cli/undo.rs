@@ -22,6 +22,7 @@ use crate::{
 pub(super) async fn run(session: &Session, name: &str, to: Option<i64>, dry_run: bool) -> Result<(), Error> {
     let chain = session.chain(name).await?;
     let (revision, stored) = choose(session, &chain, to).await?;
+    refuse_across_a_switch(&chain, revision, &stored)?;
     refuse_for_references(session, &chain, &stored).await?;
     let snapshot = never_smaller(&chain, stored.clone());
     let steps = restored(&chain, snapshot.steps);
@@ -85,6 +86,21 @@ async fn choose(session: &Session, chain: &RolloutChain, to: Option<i64>) -> Res
     }))
 }
 
+/// The old spec would take a StatefulSet from its new owner, or leave it to one that has gone.
+fn refuse_across_a_switch(chain: &RolloutChain, revision: i64, old: &Snapshot) -> Result<(), Error> {
+    let has_switched = |step: &&StepSpec| {
+        old.step(chain, &step.workload(chain.name()))
+            .is_some_and(|was| was.template.is_some() != step.template.is_some())
+    };
+    chain.spec.steps.iter().find(has_switched).map_or(Ok(()), |step| {
+        Err(Error::Refused(format!(
+            "step {} has switched between template and workloadRef since revision {revision}; apply the old pod template \
+             in the way that its StatefulSet is written now",
+            step.name
+        )))
+    })
+}
+
 /// Only its owner can give a referenced StatefulSet its old template.
 async fn refuse_for_references(session: &Session, chain: &RolloutChain, old: &Snapshot) -> Result<(), Error> {
     let mut references = chain.spec.references().map(WorkloadRef::key);
@@ -129,9 +145,10 @@ fn show(chain: &RolloutChain, steps: &[StepSpec], stored: &Snapshot) -> Result<(
         say(format_args!("  {}: {summary}{kept}", style(&step.name).bold()))?;
         lines.iter().try_for_each(say)?;
     }
-    let fate = if chain.spec.prune { "deleted" } else { "released and keeps running" };
     for dropped in chain.spec.steps.iter().filter(|present| steps.iter().all(|step| name(step) != name(present))) {
-        say(format_args!("  {}: is dropped, and its StatefulSet is {fate}", style(&dropped.name).bold()))?;
+        let fate =
+            if chain.spec.prune && dropped.template.is_some() { "deleted" } else { "released and keeps running" };
+        say(format_args!("  {}: is dropped, and its workload is {fate}", style(&dropped.name).bold()))?;
     }
     if stored.restart_at.is_some() && stored.restart_at != chain.spec.restart_at {
         say("  restartAt goes back too, which restarts the steps that have had the later one")?;

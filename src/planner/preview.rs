@@ -20,8 +20,8 @@ pub struct Preview {
     /// The steps would be restored last to first, without gates.
     pub unwinds: bool,
     pub steps: Vec<StepPreview>,
-    /// The chain's StatefulSets that no step names any more.
-    pub dropped: Vec<String>,
+    /// The chain's StatefulSets that no step names any more, and whether each is deleted.
+    pub dropped: Vec<(String, bool)>,
 }
 
 #[derive(Debug)]
@@ -72,7 +72,9 @@ pub(crate) fn preview(chain: &RolloutChain, observed: &Observed, now: Timestamp)
             has_stops: step.is_on_trial(),
         });
     }
-    let dropped = teardown::without_step(cx, &steps).map(|workload| workload.id.name.clone()).collect();
+    let dropped = teardown::without_step(cx, &steps)
+        .map(|workload| (workload.id.name.clone(), teardown::is_pruned(chain, workload)))
+        .collect();
     Ok(Preview { revision: status.revision, unwinds: cx.direction != Direction::Forward, steps: previews, dropped })
 }
 

@@ -282,3 +282,21 @@ fn the_wait_for_more_writes_is_short_only_once_all_have_come() {
     write(&scene, &["b"], "v3");
     assert_cut_short(3, &|| write(&scene, &["a"], "v3"));
 }
+
+#[test]
+fn a_dropped_reference_is_not_pruned_even_without_its_label_and_plan_says_so() {
+    let scene = Scene::admitting();
+    write(&scene, &["a", "b"], "v1");
+    let pruning = |names| referring(names).with("spec/prune", true).with("spec/settle", "1s");
+    scene.roll_out(&pruning(&["a", "b"]));
+    let plan = scene.plugin("plan -f -", &pruning(&["a"]).to_string()).ok();
+    assert!(plan.contains("db-b has no step any more, and is released"), "{plan}");
+
+    let before = scene.uids("statefulset");
+    scene.apply(&pruning(&["a"]).with("spec/suspend", true));
+    scene.await_reason("Suspended", &[]);
+    scene.kubectl("annotate statefulset db-b rolloutchain.dev/bypass=true", "").succeeds();
+    scene.kubectl("label statefulset db-b rolloutchain.dev/referenced-", "").succeeds();
+    scene.roll_out(&pruning(&["a"]));
+    assert_eq!(scene.uids("statefulset"), before);
+}

@@ -92,3 +92,11 @@ fn a_rollback_names_a_former_reference_whose_pod_template_kubernetes_has_not_kep
     // A rollback does not wait past the step's short deadline.
     scene.await_pod("db-b-1", "v1", true);
 }
+
+#[test]
+fn undo_refuses_to_go_back_past_a_switch() {
+    let scene = Scene::admitting();
+    scene.roll_out(&abc(&["v1"]));
+    scene.roll_out(&referring(&["a"]).with("spec/settle", "1s"));
+    scene.plugin("undo db --to-revision=1", "").fails_with(1, &["step a has switched", "since revision 1"]);
+}

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use super::teardown::is_pruned;
 use crate::{
     planner::{
         objects::{Annotations, ChainMetadata, Job, JobState, Workload, goes_with},
@@ -91,9 +92,7 @@ fn correction(cx: Context, workload: &Workload, step: Option<&Step>) -> Option<C
         chain: chain.name().into(),
         step: step.map(|step| step.spec.name.clone()).or_else(|| workload.step.clone()).unwrap_or_default(),
         owned: goes_with(chain, annotations.adopted)
-            && step.map_or(chain.spec.prune && !workload.is_written_by_others(), |step| {
-                source::of(step.spec).owns_workload()
-            }),
+            && step.map_or(is_pruned(chain, workload), |step| source::of(step.spec).owns_workload()),
         annotations: Annotations {
             chain_uid: chain.uid().into(),
             generation: if annotations.chain_uid == chain.uid() { annotations.generation } else { chain.generation() },

@@ -24,6 +24,11 @@ pub(crate) fn without_step<'a>(cx: Context<'a>, steps: &[Step]) -> impl DoubleEn
     cx.observed.ours(cx.chain).filter(|workload| steps.iter().all(|step| step.target.name != workload.id.name))
 }
 
+/// Whether a workload is deleted once it has no step. A reference never is, even if it has lost its label.
+pub(crate) fn is_pruned(chain: &RolloutChain, workload: &Workload) -> bool {
+    chain.spec.prune && !workload.is_written_by_others()
+}
+
 /// Deletes or releases the StatefulSet of a dropped step. Until now it stayed ours, so that a revert could find it.
 pub(crate) fn dropped(cx: Context, steps: &[Step]) -> Asking<Option<Decision>> {
     let is_dropped = |workload: &Workload| steps.iter().all(|step| step.target.name != workload.id.name);
@@ -42,7 +47,7 @@ pub(crate) fn dropped(cx: Context, steps: &[Step]) -> Asking<Option<Decision>> {
         }
         None => last.map(|workload| {
             Decision::new(None, Wait::Dropped(workload.id.name.clone()))
-                .doing(delete_or_release(workload, cx.chain.spec.prune))
+                .doing(delete_or_release(workload, is_pruned(cx.chain, workload)))
         }),
     })
 }
@@ -99,7 +104,7 @@ pub(crate) fn next<'a>(chain: &'a RolloutChain, observed: &'a Observed, now: Tim
             && goes_with(chain, workload.is_adopted())
             && position(workload)
                 .and_then(|at| chain.spec.steps.get(at))
-                .map_or(chain.spec.prune, |step| source::of(step).owns_workload())
+                .map_or(is_pruned(chain, workload), |step| source::of(step).owns_workload())
             && !is_orphaning(chain)
     };
     let mut is_uninstall = false;
