@@ -100,6 +100,18 @@ fn a_hand_edit_reaches_no_pod_and_what_came_with_it_takes_a_turn() {
 }
 
 #[test]
+fn a_hand_edit_that_only_reorders_a_list_reaches_no_pod_either() {
+    let containers = |names: [&str; 2]| json!(names.map(|name| json!({"name": name, "image": "v1"})));
+    let ordered = step("a", "v1").with_spec("template/spec/initContainers", containers(["one", "two"]));
+    let (scene, _) = running(&chain([ordered]).with("spec/settle", "1s"));
+    let (pods, path) = (scene.uids("pod"), "/spec/template/spec/initContainers");
+    scene.patch("statefulset/db-a", &json!([{"op": "move", "from": format!("{path}/1"), "path": format!("{path}/0")}]));
+    eventually("it is put back", || scene.pod_spec("db-a")["initContainers"][0]["name"] == "one");
+    follow(&scene);
+    assert_eq!(scene.uids("pod"), pods);
+}
+
+#[test]
 fn under_bypass_a_hand_edit_reaches_the_pods_and_stays_until_that_is_removed() {
     let (scene, _) = running(&abc(&["v1"]));
     scene.kubectl("annotate statefulset db-a rolloutchain.dev/bypass=true", "").succeeds();
