@@ -47,9 +47,7 @@ impl Actor<'_> {
                 // The reply to removing our finalizer can still show it.
                 return Ok(chain.filter(|fact| !self.chain.is_deleting() || matches!(fact, Fact::ChainChanged)));
             }
-            Action::Apply(manifest) | Action::SetPartition(manifest, _) | Action::ScaleDown(manifest, _) => {
-                Box::pin(self.apply(manifest)).await?
-            }
+            Action::Apply(manifest) | Action::SetPartition(manifest, _) => Box::pin(self.apply(manifest)).await?,
             Action::Patch(patch) => self.patch_partition(patch).await?,
             Action::SetCondition(workload, message) => {
                 self.patch_workload(workload, Patch::StrategicStatus(&condition::patch(workload, message.as_deref())))

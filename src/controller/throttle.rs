@@ -34,7 +34,7 @@ impl Throttle {
             Action::WriteStatus(..) | Action::SetFinalizers(..) => ["chain", &updated],
             Action::Apply(manifest) => ["statefulset", &manifest.target.name],
             Action::SetPartition(manifest, pod) => ["partition", pod.as_ref().unwrap_or(&manifest.target.name)],
-            Action::ScaleDown(_, pod) => ["size", pod],
+            Action::Scale { removes: Some(pod), .. } => ["size", pod],
             Action::Patch(patch) => match &patch.purpose {
                 Purpose::LetGo(Some(pod)) => ["partition", pod],
                 _ => ["statefulset", &patch.workload.name],

@@ -46,7 +46,7 @@ pub enum EvictionPhase {
     Preparing,
     /// The webhook lets it through.
     Allowed,
-    /// Its turn was not used. A request that was let through may still be on its way.
+    /// Its turn was not used, or it is down and needs none. A request that was let through may still be on its way.
     Expiring,
     /// The pod, or the one in its place, has yet to be ready and pass `after`.
     Restoring,
@@ -65,7 +65,9 @@ impl Eviction {
 
     /// Whether the pod is still there, and whoever asked is being refused.
     pub(crate) fn is_held_up(&self) -> bool {
-        self.phase != EvictionPhase::Restoring
+        let is_asked_again =
+            self.asked_at.zip(self.progressed_at).is_some_and(|(asked, progressed)| asked > progressed);
+        self.phase != EvictionPhase::Restoring || is_asked_again
     }
 
     pub(crate) fn enter(&mut self, phase: EvictionPhase) {

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use testbed::Subject;
 
+use testbed::endpoint::{Answer, Endpoint};
+
 use crate::prelude::*;
 
 /// Checks, from the pods' history since `start`, that pods of two steps were never down at the same time.
@@ -142,4 +144,33 @@ fn a_step_renamed_with_its_statefulset_comes_up_before_the_old_one_goes() {
     stays("a stays", || scene.uids("statefulset").contains_key("db-a"));
     scene.heal();
     scene.await_gone("statefulset/db-a");
+}
+
+#[test]
+fn a_pod_at_its_hooks_gets_its_after_before_an_earlier_step_goes_first_unless_that_keeps_failing() {
+    for (at, recovers) in [("/before", true), ("/after", true), ("/after", false)] {
+        let scene = Scene::new();
+        let endpoint = Endpoint::start(&scene);
+        let pods = json!({"before": endpoint.hook("before"), "after": endpoint.hook("after")});
+        let shape = |a, b| chain([step("a", a), step("b", b).with("pods", pods.clone())]);
+        scene.roll_out(&shape("v1", "v1"));
+        endpoint.answer(at, Answer::Status(503));
+        endpoint.answer("/after", Answer::Status(503));
+        scene.apply(&shape("v1", "v2"));
+        eventually("the hook has begun", || endpoint.count(at) > 0);
+        scene.apply(&shape("v3", "v3"));
+        scene.await_reason("WaitingForHook", &["b: pod db-b-1: the after hook"]);
+        assert_eq!(scene.image("db-a"), "v1");
+
+        scene.hold("db-a");
+        if recovers {
+            endpoint.answer("/", Answer::Status(200));
+        } else {
+            scene.apply(&shape("v3", "v3").with("spec/steps/1/progressDeadline", "1s"));
+        }
+        scene.await_image("db-a", "v3");
+        endpoint.answer("/", Answer::Status(200));
+        scene.heal();
+        scene.roll_out(&shape("v3", "v3"));
+    }
 }

@@ -24,6 +24,10 @@ impl Shrinking {
         chain([step.with("pods/decommission", self.endpoint.hook("leave"))])
     }
 
+    fn behind_another(&self, image: &str, replicas: i32) -> Value {
+        chain([step("first", image), self.chain(image, replicas)["spec"]["steps"][0].take()])
+    }
+
     /// The ordinals whose hook was called, and those of the pods that went, both in order.
     fn outcome(&self) -> [String; 2] {
         let mut called = self.endpoint.paths();
@@ -36,8 +40,7 @@ impl Shrinking {
 #[test]
 fn the_highest_pods_go_one_by_one_in_their_steps_turn_and_then_the_rest_are_updated() {
     let shrinking @ Shrinking { scene, endpoint, .. } = &Shrinking::from(4);
-    let behind =
-        |image, replicas| chain([step("first", image), shrinking.chain(image, replicas)["spec"]["steps"][0].take()]);
+    let behind = |image, replicas| shrinking.behind_another(image, replicas);
     scene.roll_out(&behind("v1", 4));
     let plan = scene.plugin("plan -f -", &behind("v2", 2).to_string()).ok();
     assert!(plan.contains("decommissions its pods one by one from 4 to 2"), "{plan}");
@@ -179,4 +182,61 @@ fn a_stateful_set_that_the_chain_names_and_may_not_have_can_still_be_scaled_down
     scene.apply(&chain([step("a", "v1").with("pods/decommission", hook("v1"))]));
     scene.await_reason("NotOwned", &[]);
     scene.kubectl("scale statefulset db-a --replicas=1", "").succeeds();
+}
+
+#[test]
+fn a_pod_that_is_leaving_goes_before_an_earlier_step_gets_a_new_template() {
+    let shrinking @ Shrinking { scene, endpoint, .. } = &Shrinking::from(3);
+    scene.roll_out(&shrinking.behind_another("v1", 3));
+    endpoint.answer("/leave", Answer::Status(503));
+    scene.apply(&shrinking.behind_another("v1", 1));
+    scene.await_reason("WaitingForHook", &["pod db-a-2"]);
+    scene.apply(&shrinking.behind_another("v2", 1));
+    scene.keeps_image("db-first", "v1");
+
+    scene.hold("db-first");
+    endpoint.answer("/leave", Answer::Status(200));
+    scene.await_pod("db-first-1", "v2", false);
+    scene.await_gone("pod/db-a-2");
+    assert_eq!((shrinking.outcome(), scene.image("db-a")), (["2".into(), "2".into()], "v1".into()));
+    scene.heal();
+    scene.await_ready();
+    assert_eq!(shrinking.outcome(), ["21", "210"]);
+}
+
+#[test]
+fn no_pod_is_updated_before_the_last_has_left_however_many_may_be_down() {
+    let shrinking @ Shrinking { scene, endpoint, .. } = &Shrinking::from(4);
+    let wide = |image, replicas| {
+        chain([on_delete(shrinking.chain(image, replicas)["spec"]["steps"][0].take()).with("pods/maxUnavailable", 2)])
+    };
+    scene.roll_out(&wide("v1", 4));
+    scene.steer(|rules| rules.lingering.extend(["db-a-3".into()]));
+    scene.apply(&wide("v2", 2));
+    scene.await_event("RemovingPod", "db-a-3");
+    stays("the others wait", || scene.replacements("db-a", shrinking.since).0.len() <= 1);
+    scene.heal();
+    scene.await_ready();
+    assert_eq!((endpoint.count("/leave"), &*shrinking.outcome()[1]), (2, "3210"));
+}
+
+#[test]
+fn a_skip_removes_the_pods_without_their_hook() {
+    let shrinking @ Shrinking { scene, endpoint, .. } = &Shrinking::from(3);
+    endpoint.answer("/leave", Answer::Status(503));
+    scene.apply(&shrinking.chain("v1", 1));
+    scene.await_reason("WaitingForHook", &["pod db-a-2"]);
+    scene.plugin("skip db", "").succeeds();
+    eventually("one is left", || scene.pod_images("db-a").len() == 1);
+    assert_eq!(shrinking.outcome()[0], "2");
+}
+
+#[test]
+fn with_no_operator_a_scale_down_fails_until_the_webhook_is_removed() {
+    let Shrinking { mut scene, .. } = Shrinking::from(2);
+    scene.operator = None;
+    let scale = || scene.kubectl("scale statefulset db-a --replicas=1", "");
+    scale().fails_with(1, &["failed calling webhook"]);
+    scene.kubectl(&format!("delete {}", scene.registration()), "").succeeds();
+    eventually("it passes", || scale().code == Some(0));
 }

@@ -25,7 +25,6 @@ impl World {
                 EvictionAnswer::Allow => true,
                 EvictionAnswer::Reserve(patch) => {
                     self.enter(&chain, &patch);
-                    self.judge.drains.as_mut().unwrap().note_unready(&pod);
                     true
                 }
                 EvictionAnswer::Enter(patch) => {

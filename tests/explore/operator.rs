@@ -190,7 +190,7 @@ fn describe(action: &Action) -> String {
         Action::SetPartition(manifest, _) => {
             format!("lowers the partition of {} to {:?}", manifest.target.name, manifest.partition())
         }
-        Action::ScaleDown(_, pod) => format!("removes pod {pod}"),
+        Action::Scale { removes: Some(pod), .. } => format!("removes pod {pod}"),
         Action::Patch(hold) => {
             let purpose = format!("{:?}", hold.purpose);
             format!("sets the partition of {} to {:?}: {purpose:.24}", hold.workload.name, hold.strategy)

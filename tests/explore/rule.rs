@@ -123,7 +123,7 @@ pub enum Rule {
     BudgetByPods,
     /// No step starts while an earlier Deployment has a pod on its old template, even one that is terminating.
     OldPodsGone,
-    /// No ready pod is evicted while another step has one down, or is updated while another step has one evicted.
+    /// No ready pod is evicted while another step has one down, or is updated while another step has one evicted or leaving.
     OneBudget,
     /// A ready pod is evicted only after its `before` hook.
     EvictionHooks,

@@ -19,7 +19,10 @@ use crate::{
 pub fn is_of_kind(action: &Action, refused: Refused) -> bool {
     match refused {
         Refused::Apply => {
-            matches!(action, Action::Apply(_) | Action::SetPartition(..) | Action::ScaleDown(..) | Action::Patch(_))
+            matches!(
+                action,
+                Action::Apply(_) | Action::SetPartition(..) | Action::Scale { removes: Some(_), .. } | Action::Patch(_)
+            )
         }
         Refused::DryRun => matches!(action, Action::Ask(Question::DryRun(_))),
         Refused::ListPods => matches!(action, Action::Ask(Question::Pods(_))),
@@ -98,7 +101,7 @@ pub fn precondition_holds(cluster: &Cluster, action: &Action) -> bool {
             .chain
             .as_ref()
             .is_some_and(|chain| version.0.is_empty() || chain.metadata.resource_version.as_ref() == Some(&version.0)),
-        Action::Apply(manifest) | Action::SetPartition(manifest, _) | Action::ScaleDown(manifest, _) => {
+        Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
             live(&manifest.target.name) == manifest.base.as_ref()
         }
         Action::Patch(hold) => is_live(&hold.workload),
@@ -128,7 +131,7 @@ pub fn write(cluster: &mut Cluster, action: &Action) -> Option<Fact> {
             chain.metadata.finalizers = Some(finalizers.clone());
             Fact::Chain(cluster.store_chain(chain)?)
         }
-        Action::Apply(manifest) | Action::SetPartition(manifest, _) | Action::ScaleDown(manifest, _) => {
+        Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
             let spec = Template::of(&manifest.target.template.spec);
             let floor = spec.partition;
             let spec =

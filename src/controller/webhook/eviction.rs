@@ -39,11 +39,16 @@ async fn ask(cluster: &Cluster, now: impl Fn() -> Timestamp, name: &str, is_dry_
         return Ok(Admitted::AsItIs);
     };
     let (started, named) = (Instant::now(), ListParams::default().fields(&format!("metadata.name={name}")));
-    let Some(workload) = lookup::stateful_set(cluster, workload).await? else { return Ok(Admitted::AsItIs) };
+    let live = lookup::stateful_set(cluster, workload).await?;
+    let is_its = |owner: &String| live.as_ref().is_some_and(|live| live.id.uid == *owner);
     for round in 0.. {
-        let Some(chain) = lookup::chain_of(cluster, &workload).await? else { break };
+        let chain = match &live {
+            Some(live) => lookup::chain_of(cluster, live).await?,
+            None => lookup::guarding(cluster, workload).await?,
+        };
+        let Some(chain) = chain else { break };
         let pods: Vec<Pod> = cluster.list(Kind::Pod, &named).await?;
-        let Some(pod) = pods.first().filter(|pod| pod.owner.as_ref() == Some(&workload.id.uid)) else { break };
+        let Some(pod) = pods.first().filter(|pod| pod.owner.as_ref().is_none_or(is_its)) else { break };
         let (request, has_time) = (EvictionRequest { chain: &chain, pod }, started.elapsed() < PATIENCE);
         let store =
             async |patch| cluster.patch::<IgnoredAny>(Kind::Chain, chain.name(), Patch::MergeStatus(&patch)).await;

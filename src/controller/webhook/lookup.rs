@@ -32,9 +32,18 @@ pub(super) async fn chain_of(cluster: &Cluster, workload: &Workload) -> Result<O
 
 /// The chains that have a `workloadRef` to a workload, which is too new to have their label.
 pub(super) async fn referring_to(cluster: &Cluster, workload: &str) -> Result<Vec<RolloutChain>, Error> {
+    search(cluster, |chain| chain.spec.references().any(|reference| reference.key() == workload)).await
+}
+
+/// The chain that guards the pods which a deleted StatefulSet has left behind.
+pub(super) async fn guarding(cluster: &Cluster, workload: &str) -> Result<Option<RolloutChain>, Error> {
+    let names_it = |chain: &RolloutChain| chain.spec.steps.iter().any(|step| step.workload(chain.name()) == workload);
+    Ok(search(cluster, |chain| chain.spec.guard_evictions && names_it(chain)).await?.pop())
+}
+
+async fn search(cluster: &Cluster, is_wanted: impl Fn(&RolloutChain) -> bool) -> Result<Vec<RolloutChain>, Error> {
     let _search = SEARCHES.acquire().await;
-    let refers = |chain: &RolloutChain| chain.spec.references().any(|reference| reference.key() == workload);
-    cluster.search(Kind::Chain, |chain: Lean<LeanChain>| Some(chain.item?.0).filter(refers)).await
+    cluster.search(Kind::Chain, |chain: Lean<LeanChain>| Some(chain.item?.0).filter(&is_wanted)).await
 }
 
 pub(super) async fn has_gone(cluster: &Cluster, cache: &LeaderCache, chain: &ChainRef) -> bool {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     planner::objects::{Pod, step_in_the_way},
-    resource::{Eviction, EvictionPhase, RolloutChain, StepSpec, StepStatus, elapsed},
+    resource::{Cause, Eviction, EvictionPhase, RolloutChain, StepDecisions, StepSpec, StepStatus, elapsed},
 };
 
 /// A request that is repeated is entered again only after this long, since a drain repeats it for every pod.
@@ -40,14 +40,17 @@ impl EvictionRequest<'_> {
         let known = chain.status.as_ref().and_then(|status| status.evictions.get(&pod.id.uid)).unwrap_or(&unknown);
         let patch = |entry: Value| json!({"evictions": {&pod.id.uid: entry}});
         // The hook itself may have made the pod unready.
-        let is_at_hook = known.phase == EvictionPhase::Preparing && !known.has_failed;
+        let is_at_hook = known.phase == EvictionPhase::Preparing && !known.has_failed || self.is_at_another_hook();
         let why = self.refusal(known.message.as_deref().unwrap_or("the leading operator has yet to give it its turn"));
 
-        if self.is_exempt() || known.phase == EvictionPhase::Allowed {
+        if let Some(answer) = self.without_a_turn() {
+            answer
+        } else if known.phase == EvictionPhase::Allowed {
             EvictionAnswer::Allow
         } else if !pod.ready && !is_at_hook {
+            // It is for this request alone. Once the pod is ready, the next needs a turn and `before`.
             let entry = json!({
-                "pod": pod.id.name, "phase": EvictionPhase::Allowed, "progressedAt": null, "gate": null, "hasFailed": null,
+                "pod": pod.id.name, "phase": EvictionPhase::Expiring, "progressedAt": null, "gate": null, "hasFailed": null,
             });
             let version = &chain.metadata.resource_version;
             EvictionAnswer::Reserve(json!({"metadata": {"resourceVersion": version}, "status": patch(entry)}))
@@ -63,9 +66,10 @@ impl EvictionRequest<'_> {
     /// A dry run may enter nothing and run no hook, so it goes by what the status says is down.
     pub fn dry_run(self) -> EvictionAnswer {
         let Self { chain, pod } = self;
-        let Some(status) = chain.status.as_ref().filter(|_| pod.ready && !self.is_exempt()) else {
-            return EvictionAnswer::Allow;
-        };
+        if let Some(answer) = self.without_a_turn() {
+            return answer;
+        }
+        let Some(status) = chain.status.as_ref().filter(|_| pod.ready) else { return EvictionAnswer::Allow };
         let is_own = |step: &StepStatus| pod.id.name == format!("{}-{}", step.workload(), pod.ordinal);
         let own = status.steps.iter().position(is_own).unwrap_or_default();
         let down = |step: &StepStatus| {
@@ -87,8 +91,25 @@ impl EvictionRequest<'_> {
         })
     }
 
-    fn is_exempt(self) -> bool {
-        !self.chain.spec.guard_evictions || self.chain.is_deleting() || self.pod.terminating || self.pod.has_ended
+    /// The answer for a pod that is not guarded, or that nothing would replace.
+    fn without_a_turn(self) -> Option<EvictionAnswer> {
+        let Self { chain, pod } = self;
+        let is_guarded = chain.spec.guard_evictions && !chain.is_deleting() && !pod.terminating && !pod.has_ended;
+        match pod.owner {
+            Some(_) if is_guarded => None,
+            None if is_guarded && pod.ready && !pod.revision.is_empty() => Some(EvictionAnswer::Refuse(
+                self.refusal("nothing would replace it; create its StatefulSet again, or delete the pod"),
+            )),
+            _ => Some(EvictionAnswer::Allow),
+        }
+    }
+
+    /// Whether the `before` of an update or a `decommission` is at work on the pod.
+    fn is_at_another_hook(self) -> bool {
+        let steps = self.chain.status.iter().flat_map(|status| &status.steps).map(|step| &step.state.decisions);
+        steps.filter(|decisions| decisions.gates.failure.is_none()).flat_map(StepDecisions::at_gates).any(|turn| {
+            turn.cause != Cause::Eviction && turn.is_preparing() && turn.prepared.as_ref() == Some(&self.pod.id.uid)
+        })
     }
 
     fn refusal(self, why: &str) -> String {

@@ -7,7 +7,11 @@ use super::{
 use crate::{
     planner::{
         protocol::{Action, Asking, Decision, Question, Schedule, Wait},
-        step::{Budget, Context, Direction, Step, pod_rollout, source},
+        step::{
+            Budget, Context, Direction, Step,
+            pod_rollout::{self, unfinished},
+            source,
+        },
     },
     resource::{Outcome, RolloutChainStatus, ScaleUp},
 };
@@ -59,13 +63,26 @@ fn stop(cx: Context, steps: &mut [Step]) -> Asking<Option<Decision>> {
     if !cx.is_stopped() {
         return Ok(None);
     }
-    let mut decision = steps.iter_mut().find_map(|step| pod_rollout::stop::hold_back(step).transpose()).transpose()?;
+    match steps.iter_mut().find_map(|step| pod_rollout::stop::hold_back(step).transpose()) {
+        None => finish_pods(cx, steps, unfinished::while_stopped),
+        held => held.transpose(),
+    }
+}
+
+/// The decision of the first step that has a pod to `finish` out of turn.
+fn finish_pods(
+    cx: Context,
+    steps: &mut [Step],
+    finish: fn(&mut Step, Budget) -> Asking<Option<Decision>>,
+) -> Asking<Option<Decision>> {
     for index in (0..steps.len()).filter(|_| cx.settling_until.is_none()) {
-        if let Some((step, budget)) = Budget::split(steps, index).filter(|_| decision.is_none()) {
-            decision = pod_rollout::stop::finish_pods(step, budget.out_of_turn())?;
+        if let Some((step, budget)) = Budget::split(steps, index)
+            && let Some(decision) = finish(step, budget.out_of_turn())?
+        {
+            return Ok(Some(decision));
         }
     }
-    Ok(decision)
+    Ok(None)
 }
 
 fn suspended(cx: Context, steps: &[Step]) -> Schedule {
@@ -78,6 +95,9 @@ fn advance(cx: Context, steps: &mut [Step], status: &RolloutChainStatus) -> Aski
         return Ok(decision.into());
     }
     if let Some(decision) = scale_up(cx, steps)? {
+        return Ok(decision.into());
+    }
+    if let Some(decision) = finish_pods(cx, steps, unfinished::before_any_template)? {
         return Ok(decision.into());
     }
     if let Some(decision) = preflight::check(cx, steps)? {

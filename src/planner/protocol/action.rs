@@ -35,17 +35,16 @@ pub enum Action {
     Apply(Box<Manifest>),
     /// Write the template that a StatefulSet has, with another partition. That lets the named pod go, if any.
     SetPartition(Box<Manifest>, Option<String>),
-    /// Write it with a size that is smaller by the named pod.
-    ScaleDown(Box<Manifest>, String),
     /// Set a workload's partition, and leave its template alone.
     Patch(Box<PartitionPatch>),
     /// Give a referenced StatefulSet the condition `Reconciling` with this message, or take that away.
     SetCondition(Identity, Option<String>),
-    /// Give a StatefulSet more pods, and change nothing else.
+    /// Give a StatefulSet more pods, or take the named one away, and change nothing else.
     Scale {
         step: String,
         workload: Identity,
         replicas: i32,
+        removes: Option<String>,
     },
     /// Set a claim's request to this.
     GrowClaim(Box<VolumeClaim>, String),
@@ -201,9 +200,7 @@ impl Action {
     /// The StatefulSet that this action writes to.
     pub fn written_workload(&self) -> Option<&str> {
         match self {
-            Self::Apply(manifest) | Self::SetPartition(manifest, _) | Self::ScaleDown(manifest, _) => {
-                Some(&manifest.target.name)
-            }
+            Self::Apply(manifest) | Self::SetPartition(manifest, _) => Some(&manifest.target.name),
             Self::Patch(patch) => Some(&patch.workload.name),
             Self::Restore(regrowth) => Some(&regrowth.stateful_set),
             Self::Scale { workload, .. }

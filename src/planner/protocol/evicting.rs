@@ -28,6 +28,8 @@ pub(crate) enum Evicting {
     Allowed,
     #[error("its turn is ending unused")]
     Expiring,
+    #[error("its StatefulSet has to be created again first")]
+    Orphaned,
     #[error("the pod in its place {0}")]
     Replacement(Problem),
 }

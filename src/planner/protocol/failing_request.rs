@@ -23,7 +23,7 @@ impl Request {
             Action::Ask(question) => return Some(Self::asking(question)),
             Action::WriteStatus(..) | Action::Call(_) => return None,
             Action::SetFinalizers(..) => ("finalize", "", None),
-            Action::Apply(manifest) | Action::SetPartition(manifest, _) | Action::ScaleDown(manifest, _) => {
+            Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
                 ("apply", &*manifest.target.name, Some(manifest.target.digest))
             }
             Action::Patch(patch) => ("hold", &*patch.workload.name, None),

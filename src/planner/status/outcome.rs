@@ -54,9 +54,6 @@ fn of_action(action: &Action, chain: &RolloutChain, now: Timestamp) -> Vec<Event
         Action::SetPartition(manifest, Some(pod)) => {
             vec![Event::ReplacingPod { step: manifest.metadata.step.clone(), pod: pod.clone() }]
         }
-        Action::ScaleDown(manifest, pod) => {
-            vec![Event::RemovingPod { step: manifest.metadata.step.clone(), pod: pod.clone() }]
-        }
         Action::Patch(patch) => {
             let (step, name) = (patch.step.clone(), patch.workload.name.clone());
             Vec::from_iter(match &patch.purpose {
@@ -69,7 +66,10 @@ fn of_action(action: &Action, chain: &RolloutChain, now: Timestamp) -> Vec<Event
                 Purpose::Pause | Purpose::GiveBack | Purpose::Restart(_) | Purpose::Lift => None,
             })
         }
-        Action::Scale { step, workload, replicas } => {
+        Action::Scale { step, removes: Some(pod), .. } => {
+            vec![Event::RemovingPod { step: step.clone(), pod: pod.clone() }]
+        }
+        Action::Scale { step, workload, replicas, removes: None } => {
             vec![Event::ScaledUp { step: step.clone(), name: workload.name.clone(), replicas: *replicas }]
         }
         Action::GrowClaim(claim, size) => {

@@ -109,7 +109,12 @@ impl<'p> Disruption<'p> {
         let Self { cause, ordinal, .. } = self;
         // Its hook has taken it out of its cluster, so it goes whatever has happened since.
         if cause == Cause::ScaleDown {
-            return Ok(source::remove_highest_pod(step));
+            return Ok(step.workload.map(|workload| Action::Scale {
+                step: step.spec.name.clone(),
+                workload: workload.id.clone(),
+                replicas: ordinal - workload.first_ordinal,
+                removes: Some(workload.pod_name(ordinal)),
+            }));
         }
         let (Some(workload), Some(pod), Ok(())) = (step.workload, self.pod, self.fits(step, budget)?) else {
             return Ok(None);

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::{
     budget::Budget,
     disruption::Disruption,
-    facts::{Reservation, Step},
+    facts::{Obstacle, Reservation, Step},
     pod_gates,
 };
 use crate::{
@@ -59,11 +59,16 @@ impl<'a> Evicted<'a> {
 
     /// Takes it as far as it can go without the budget. A `skip` passes the hook that it is at.
     pub fn advance(&mut self, step: &mut Step, is_skipped: bool) -> Asking<Progress> {
-        if step.workload.is_none() || self.stored.has_turn() && !self.keep_turn(step) {
+        let is_anothers = matches!(step.obstacle, Some(Obstacle::NotOurs(_)));
+        let has_ended =
+            if self.stored.has_turn() { is_anothers || !self.keep_turn(step) } else { step.workload.is_none() };
+        if has_ended {
             return Ok(Progress::Over);
         }
         let progress = if is_skipped && self.skip(step) {
             Progress::Over
+        } else if step.workload.is_none() {
+            Progress::Waits(Evicting::Orphaned, None)
         } else {
             loop {
                 match self.next(step)? {
@@ -126,6 +131,9 @@ impl<'a> Evicted<'a> {
         let excused = &mut step.state.decisions.excused;
         match self.stored.phase {
             EvictionPhase::Preparing => self.stored.enter(EvictionPhase::Allowed),
+            EvictionPhase::Allowed | EvictionPhase::Expiring if !is_back && !excused.contains(&ordinal) => {
+                excused.push(ordinal);
+            }
             // A replacement that is not back yet still gets its `after` hook, unless it is skipped again.
             EvictionPhase::Restoring => {
                 let has_after = step.spec.gates(Scope::ANY_POD).has(Gate::After);
@@ -235,7 +243,8 @@ impl<'a> Evicted<'a> {
             Why::Wait(wait) => wait.to_string(),
             Why::Stall(stall) => stall.cause(),
         };
-        Progress::Waits(Evicting::Hook(why), closed.action)
+        // The Job in its way may be a migration that an update still waits for.
+        Progress::Waits(Evicting::Hook(why), closed.action.filter(|action| !matches!(action, Action::DeleteJob(_))))
     }
 
     fn reservation(&mut self, step: &Step) -> Reservation {
@@ -244,9 +253,10 @@ impl<'a> Evicted<'a> {
         let (now, since) = (step.cx.now, self.stored.since.filter(|_| self.is_there()));
         // An eviction that is refused again and again starts its phases anew.
         let waited = since.map_or_else(|| self.idle(now), |since| elapsed(since, now));
+        let was_prepared = self.disruption.progress(step).is_some_and(|turn| turn.stage == Stage::Preparing);
         // From here on it is an outage like any other, and a fix must get through.
         let is_outage = is_down
-            && (!self.has_replacement(step)
+            && (!self.has_replacement(step) && !was_prepared
                 || step.state.decisions.excused.contains(&ordinal)
                 || pod.is_some_and(Pod::is_broken)
                 || waited >= step.deadline().length);

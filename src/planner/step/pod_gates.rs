@@ -57,9 +57,7 @@ pub(super) fn is_at_hook(step: &Step, pod: &Pod) -> bool {
     let has_failed = decisions.gates.failure.is_some() && decisions.gates.scope.ordinal() == Some(pod.ordinal);
     let mut jobs = step.cx.observed.jobs.values().filter(|job| job.is_active() && !job.is_on_start);
     let is_running = jobs.any(|job| job.pod.as_ref() == Some(&pod.id.name));
-    let is_preparing = |progress: &GateProgress| {
-        progress.cause == Cause::ScaleDown || progress.stage == Stage::Preparing && progress.passed.is_empty()
-    };
+    let is_preparing = |progress: &GateProgress| progress.cause == Cause::ScaleDown || progress.is_preparing();
     has_failed
         || is_running
         || decisions.disruptions().any(|(ordinal, own)| ordinal == pod.ordinal && is_preparing(own))

@@ -98,4 +98,9 @@ impl GateProgress {
         let is_carried_over = stage == Stage::CarriedOver;
         Self { scope, stage, cause, prepared: None, is_carried_over, passed: Vec::new(), earlier_run: None }
     }
+
+    /// Whether the pod's `before` or `decommission` hook has begun, and has yet to pass.
+    pub(crate) fn is_preparing(&self) -> bool {
+        self.stage == Stage::Preparing && self.passed.is_empty()
+    }
 }

@@ -1,7 +1,7 @@
 //! Drains while the operator is killed, moved or absent.
 
 use std::{
-    thread::scope,
+    thread::{ScopedJoinHandle, scope},
     time::{Duration, Instant},
 };
 
@@ -16,11 +16,11 @@ use crate::{
 
 #[test]
 fn two_zones_are_never_down_together_under_drains_updates_and_kills() {
-    let mut replicas = Replicas::new();
+    let replicas = Replicas::new();
     let (standby, mut killed, proxy) = replicas.with_one_to_kill(true);
     replicas.scene.steer(|rules| rules.pace = Duration::from_millis(200));
     killed.restart_operator();
-    let scene = &mut replicas.scene;
+    let scene = &replicas.scene;
     scene.roll_out(&zones(scene, "v0"));
     killed.operator = None;
 
@@ -28,8 +28,12 @@ fn two_zones_are_never_down_together_under_drains_updates_and_kills() {
     for round in 1.. {
         let (give_up, pods) = (Instant::now() + Duration::from_mins(5), scene.uids("pod"));
         scope(|scope| {
-            // A drain gives up when its request reaches a replica that is being killed.
-            let draining = scope.spawn(|| while drain(scene, "").code != Some(0) && Instant::now() < give_up {});
+            // A drain gives up when its request reaches a replica that is being killed, so each zone has its own.
+            let drain_until_done = |zone| {
+                let selector = format!("--pod-selector=scene={},app={zone}", scene.namespace);
+                scope.spawn(move || while drain(scene, &selector).code != Some(0) && Instant::now() < give_up {})
+            };
+            let drains = ["a", "b", "c"].map(drain_until_done);
             scope.spawn(|| {
                 eventually("the drain has begun", || {
                     scene.uids("pod") != pods || !scene.status()["evictions"].is_null()
@@ -37,7 +41,7 @@ fn two_zones_are_never_down_together_under_drains_updates_and_kills() {
                 scene.apply(&zones(scene, &format!("v{round}")));
             });
             let has_ended = || scene.status()["phase"] == "Ready" && scene.status()["revision"] == round + 1;
-            while !draining.is_finished() || !has_ended() {
+            while !drains.iter().all(ScopedJoinHandle::is_finished) || !has_ended() {
                 assert!(Instant::now() < give_up, "the drain or the update does not end");
                 kills += u64::from(kill_after_a_write(&mut killed, &proxy, 1 + roll(6)));
             }

@@ -2,11 +2,11 @@
 
 use testbed::endpoint::{Answer, Endpoint};
 
-use super::{await_eviction, await_refusal, drain, guarded, try_to_evict, zone};
+use super::{await_eviction, await_refusal, drain, guarded, protect, try_to_evict, zone};
 use crate::{change_control::closed, prelude::*};
 
 /// A step `a` of this size whose hooks call the endpoint, and a step `b` that no drain selects.
-fn hooked(replicas: i32, names: &[&str]) -> (Scene, Endpoint, Value) {
+pub(super) fn hooked(replicas: i32, names: &[&str]) -> (Scene, Endpoint, Value) {
     let scene = Scene::admitting();
     let endpoint = Endpoint::start(&scene);
     let pods: Value = names.iter().map(|name| (*name, endpoint.hook(name))).collect();
@@ -64,10 +64,7 @@ fn a_drain_that_is_given_up_after_the_before_hook_gets_the_after_hook_and_frees_
 #[test]
 fn a_disruption_budget_still_refuses_and_the_pod_then_gives_its_turn_to_another() {
     let (scene, endpoint, _) = hooked(1, &["before", "after"]);
-    let spec = json!({"minAvailable": 1, "selector": {"matchLabels": {"app": "a"}}});
-    let budget =
-        json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "a"}, "spec": spec});
-    scene.kubectl("apply -f -", &budget.to_string()).succeeds();
+    protect(&scene, "a");
     let (since, pods) = (scene.history().len(), scene.uids("pod"));
     await_refusal(&scene, "db-a-0", "disruption budget");
     let is_b_evicted = || try_to_evict(&scene, "db-a-0").is_err() && try_to_evict(&scene, "db-b-0").is_ok();

@@ -3,6 +3,7 @@
 mod disruption_budget;
 mod failures;
 mod hooks;
+mod meanwhile;
 
 use std::thread::scope;
 
@@ -28,6 +29,14 @@ fn drain(scene: &Scene, options: &str) -> Output {
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node"}});
     scene.request(Method::POST, "/api/v1/nodes", &node).ok();
     scene.kubectl(format!("drain node --pod-selector=scene={} --timeout=100s {options}", scene.namespace).trim(), "")
+}
+
+/// Gives a step of one pod a disruption budget, of the same name, that refuses its eviction.
+fn protect(scene: &Scene, step: &str) {
+    let spec = json!({"minAvailable": 1, "selector": {"matchLabels": {"app": step}}});
+    let budget =
+        json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": step}, "spec": spec});
+    scene.kubectl("apply -f -", &budget.to_string()).succeeds();
 }
 
 fn try_to_evict(scene: &Scene, pod: &str) -> Result<(), (u16, String)> {

@@ -137,3 +137,16 @@ fn a_revert_takes_back_a_claims_request_though_its_stateful_set_was_deleted() {
     ];
     replay(Setup { grows_volumes: true, ..Setup::default() }, &moves);
 }
+
+#[test]
+fn a_decommission_ends_before_an_earlier_step_gets_the_template_that_has_come_meanwhile() {
+    let paced = Paced { step: 1, on_delete: false, stop: None, hooks: false, calls: false, most_down: 1 };
+    let moves = [
+        Move::Hooks(Hooks::Hang),
+        change(1, Change::Replicas(1)),
+        Move::Run(6, Lag::None),
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::Run(6, Lag::None),
+    ];
+    replay(Setup { drains: true, paced: Some(paced), ..rolled_out() }, &moves);
+}

@@ -27,7 +27,6 @@ pub struct Drains {
     /// By UID.
     healthy: BTreeSet<String>,
     has_been_ready: BTreeSet<String>,
-    was_let_through_unready: BTreeSet<String>,
     prepared: BTreeSet<String>,
     /// When each pod was evicted whose replacement has yet to be ready.
     evicted: BTreeMap<Place, Timestamp>,
@@ -37,6 +36,10 @@ pub struct Drains {
 
 fn step_of<'a>(chain: &'a RolloutChain, set: &str) -> &'a StepSpec {
     chain.spec.steps.iter().find(|step| name(step) == set).unwrap()
+}
+
+fn place_of(hook: &Hook) -> Option<Place> {
+    Some((format!("db-{}", hook.step), hook.scope.ordinal()?))
 }
 
 fn pods_down(set: &Set) -> usize {
@@ -67,10 +70,6 @@ impl Drains {
         self.calm_turns += u32::from(lag == Lag::None && cluster.refused.is_none());
     }
 
-    pub fn note_unready(&mut self, pod: &Pod) {
-        self.was_let_through_unready.insert(pod.id.uid.clone());
-    }
-
     /// Takes note of the cluster as it is now. A pod that has begun to go since the last look has gone for an update.
     pub fn watch(&mut self, cluster: &Cluster) -> Verdict {
         let has_succeeded = |job: &String| cluster.jobs.get(job).is_some_and(|job| job.state == JobState::Succeeded);
@@ -92,6 +91,8 @@ impl Drains {
             let evicted =
                 self.evicted.keys().find(|(set, _)| !pod.id.name.starts_with(set) && !Self::is_peer(set, pod, cluster));
             require!(Rule::OneBudget, evicted.is_none(), "{} goes while {evicted:?} is evicted", pod.id.name);
+            let leaving = self.leaving_beside(pod, cluster);
+            require!(Rule::OneBudget, leaving.is_none(), "{} goes while {leaving:?} is leaving", pod.id.name);
         }
         self.healthy = pods().filter(|pod| is_healthy(pod)).map(|pod| pod.id.uid.clone()).collect();
         self.has_been_ready.extend(self.healthy.clone());
@@ -100,7 +101,7 @@ impl Drains {
 
     pub fn eviction(&mut self, set: &str, pod: &Pod, cluster: &Cluster) -> Verdict {
         self.healthy.remove(&pod.id.uid);
-        if !pod.ready || self.was_let_through_unready.contains(&pod.id.uid) {
+        if !pod.ready {
             return Ok(());
         }
         self.evicted.insert((set.into(), pod.ordinal), cluster.now);
@@ -108,6 +109,8 @@ impl Drains {
         if pods.before.is_some() && !self.has_skipped {
             require!(Rule::EvictionHooks, self.prepared.contains(&pod.id.uid), "{} has not had its hook", pod.id.name);
         }
+        let leaving = self.leaving_beside(pod, cluster).filter(|_| self.is_in_force());
+        require!(Rule::OneBudget, leaving.is_none(), "{} is evicted while {leaving:?} is leaving", pod.id.name);
         for (name, other) in cluster.sets.iter().filter(|_| self.is_in_force()) {
             let most = if name == set { pods.max_unavailable.unwrap_or(1) as usize } else { 1 };
             let has_room = pods_down(other) < most || name != set && Self::is_peer(name, pod, cluster);
@@ -121,24 +124,43 @@ impl Drains {
         match action {
             Action::Call(attempt) if cluster.hooks == Hooks::Succeed => self.note_passed(&attempt.hook, cluster),
             Action::CreateJob(hook) => drop(self.jobs.insert(hook.name.clone(), Hook::clone(hook))),
-            Action::Apply(manifest) | Action::SetPartition(manifest, _) | Action::ScaleDown(manifest, _) => {
-                let name = &manifest.target.name;
-                let has_hook = step_of(chain, name).pods.as_ref().is_some_and(|pods| pods.decommission.is_some());
-                let set = cluster.sets.get(name).filter(|_| has_hook && !self.has_skipped);
-                let is_removed = |pod: &&Pod| Some(pod.ordinal) >= manifest.replicas && !pod.terminating;
-                let removed = set
-                    .iter()
-                    .flat_map(|set| set.pods.values().filter(|pod| set.spec.ordinals().contains(&pod.ordinal)));
-                for (count, pod) in removed.filter(is_removed).enumerate() {
-                    let has_passed = self.decommissioned.contains(&(name.clone(), pod.ordinal));
-                    let is_free = has_passed || !self.has_been_ready.contains(&pod.id.uid);
-                    require!(Rule::Decommission, is_free && count == 0, "{} is removed out of turn", pod.id.name);
-                    self.healthy.remove(&pod.id.uid);
-                }
+            Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
+                return self.resize(&manifest.target.name, manifest.replicas, chain, cluster);
+            }
+            Action::Scale { workload, replicas, .. } => {
+                return self.resize(&workload.name, Some(*replicas), chain, cluster);
             }
             _ => {}
         }
         Ok(())
+    }
+
+    fn resize(&mut self, name: &str, replicas: Option<i32>, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
+        let has_hook = step_of(chain, name).pods.as_ref().is_some_and(|pods| pods.decommission.is_some());
+        let set = cluster.sets.get(name).filter(|_| has_hook && !self.has_skipped);
+        let is_removed = |pod: &&Pod| Some(pod.ordinal) >= replicas && !pod.terminating;
+        let members =
+            set.iter().flat_map(|set| set.pods.values().filter(|pod| set.spec.ordinals().contains(&pod.ordinal)));
+        for (count, pod) in members.filter(is_removed).enumerate() {
+            let has_passed = self.decommissioned.contains(&(name.into(), pod.ordinal));
+            let is_free = has_passed || !self.has_been_ready.contains(&pod.id.uid);
+            require!(Rule::Decommission, is_free && count == 0, "{} is removed out of turn", pod.id.name);
+            self.healthy.remove(&pod.id.uid);
+        }
+        Ok(())
+    }
+
+    /// A pod of another step that is leaving its cluster or has left it, and has yet to be removed.
+    fn leaving_beside(&self, pod: &Pod, cluster: &Cluster) -> Option<Place> {
+        let is_running = |hook: &&Hook| {
+            hook.gate == Gate::Decommission
+                && cluster.jobs.get(&hook.name).is_some_and(|job| job.state == JobState::Running)
+        };
+        let at_hook = self.jobs.values().filter(is_running).filter_map(place_of);
+        at_hook.chain(self.decommissioned.iter().cloned()).find(|(set, ordinal)| {
+            let is_member = cluster.sets.get(set).is_some_and(|set| set.spec.ordinals().contains(ordinal));
+            is_member && !pod.id.name.starts_with(set) && !Self::is_peer(set, pod, cluster)
+        })
     }
 
     pub fn require_none_left(&self) -> Verdict {
@@ -157,7 +179,7 @@ impl Drains {
     }
 
     fn note_passed(&mut self, hook: &Hook, cluster: &Cluster) {
-        let Some(place) = hook.scope.ordinal().map(|ordinal| (format!("db-{}", hook.step), ordinal)) else { return };
+        let Some(place) = place_of(hook) else { return };
         match hook.gate {
             Gate::Before => {
                 self.prepared.extend(cluster.sets[&place.0].pods.get(&place.1).map(|pod| pod.id.uid.clone()));

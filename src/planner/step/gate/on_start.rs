@@ -95,7 +95,9 @@ pub(crate) fn explain(step: &mut Step, workload: &Arc<Workload>) -> Asking<()> {
 
 /// A suspension holds neither a drain, nor the pod that was on its way.
 pub(crate) fn is_running(step: &Step) -> bool {
-    !step.cx.chain.spec.suspend || step.state.cache.in_flight || !step.reservations.is_empty()
+    let chain = step.cx.chain;
+    let is_drained = chain.status.as_ref().is_some_and(|status| !status.evictions.is_empty());
+    !chain.spec.suspend || step.state.cache.in_flight || is_drained
 }
 
 /// The next attempt or Job, of whichever step.

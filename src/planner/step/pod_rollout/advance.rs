@@ -27,7 +27,7 @@ pub(crate) fn advance(step: &mut Step, budget: Budget) -> Asking<Option<Decision
     if overshoot.is_some() {
         return Ok(None);
     }
-    if let Some(leaving) = scale_down::go_on(step, pods, budget)? {
+    if let Some(leaving) = scale_down::go_on(step, budget)? {
         return Ok(Some(leaving));
     }
     // A pod goes straight after its `before` hook, while what that has prepared still holds.
@@ -37,7 +37,7 @@ pub(crate) fn advance(step: &mut Step, budget: Budget) -> Asking<Option<Decision
             return Ok(Some(closed));
         }
         scale_down::begin(step, pods, budget)?;
-        if let Some(leaving) = scale_down::go_on(step, pods, budget)? {
+        if let Some(leaving) = scale_down::go_on(step, budget)? {
             return Ok(Some(leaving));
         }
         if let Some(closed) = pass_stops(step, pods)? {

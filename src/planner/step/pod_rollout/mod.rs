@@ -10,6 +10,7 @@ mod replaced;
 pub(crate) mod route;
 mod scale_down;
 pub(crate) mod stop;
+pub(crate) mod unfinished;
 
 pub(crate) use self::advance::advance;
 pub(super) use self::observe::observe;

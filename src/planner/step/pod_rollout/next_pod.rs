@@ -8,7 +8,7 @@ use crate::{
             budget::Budget,
             disruption::{Disruption, most_down},
             facts::Step,
-            pod_gates,
+            pod_gates, surplus,
         },
     },
     resource::{Cause, Stage},
@@ -19,6 +19,7 @@ enum Refusal {
     OwesAfterHook,
     /// It has been let go, and the controller has yet to get to it.
     AlreadyGoing,
+    ScaleDownComesFirst,
     TooManyOnTrial,
     ClosedStop,
 }
@@ -43,6 +44,8 @@ fn check(step: &Step, pods: &Pods, pod: &Pod) -> Result<(), Refusal> {
     } else if pod.ready && !pods.is_kept(pod) {
         // An unready one has to be deleted: under OrderedReady the controller does not replace it.
         Err(Refusal::AlreadyGoing)
+    } else if pod.ready && pod_gates::stage(step, pod).is_none() && surplus::is_pending(step) {
+        Err(Refusal::ScaleDownComesFirst)
     } else if !pod.ready && !strategy::of(&pods.workload).can_try_on(pods, pod, places) {
         Err(Refusal::TooManyOnTrial)
     } else if pods.is_kept(pod) && step.stops().comes_before(pods, pod) {

@@ -32,10 +32,13 @@ pub(super) fn begin(step: &mut Step, pods: &Pods, budget: Budget) -> Asking<()> 
 }
 
 /// The step's decision, while a pod that has its turn is still among its ordinals.
-pub(super) fn go_on(step: &mut Step, pods: &Pods, budget: Budget) -> Asking<Option<Decision>> {
-    let leaving = step.state.decisions.leaving().map(|(ordinal, _)| ordinal);
-    let Some(ordinal) = leaving.filter(|ordinal| pods.workload.ordinals().contains(ordinal)) else { return Ok(None) };
-    let leaving = Disruption { cause: Cause::ScaleDown, ordinal, pod: pods.pod(ordinal) };
+pub(super) fn go_on(step: &mut Step, budget: Budget) -> Asking<Option<Decision>> {
+    let Some((workload, (ordinal, _))) = step.workload.zip(step.state.decisions.leaving()) else { return Ok(None) };
+    if !workload.ordinals().contains(&ordinal) {
+        return Ok(None);
+    }
+    let pod = step.cx.observed.pods(workload)?.iter().find(|pod| pod.ordinal == ordinal);
+    let leaving = Disruption { cause: Cause::ScaleDown, ordinal, pod };
     match leaving.prepare(step)? {
         None => Ok(leaving.let_go(step, budget)?.map(|removal| step.decision(Wait::Writing).doing(removal))),
         closed => Ok(closed),

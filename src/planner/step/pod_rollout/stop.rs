@@ -1,10 +1,10 @@
 //! Stopping a step between two pods, for `suspend` or a window that has closed.
 
-use super::{advance::overshoot, replaced, scale_down};
+use super::advance::overshoot;
 use crate::planner::{
     objects::{HOLD, strategy::Overshoot},
     protocol::{Asking, Decision, Wait},
-    step::{budget::Budget, facts::Step, source},
+    step::{facts::Step, source},
 };
 
 /// Takes back the pods that a step has left to its controller, and that are still up.
@@ -28,18 +28,4 @@ pub(crate) fn hold_back(step: &mut Step) -> Asking<Option<Decision>> {
     });
     let action = next.filter(|_| !workload.is_bypassed).and_then(|next| source::of(step.spec).hold_back(step, next));
     Ok(action.map(|action| step.decision(Wait::Holding(workload.id.name.clone())).doing(action)))
-}
-
-/// No pod stays as its `before` or `decommission` hook has left it. Outside a window, a step whose turn it is sees to that itself.
-pub(crate) fn finish_pods(step: &mut Step, budget: Budget) -> Asking<Option<Decision>> {
-    let is_waiting = !step.carries_target && step.workload.is_some_and(|workload| workload.is_observed());
-    match &step.pods.clone() {
-        _ if step.state.decisions.gates.failure.is_some() => Ok(None),
-        Some(pods) if step.cx.chain.spec.suspend => match scale_down::go_on(step, pods, budget)? {
-            None => replaced::restore(step),
-            leaving => Ok(leaving),
-        },
-        None if is_waiting => replaced::restore(step),
-        _ => Ok(None),
-    }
 }

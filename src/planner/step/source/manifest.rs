@@ -41,14 +41,6 @@ pub(super) fn with_partition(step: &Step, partition: i32) -> Option<Box<Manifest
     Some(manifest)
 }
 
-pub(crate) fn remove_highest_pod(step: &Step) -> Option<Action> {
-    let workload = step.workload?;
-    let mut manifest = with_partition(step, workload.partition())?;
-    manifest.partition = manifest.partition.filter(|_| !step.target.is_on_delete());
-    manifest.replicas = Some(workload.replicas.checked_sub(1)?);
-    Some(Action::ScaleDown(manifest, workload.pod_name(workload.ordinals().next_back()?)))
-}
-
 /// Creates a step's deleted StatefulSet again, with the template that it had.
 pub(crate) fn recreate(step: &Step, former: Target) -> Decision {
     let has_exit_gates = step.spec.gates(Scope::Step).among(Gate::ON_EXIT).next().is_some();

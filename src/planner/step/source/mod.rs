@@ -10,11 +10,7 @@ mod renamed;
 mod template;
 
 pub(crate) use self::{
-    additions::new_addition,
-    interface::Source,
-    manifest::{recreate, remove_highest_pod},
-    renamed::by_content,
-    template::scale_up,
+    additions::new_addition, interface::Source, manifest::recreate, renamed::by_content, template::scale_up,
 };
 use self::{reference::Reference, template::Template};
 use crate::resource::StepSpec;

@@ -223,7 +223,7 @@ fn contested_edit<'a>(step: &Step<'a>) -> Option<(&'a EditConflict, Timestamp)> 
 /// Under `scaleUp: Immediate`, gives a step the pods that its target asks for, and nothing else of that.
 pub(crate) fn scale_up(step: &Step) -> Option<Action> {
     let replicas = larger_size(step).filter(|_| scaling_paused_until(step).is_none())?;
-    Some(Action::Scale { step: step.spec.name.clone(), workload: step.workload?.id.clone(), replicas })
+    Some(Action::Scale { step: step.spec.name.clone(), workload: step.workload?.id.clone(), replicas, removes: None })
 }
 
 /// Until when it is left smaller than its target, because someone keeps scaling it down.
