@@ -107,7 +107,7 @@ metrics:
     labels: {}
     # How long a chain is Stalled before the alert fires.
     stalledFor: 2m
-    # How long a step may run, approvals and soaks aside.
+    # How long a step may run without coming to an approval or a soak.
     slowStepSeconds: 3600
     # How long a StatefulSet's pods may be kept from its template, whatever the cause.
     heldBackSeconds: 86400

@@ -30,7 +30,7 @@ spec:
           expr: |
             time() - max by ({{ $identity }}, step) (rolloutchain_step_started_timestamp_seconds{ {{- $job }}}) > {{ int $rule.slowStepSeconds }}
             and on ({{ $identity }}) rolloutchain_phase{ {{- $job }}, phase=~"Progressing|Terminating"} == 1
-            unless on ({{ $identity }}) rolloutchain_step_gate{ {{- $job }}, gate=~"approval|soak"}
+            unless on ({{ $identity }}) max_over_time(rolloutchain_step_gate{ {{- $job }}, gate=~"approval|soak"}[{{ int $rule.slowStepSeconds }}s])
           for: 5m
           labels: {severity: warning}
           annotations:
