@@ -308,6 +308,27 @@ fn an_undo_does_not_bring_an_old_bypass_back() {
 }
 
 #[test]
+fn a_bypass_lets_an_undo_through_with_no_operator_and_stays_away_once_it_is_removed() {
+    let (mut scene, _) = released(&database_and_application());
+    let bypass = |scene: &Scene| scene.kubectl("annotate deployment db-b rolloutchain.dev/bypass=true", "").succeeds();
+    bypass(&scene);
+    let both = json!([
+        {"op": "remove", "path": "/metadata/annotations/rolloutchain.dev~1bypass"},
+        {"op": "replace", "path": format!("/spec/{CONTAINER}/image"), "value": "v2"},
+    ]);
+    scene.patch("deployment/db-b", &both);
+    assert!(scene.get("deployment/db-b")["metadata"]["annotations"]["rolloutchain.dev/bypass"].is_null());
+    await_revision(&scene, 2);
+
+    scene.kubectl("set image deployment/db-b main=v3", "").succeeds();
+    await_revision(&scene, 3);
+    scene.operator = None;
+    bypass(&scene);
+    scene.kubectl("rollout undo deployment/db-b", "").succeeds();
+    eventually("it has gone back", || images(&scene, "b") == "v2 v2");
+}
+
+#[test]
 fn a_suspension_pauses_it_between_two_pods() {
     let (scene, _) = released(&database_and_application());
     scene.hold("db-b");

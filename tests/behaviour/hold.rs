@@ -191,6 +191,15 @@ fn an_owner_can_switch_to_on_delete_during_a_hold_and_after_one() {
     evict(&scene, "db-a-0", "v2");
     approve(&scene);
     assert_eq!(AB.map(|set| scene.pod_images(set).join(" ")), ["v3 v3", "v2 v2"]);
+
+    // The same in two writes.
+    write("a", "v4", "OnDelete");
+    scene.await_reason("WaitingForApproval", &[]);
+    approve(&scene);
+    write("a", "v5", "OnDelete");
+    scene.await_reason("WaitingForApproval", &[]);
+    write("a", "v5", "RollingUpdate");
+    evict(&scene, "db-a-0", "v4");
 }
 
 /// Without that block, Kubernetes picks a new pod's template by a counter in the status, which waits for the operator.

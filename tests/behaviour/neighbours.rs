@@ -121,15 +121,34 @@ fn a_scale_down_that_takes_updated_pods_away_is_progress() {
     eventually("it has had a new deadline", || stalls() > before);
 }
 
-#[test]
-fn a_webhook_that_adds_a_sidecar_causes_no_second_write() {
-    let scene = Scene::new();
-    scene.mutate(|set| match set["spec"]["template"]["spec"]["containers"][1] {
+fn add_sidecar(set: &Value) -> Value {
+    match set["spec"]["template"]["spec"]["containers"][1] {
         Value::Null => {
             json!([{"op": "add", "path": "/spec/template/spec/containers/-", "value": {"name": "mesh", "image": "v1"}}])
         }
         _ => json!([]),
-    });
+    }
+}
+
+#[test]
+fn a_sidecar_that_a_webhook_adds_as_the_chain_takes_its_references_rolls_out_in_order() {
+    let scene = Scene::admitting();
+    crate::references::write(&scene, &["a", "b"], "v1");
+    for pod in ["db-a-1", "db-b-1"] {
+        scene.await_pod(pod, "v1", true);
+    }
+    let since = scene.history().len();
+    scene.steer(|rules| rules.pace = std::time::Duration::from_millis(200));
+    scene.mutate(add_sidecar);
+    scene.roll_out(&referring(&["a", "b"]).with("spec/settle", "1s"));
+    scene.assert_pods_in_order(&AB, "v1", since);
+    assert_eq!(scene.get("pod/db-b-0")["spec"]["containers"][1]["name"], "mesh");
+}
+
+#[test]
+fn a_webhook_that_adds_a_sidecar_causes_no_second_write() {
+    let scene = Scene::new();
+    scene.mutate(add_sidecar);
     for image in ["v1", "v2"] {
         scene.roll_out(&abc(&[image, image]));
     }

@@ -51,11 +51,11 @@ impl Conditions {
              oldObject.status.?updatedReplicas.orValue(0) < oldObject.spec.replicas)";
         let drops_label = format!("{} != {old_chain}", label("object", keys::CHAIN));
         let changes_hold = format!("{} != {old_hold}", annotation("object", keys::HOLD));
-        // `kubectl rollout undo` brings back the annotations that a Deployment once had.
+        // `kubectl rollout undo` gives a Deployment the annotations that it once had, with `bypass` or without.
         let is_bypassed_update = format!(
-            "({} && (request.kind.kind != 'Deployment' || {} == 'true' || !({CHANGES_TEMPLATE})))",
+            "(request.kind.kind == 'Deployment' && {CHANGES_TEMPLATE} ? {} == 'true' : {})",
+            annotation("oldObject", keys::BYPASS),
             is_bypassed(),
-            annotation("oldObject", keys::BYPASS)
         );
         let moves = |field| format!("object.status.?{field} != oldObject.status.?{field}");
         Self {

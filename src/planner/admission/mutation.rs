@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     planner::{
-        objects::{Pod, UpdateStrategy, Workload, fields_of_others},
+        objects::{Hold, Pod, UpdateStrategy, Workload, fields_of_others},
         render::{condition, hold_patch, overlay},
     },
     resource::{RolloutChain, WorkloadName, keys},
@@ -76,7 +76,15 @@ impl Review {
     /// Our own write to a reference takes no field, or its owner's next server-side apply would end in a conflict.
     pub fn own_update(mut self) -> Admitted {
         overlay(&mut self.object, json!({"metadata": {"managedFields": fields_of_others(&self.old_object)}}));
-        Admitted::Changed(self.object)
+        // Another webhook may take any write to inject something into the pod template.
+        let (new, changes_template) = (&self.new, self.changes("/spec/template"));
+        let is_held = new.hold.is_some() && new.hold_partition().is_none_or(|all| new.partition() == all);
+        let Some(chain) = new.chain.clone().filter(|_| changes_template && !is_held) else {
+            return Admitted::Changed(self.object);
+        };
+        let hold = new.hold.as_deref().cloned().unwrap_or_else(|| Hold::of_partition(new.own_partition()));
+        let partition = new.hold_partition();
+        self.hold(&chain, &Held { partition, hold })
     }
 
     pub fn creation<'c>(mut self, chains: impl IntoIterator<Item = &'c RolloutChain>) -> Admitted {
@@ -89,12 +97,11 @@ impl Review {
 
     pub fn update(mut self) -> Admitted {
         let Some(chain) = self.old.chain.clone() else { return Admitted::AsItIs };
-        let changes = |path| self.old_object.pointer(path) != self.object.pointer(path);
         let write = Write {
             old: &self.old,
             new: &self.new,
-            changes_template: changes("/spec/template"),
-            changes_max_unavailable: changes("/spec/updateStrategy/rollingUpdate/maxUnavailable"),
+            changes_template: self.changes("/spec/template"),
+            changes_max_unavailable: self.changes("/spec/updateStrategy/rollingUpdate/maxUnavailable"),
         };
         let (held, begins_to_wait) = (write.held(), write.changes_template || self.old.hold.is_none());
         self.keep_our_metadata();
@@ -116,6 +123,10 @@ impl Review {
 
     pub fn needs_pods(&self) -> bool {
         self.status_write().needs_pods()
+    }
+
+    fn changes(&self, path: &str) -> bool {
+        self.old_object.pointer(path) != self.object.pointer(path)
     }
 
     fn status_write(&self) -> StatusWrite<'_> {
@@ -149,7 +160,7 @@ impl Review {
                 written.retain(|key, _| !is_ours(key));
             }
             let mut ours = self.old_object.pointer(&path).and_then(Value::as_object).cloned().unwrap_or_default();
-            ours.retain(|key, _| is_ours(key));
+            ours.retain(|key, _| is_ours(key) && key != keys::BYPASS);
             overlay(&mut self.object, json!({"metadata": {map: ours}}));
         }
     }

@@ -183,6 +183,8 @@ impl Registration<'_> {
                 "objectSelector": labelled(if name == "condition" { keys::REFERENCED } else { keys::CHAIN }),
                 "rules": rules("UPDATE", resources),
                 "matchConditions": [{"name": "concerns-us", "expression": expression}],
+                // To see what a later webhook makes of our own write.
+                "reinvocationPolicy": if name == "metadata" { "IfNeeded" } else { "Never" },
             });
             self.webhook(webhook, on_failure, seconds)
         })

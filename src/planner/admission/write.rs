@@ -35,10 +35,11 @@ impl Write<'_> {
             ..Hold::default()
         });
         hold.own_partition = own_partition;
-        if !old.keeps_current_revision() {
-            let is_up_to_date = !old.may_be_behind();
-            hold.current_revision =
-                (is_up_to_date && old.hold_partition().is_none()).then(|| old.status.update_revision.clone());
+        // Under OnDelete, `currentRevision` does not follow the pods.
+        if old.hold_partition().is_none() && !old.may_be_behind() {
+            hold.current_revision = Some(old.status.update_revision.clone());
+        } else if old.hold_partition().is_some() && !old.keeps_current_revision() {
+            hold.current_revision = None;
         }
         // The pods that have had their turn keep it, as long as the template stays.
         let goes_on = old.hold.is_some() && old.hold_partition().is_some() && !self.changes_template;
