@@ -16,6 +16,8 @@ pub enum Error {
     Unreadable(serde_json::Error),
     #[error("cannot {0}: this operator no longer leads")]
     NotLeading(String),
+    #[error("another admission webhook or policy keeps StatefulSet {0} at {1} replicas; have it allow the template's")]
+    Overruled(String, i32),
     #[error("{0} has changed since it was read")]
     Outdated(String),
 }

@@ -123,6 +123,9 @@ impl Actor<'_> {
         let patch = json!({"metadata": {"resourceVersion": workload.version.0}, "spec": {"replicas": replicas}});
         let after: Value = self.patch_existing(workload, Patch::Merge(&patch)).await?;
         let scaled = apply::workload(&after)?;
+        if scaled.replicas != replicas {
+            return Err(Error::Overruled(workload.name.clone(), scaled.replicas));
+        }
         Ok(match Edits::of_others(&before, &after) {
             Some(edits) => Fact::ScaledBack(scaled, edits),
             None => Fact::Workload(workload.name.clone(), Some(scaled)),

@@ -146,31 +146,39 @@ fn a_step_renamed_with_its_statefulset_comes_up_before_the_old_one_goes() {
     scene.await_gone("statefulset/db-a");
 }
 
+/// The first `before` hook of step b has begun and does not pass, and neither does `after`. Gives the chain for any images.
+fn at_a_before_hook() -> (Scene, Endpoint, impl Fn(&str, &str) -> Value) {
+    let scene = Scene::new();
+    let endpoint = Endpoint::start(&scene);
+    let pods = json!({"before": endpoint.hook("before"), "after": endpoint.hook("after")});
+    let shape = move |a: &str, b: &str| chain([step("a", a), step("b", b).with("pods", pods.clone())]);
+    scene.roll_out(&shape("v1", "v1"));
+    endpoint.answer("/", Answer::Status(503));
+    scene.apply(&shape("v1", "v2"));
+    eventually("the hook has begun", || endpoint.count("/before") > 0);
+    (scene, endpoint, shape)
+}
+
 #[test]
-fn a_pod_at_its_hooks_gets_its_after_before_an_earlier_step_goes_first_unless_that_keeps_failing() {
-    for (at, recovers) in [("/before", true), ("/after", true), ("/after", false)] {
-        let scene = Scene::new();
-        let endpoint = Endpoint::start(&scene);
-        let pods = json!({"before": endpoint.hook("before"), "after": endpoint.hook("after")});
-        let shape = |a, b| chain([step("a", a), step("b", b).with("pods", pods.clone())]);
-        scene.roll_out(&shape("v1", "v1"));
-        endpoint.answer(at, Answer::Status(503));
-        endpoint.answer("/after", Answer::Status(503));
-        scene.apply(&shape("v1", "v2"));
-        eventually("the hook has begun", || endpoint.count(at) > 0);
-        scene.apply(&shape("v3", "v3"));
+fn a_pod_that_had_its_before_hook_gets_its_after_while_its_next_template_waits() {
+    for (first, approval) in [("v3", Value::Null), ("v1", json!("Manual"))] {
+        let (scene, endpoint, shape) = at_a_before_hook();
+        scene.hold("db-a");
+        scene.apply(&shape(first, "v3").with("spec/steps/1/approval", approval));
         scene.await_reason("WaitingForHook", &["b: pod db-b-1: the after hook"]);
         assert_eq!(scene.image("db-a"), "v1");
-
-        scene.hold("db-a");
-        if recovers {
-            endpoint.answer("/", Answer::Status(200));
-        } else {
-            scene.apply(&shape("v3", "v3").with("spec/steps/1/progressDeadline", "1s"));
-        }
-        scene.await_image("db-a", "v3");
         endpoint.answer("/", Answer::Status(200));
-        scene.heal();
-        scene.roll_out(&shape("v3", "v3"));
+        scene.await_reason(if first == "v3" { "WaitingForPods" } else { "WaitingForApproval" }, &[]);
     }
+}
+
+#[test]
+fn an_after_hook_that_keeps_failing_does_not_keep_the_fix_out() {
+    let (scene, endpoint, shape) = at_a_before_hook();
+    scene.hold("db-a");
+    scene.apply(&shape("v3", "v3").with("spec/steps/1/progressDeadline", "3s"));
+    scene.await_image("db-a", "v3");
+    endpoint.answer("/before", Answer::Status(200));
+    scene.heal();
+    scene.await_pod("db-b-1", "v3", true);
 }

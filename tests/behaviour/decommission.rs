@@ -240,3 +240,27 @@ fn with_no_operator_a_scale_down_fails_until_the_webhook_is_removed() {
     scene.kubectl(&format!("delete {}", scene.registration()), "").succeeds();
     eventually("it passes", || scale().code == Some(0));
 }
+
+#[test]
+fn a_hook_that_keeps_failing_does_not_keep_out_the_release_that_mends_it() {
+    let shrinking @ Shrinking { scene, endpoint, .. } = &Shrinking::from(2);
+    scene.roll_out(&shrinking.behind_another("v1", 2));
+    endpoint.answer("/leave", Answer::Status(503));
+    scene.apply(&shrinking.behind_another("v1", 1));
+    scene.await_reason("WaitingForHook", &["pod db-a-1"]);
+    scene.hold("db-first");
+    scene.apply(&shrinking.behind_another("v2", 1).with("spec/steps/1/progressDeadline", "5s"));
+    scene.await_image("db-first", "v2");
+    endpoint.answer("/leave", Answer::Status(200));
+    scene.heal();
+    scene.await_ready();
+    assert_eq!(shrinking.outcome(), ["1", "10"]);
+}
+
+#[test]
+fn a_policy_that_keeps_the_size_is_named() {
+    let shrinking @ Shrinking { scene, .. } = &Shrinking::from(2);
+    scene.mutate(|_| json!([{"op": "replace", "path": "/spec/replicas", "value": 2}]));
+    scene.apply(&shrinking.chain("v1", 1));
+    scene.await_event("ReconcileFailed", "keeps StatefulSet db-a at 2 replicas");
+}

@@ -9,6 +9,7 @@ use crate::{
         step::{
             Budget, Context, Step,
             eviction::{Evicted, Progress},
+            gate::hooks,
             unavailable::Unavailable,
         },
     },
@@ -68,10 +69,15 @@ pub(crate) fn advance(cx: Context, steps: &mut [Step], status: &mut RolloutChain
         has_others_waiting |= why.waits_for().is_some() && !evicted.is_last;
         let blamed = why.waits_for().and_then(|name| steps.iter().find(|step| step.spec.name == *name));
         let decision = blamed.or(steps.get(evicted.step)).map(|step| report(cx, step, &mut evicted.stored, why));
-        drain.0.extend(decision.map(|decision| decision.doing(action)));
+        drain.0.extend(decision.map(|decision| decision.doing(action.filter(|action| !stops_a_hook(action, steps)))));
         status.evictions.insert(evicted.uid, evicted.stored);
     }
     Ok(drain)
+}
+
+/// The Job in an eviction's way may be a migration that an update still waits for.
+fn stops_a_hook(action: &Action, steps: &[Step]) -> bool {
+    matches!(action, Action::DeleteJob(job) if steps.iter().flat_map(hooks::ahead).any(|hook| hook.name == job.id.name))
 }
 
 /// Pods are not watched, and neither is time.

@@ -6,11 +6,7 @@ use super::{creation::create_together, failing::unless_failing};
 use crate::{
     planner::{
         protocol::{Asking, Decision, Schedule, Stall, Wait, Why},
-        step::{
-            Budget, Context, Order, Position, Step,
-            pod_rollout::{self, unfinished},
-            standing, update,
-        },
+        step::{Budget, Context, Order, Position, Step, pod_rollout, standing, update},
     },
     resource::Gate,
 };
@@ -77,12 +73,6 @@ fn go_on(cx: Context, steps: &mut [Step], first: usize, mut decisions: Vec<Decis
     {
         let fixes: Vec<_> = members(steps, &fixed).filter(|step| is_fix(step)).map(|step| step.index).collect();
         return fixes.into_iter().filter_map(|index| decide_for(cx, steps, index, first).transpose()).collect();
-    }
-    if members(steps, &group).any(has_work) {
-        let mut later = steps.iter_mut().skip(group.end);
-        if let Some(at_hook) = later.find_map(|step| unfinished::before_earlier_step(step).transpose()) {
-            return Ok(vec![at_hook?]);
-        }
     }
     let unready =
         members(steps, &group).filter(|step| matches!(step.position(), Position::Rolling | Position::Degraded));

@@ -88,6 +88,10 @@ impl<'s, 'a> Budget<'s, 'a> {
         Ok(blockers)
     }
 
+    pub(super) fn has_earlier_write(self) -> bool {
+        self.earlier.iter().any(|step| step.position().needs_write())
+    }
+
     pub(super) fn is_its_turn(self) -> bool {
         self.is_its_turn
     }

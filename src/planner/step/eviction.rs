@@ -65,9 +65,15 @@ impl<'a> Evicted<'a> {
         if has_ended {
             return Ok(Progress::Over);
         }
+        if self.stored.phase == EvictionPhase::Restoring {
+            self.stored.asked_at.take_if(|asked| elapsed(*asked, step.cx.now) >= REQUEST_LASTS);
+        }
         let progress = if is_skipped && self.skip(step) {
             Progress::Over
         } else if step.workload.is_none() {
+            if self.stored.phase != EvictionPhase::Restoring && self.idle(step.cx.now) >= TURN_LASTS {
+                self.stored.enter(EvictionPhase::Restoring);
+            }
             Progress::Waits(Evicting::Orphaned, None)
         } else {
             loop {
@@ -243,8 +249,7 @@ impl<'a> Evicted<'a> {
             Why::Wait(wait) => wait.to_string(),
             Why::Stall(stall) => stall.cause(),
         };
-        // The Job in its way may be a migration that an update still waits for.
-        Progress::Waits(Evicting::Hook(why), closed.action.filter(|action| !matches!(action, Action::DeleteJob(_))))
+        Progress::Waits(Evicting::Hook(why), closed.action)
     }
 
     fn reservation(&mut self, step: &Step) -> Reservation {

@@ -166,6 +166,14 @@ impl StepDecisions {
         }
     }
 
+    /// Leaves the hook that a pod is stuck at until its step's next template has been written.
+    pub(crate) fn carry_over(&mut self) {
+        let scope = self.gates.scope;
+        self.leave_failed_pod();
+        self.move_on(scope, Stage::CarriedOver);
+        self.gates.enter(Scope::Step);
+    }
+
     /// A `decommission` keeps its Job when this revision ends. A second run could fail, and keep a pod that has left its cluster.
     pub(crate) fn keep_decommission(&mut self, revision: i64, retries: i32) {
         let retries = self.gates.retries.unwrap_or(retries);

@@ -69,7 +69,7 @@ pub enum Stage {
     Reached,
     /// The pod's `before` or `decommission` hook has begun, and has to finish even if it makes the pod unready.
     Preparing,
-    /// The pod's turn had come for an earlier template or eviction, which has left its `after` hook to run.
+    /// The pod's turn had come for an earlier template or eviction, which has left a hook to run.
     CarriedOver,
     /// The pod may not go now after all. Its `after` hook runs, and it has another turn later.
     PutOff,

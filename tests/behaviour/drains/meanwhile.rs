@@ -127,3 +127,16 @@ fn a_dry_run_runs_no_hook() {
     drain(&scene, "--dry-run=server").succeeds();
     stays("none is called", || endpoint.paths().is_empty());
 }
+
+#[test]
+fn a_retry_stops_the_job_that_hangs_even_while_suspended() {
+    let scene = Scene::admitting();
+    let chain = guarded([zone(&scene, "a", "v1").with("pods/before", hook("v1"))]);
+    scene.roll_out(&chain);
+    scene.apply(&chain.with("spec/suspend", true).with("spec/progressDeadline", "2s"));
+    scene.hold("db-a-0-before");
+    await_refusal(&scene, "db-a-0", "the before hook's Job");
+    scene.await_reason("HookFailed", &["evicting pod db-a-0"]);
+    scene.annotate("retry", "1");
+    eventually("it runs again", || try_to_evict(&scene, "db-a-0").is_err() && scene.runs_of("db-a-0-before") == 2);
+}
