@@ -81,7 +81,7 @@ pub fn measure(shape: &Shape, chains: u32, replicas: u32) {
     let before = writes().len();
     sleep(Duration::from_secs(10));
     let rested = writes().len();
-    println!("  {} writes at rest", rested - before);
+    tell_requests("rest of 10 s that write", 1, &writes()[before..rested]);
     drop(operator);
     restart(&cluster, &account, &flags, chains);
     tell_requests("restart that write", 1, &writes()[rested..]);
