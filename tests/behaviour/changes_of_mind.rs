@@ -182,3 +182,25 @@ fn an_after_hook_that_keeps_failing_does_not_keep_the_fix_out() {
     scene.heal();
     scene.await_pod("db-b-1", "v3", true);
 }
+
+#[test]
+fn an_after_job_that_was_given_up_does_not_count_for_the_new_pod() {
+    let scene = Scene::new();
+    let endpoint = Endpoint::start(&scene);
+    let pods = json!({"before": endpoint.hook("before"), "after": hook("v1")});
+    let shape = |a, b| chain([step("a", a), step("b", b).with("pods", pods.clone())]);
+    scene.roll_out(&shape("v1", "v1"));
+    endpoint.answer("/before", Answer::Status(503));
+    scene.apply(&shape("v1", "v2"));
+    eventually("the hook has begun", || endpoint.count("/before") > 0);
+    scene.hold("db-a");
+    scene.hold("db-b-1-after");
+    let labelled = shape("v3", "v2").with("spec/steps/1/template/metadata/labels/new", "yes");
+    scene.apply(&labelled.clone().with("spec/steps/1/progressDeadline", "2s"));
+    scene.await_image("db-a", "v3");
+    endpoint.answer("/before", Answer::Status(200));
+    scene.apply(&labelled);
+    scene.heal();
+    scene.await_ready();
+    assert_eq!(scene.runs_of("db-b-1-after"), 2);
+}

@@ -243,13 +243,27 @@ fn with_no_operator_a_scale_down_fails_until_the_webhook_is_removed() {
 
 #[test]
 fn a_hook_that_keeps_failing_does_not_keep_out_the_release_that_mends_it() {
+    mend_a_failing_hook(false);
+}
+
+#[test]
+fn a_hook_that_fails_during_a_suspension_does_not_keep_that_release_out() {
+    mend_a_failing_hook(true);
+}
+
+fn mend_a_failing_hook(is_suspended_at_first: bool) {
     let shrinking @ Shrinking { scene, endpoint, .. } = &Shrinking::from(2);
     scene.roll_out(&shrinking.behind_another("v1", 2));
     endpoint.answer("/leave", Answer::Status(503));
     scene.apply(&shrinking.behind_another("v1", 1));
     scene.await_reason("WaitingForHook", &["pod db-a-1"]);
     scene.hold("db-first");
-    scene.apply(&shrinking.behind_another("v2", 1).with("spec/steps/1/progressDeadline", "5s"));
+    let mended = shrinking.behind_another("v2", 1).with("spec/steps/1/progressDeadline", "5s");
+    if is_suspended_at_first {
+        scene.apply(&mended.clone().with("spec/suspend", true));
+        scene.await_reason("Suspended", &[]);
+    }
+    scene.apply(&mended);
     scene.await_image("db-first", "v2");
     endpoint.answer("/leave", Answer::Status(200));
     scene.heal();

@@ -214,9 +214,11 @@ impl Set {
         self.spec.partition.is_some() && self.outdated().any(|pod| is_healthy(pod) && !self.spec.updates(pod.ordinal))
     }
 
-    /// Whether all its pods are ready, and the operator's partition keeps each that is outdated.
+    /// Whether the operator's partition keeps each outdated pod, and all are ready unless one has failed by itself.
     pub fn is_between_pods(&self) -> bool {
-        self.is_held() && self.is_up() && self.outdated().all(|pod| !self.spec.updates(pod.ordinal))
+        self.is_held()
+            && (self.is_up() || self.failing.is_some())
+            && self.outdated().all(|pod| !self.spec.updates(pod.ordinal))
     }
 
     /// Whether this template would replace or remove a pod.

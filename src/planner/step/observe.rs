@@ -9,6 +9,7 @@ use super::{
     facts::{Obstacle, Step},
     gate::{hooks, on_start},
     pod_rollout::{self, new_pods},
+    position::Role,
     record::Record,
     source::{self, Source},
     standing, surplus, update,
@@ -92,6 +93,7 @@ fn note_found<'a>(step: &mut Step<'a>, source: &dyn Source, workload: &'a Arc<Wo
     match annotations {
         Some(annotations) if record.is_new_write(annotations) => {
             record.note_write(annotations);
+            step.state.cache.is_restored = step.role == Role::Restored;
             step.reported.started_at = Some(now);
             step.reported.finished_at = None;
         }
@@ -189,7 +191,7 @@ mod tests {
         planner::{
             protocol::Observed,
             render::Target,
-            step::{Direction, Position, Role},
+            step::{Direction, Position},
         },
         resource::{Digest, RolloutChain, RolloutChainStatus, StepStatus},
     };

@@ -63,6 +63,7 @@ impl<'s> Record<'s> {
         cache.writes = annotations.writes;
         cache.written = Some(annotations.template);
         cache.in_flight = true;
+        cache.is_restored = false;
         cache.progress = Progress::default();
         if cache.addition.take().is_some() {
             cache.done_with = None;

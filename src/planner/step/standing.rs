@@ -57,8 +57,10 @@ fn was_broken_by_superseded_release(step: &Step) -> bool {
     match cache.outage {
         // It was down before we wrote to it.
         Some(Outage { template: None, .. }) => false,
-        // A template that has been done counts as the cause only if a pod cannot start on it.
-        Some(Outage { template, .. }) => template != cache.done_with || cannot_start && template == cache.written,
+        // A template that has been done counts as the cause only if a pod cannot start on it, and a release brought it.
+        Some(Outage { template, .. }) => {
+            template != cache.done_with || cannot_start && template == cache.written && !cache.is_restored
+        }
         // It has not been ready since the write. If that was a revert which has reached every pod, no release is to blame.
         None => {
             cache.written != cache.done_with

@@ -14,6 +14,7 @@ const GOOD_REVISIONS_KEPT: usize = 10;
 #[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is about another thing")]
 pub struct StepCache {
     /// The UID of the StatefulSet, while one exists.
     pub uid: Option<String>,
@@ -25,6 +26,8 @@ pub struct StepCache {
     pub adopted: bool,
     /// It has not been ready since our last write.
     pub in_flight: bool,
+    /// That write was a rollback's.
+    pub is_restored: bool,
     /// The template with which the step was last done.
     pub done_with: Option<Digest>,
     pub good_revisions: GoodRevisions,

@@ -170,6 +170,12 @@ impl StepDecisions {
     pub(crate) fn carry_over(&mut self) {
         let scope = self.gates.scope;
         self.leave_failed_pod();
+        let updated = self.disruptions_for(Cause::Update).find(|(_, turn)| turn.scope == scope);
+        if let Some(ordinal) = updated.map(|(ordinal, _)| ordinal) {
+            // The Job that has run for the old pod must not count for the new one.
+            self.leave(scope);
+            self.begin_disruption(Cause::Update, ordinal, Stage::CarriedOver);
+        }
         self.move_on(scope, Stage::CarriedOver);
         self.gates.enter(Scope::Step);
     }

@@ -124,3 +124,15 @@ fn a_step_that_a_suspension_has_stopped_between_two_pods_lets_a_new_revision_beg
         &[change(1, Change::Image("v2")), Move::Run(1, Lag::None), suspend, Move::Rest, release("v3")],
     );
 }
+
+#[test]
+fn a_step_that_breaks_after_its_rollback_holds_the_next_release() {
+    let moves = [
+        change(2, Change::Image("crash")),
+        Move::LongRest,
+        Move::FirstImageBreaks(2),
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::Rest,
+    ];
+    replay(Setup { rollback: true, ..rolled_out() }, &moves);
+}

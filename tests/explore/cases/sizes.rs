@@ -150,3 +150,22 @@ fn a_decommission_ends_before_an_earlier_step_gets_the_template_that_has_come_me
     ];
     replay(Setup { drains: true, paced: Some(paced), ..rolled_out() }, &moves);
 }
+
+#[test]
+fn a_step_that_went_back_first_finishes_its_decommission_before_the_next_goes_back() {
+    let paced = Paced { step: 0, on_delete: true, stop: None, hooks: false, calls: false, most_down: 1 };
+    let moves = [
+        change(0, Change::Replicas(1)),
+        Move::Run(7, Lag::None),
+        Move::Drain(0),
+        change(0, Change::Replicas(2)),
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::Run(1, Lag::None),
+        Move::Run(3, Lag::WorkloadCache),
+        Move::Run(7, Lag::None),
+        Move::Edit(Edit::All(Change::Image("crash"))),
+        Move::Run(6, Lag::None),
+        Move::Edit(Edit::Revert),
+    ];
+    replay(Setup { drains: true, hold_while_degraded: Some(true), paced: Some(paced), ..rolled_out() }, &moves);
+}

@@ -17,6 +17,7 @@ impl Judge {
             require!(Rule::HandsOff, !is_referenced, "the chain takes a referenced StatefulSet for its own");
         }
         if let Action::WriteStatus(status, _) = action
+            && Some(status.observed_generation) == chain.metadata.generation
             && let Some(stalled) = status.true_condition(ConditionType::Stalled)
         {
             let is_own_doing = match stalled.reason.as_str() {

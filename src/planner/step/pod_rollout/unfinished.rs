@@ -11,28 +11,49 @@ use crate::{
 
 /// For `suspend` or a window that has closed. Outside a window, a step whose turn it is sees to its pods itself.
 pub(crate) fn while_stopped(step: &mut Step, budget: Budget) -> Asking<Option<Decision>> {
-    let is_suspended_in_its_turn = step.is_in_pod_rollout() && step.cx.chain.spec.suspend;
-    if !is_suspended_in_its_turn && !has_next_template(step) || step.state.decisions.gates.failure.is_some() {
+    let leaving = if step.state.decisions.gates.failure.is_some() {
         return Ok(None);
-    }
-    scale_down::go_on(step, budget)?.map_or_else(|| replaced::restore(step), |leaving| Ok(Some(leaving)))
+    } else if has_next_template(step) {
+        finish_leaving(step, budget)?
+    } else if step.is_in_pod_rollout() && step.cx.chain.spec.suspend {
+        scale_down::go_on(step, budget)?
+    } else {
+        return Ok(None);
+    };
+    if leaving.is_some() { Ok(leaving) } else { replaced::restore(step) }
 }
 
-/// For a step whose next template has come. A hook that fails is put off until that is written, since it may be the fix.
+/// For a step whose next template has come, and on the way back, which waits for no step that is at work.
 pub(crate) fn before_any_template(step: &mut Step, budget: Budget) -> Asking<Option<Decision>> {
-    if !has_next_template(step) || step.is_skipped() || step.state.decisions.gates.failure.is_some() {
+    if step.is_skipped() || step.state.decisions.gates.failure.is_some() {
         return Ok(None);
     }
-    let decision = match step.state.decisions.leaving() {
-        Some((_, turn)) if turn.stage != Stage::CarriedOver => scale_down::go_on(step, budget)?,
-        _ if has_to_wait(step, budget) => undo_before(step)?,
-        _ => None,
-    };
-    if decision.as_ref().is_some_and(Decision::is_stall) {
+    if step.is_in_pod_rollout() && step.cx.direction != Direction::Forward {
+        return Ok(scale_down::go_on(step, budget)?.filter(|leaving| !leaving.is_stall()));
+    }
+    if !has_next_template(step) {
+        return Ok(None);
+    }
+    match finish_leaving(step, budget)? {
+        None if has_to_wait(step, budget) => Ok(undo_before(step)?.and_then(|closed| unless_stuck(step, closed))),
+        leaving => Ok(leaving),
+    }
+}
+
+fn finish_leaving(step: &mut Step, budget: Budget) -> Asking<Option<Decision>> {
+    if step.state.decisions.leaving().is_none_or(|(_, turn)| turn.stage == Stage::CarriedOver) {
+        return Ok(None);
+    }
+    Ok(scale_down::go_on(step, budget)?.and_then(|leaving| unless_stuck(step, leaving)))
+}
+
+/// A hook that fails is put off until the next template is written, since that may be the fix.
+fn unless_stuck(step: &mut Step, decision: Decision) -> Option<Decision> {
+    if decision.is_stall() {
         step.state.decisions.carry_over();
-        return Ok(None);
+        return None;
     }
-    Ok(decision)
+    Some(decision)
 }
 
 fn has_next_template(step: &Step) -> bool {
