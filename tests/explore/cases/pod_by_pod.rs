@@ -207,3 +207,17 @@ fn a_pod_whose_on_start_fails_gets_no_after_hook() {
     let moves = [change(0, Change::Image("v2")), Move::Run(2, Lag::None), Move::Hooks(Hooks::Fail), Move::Rest];
     replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
 }
+
+#[test]
+fn a_pod_that_was_let_go_keeps_its_before_hook_in_force_though_a_new_template_comes() {
+    let paced = Paced { step: 1, on_delete: false, stop: None, hooks: true, calls: true, most_down: 1 };
+    let moves = [
+        Move::Edit(Edit::All(Change::Image("v2"))),
+        Move::Crawl(6),
+        Move::PodFails(1, 0),
+        Move::Run(1, Lag::None),
+        Move::Edit(Edit::All(Change::Image("v3"))),
+        Move::Run(1, Lag::None),
+    ];
+    replay(Setup { paced: Some(paced), ..rolled_out() }, &moves);
+}

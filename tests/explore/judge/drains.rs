@@ -31,6 +31,8 @@ pub struct Drains {
     /// When each pod was evicted whose replacement has yet to be ready.
     evicted: BTreeMap<Place, Timestamp>,
     decommissioned: BTreeSet<Place>,
+    /// When each Job of a `decommission` began, while its pod is a member.
+    leaving_since: BTreeMap<Place, Timestamp>,
     jobs: BTreeMap<String, Hook>,
 }
 
@@ -80,6 +82,7 @@ impl Drains {
         let is_member =
             |(set, ordinal): &Place| cluster.sets.get(set).is_some_and(|set| set.spec.ordinals().contains(ordinal));
         self.decommissioned.retain(|place| is_member(place) || pod_at(place).is_some());
+        self.leaving_since.retain(|place, _| is_member(place));
         self.evicted.retain(|place, at| {
             let is_on_its_way =
                 pod_at(place).is_none_or(|pod| !is_healthy(pod) && works(&pod.image) && pod.trouble.is_none());
@@ -123,7 +126,11 @@ impl Drains {
     pub fn before(&mut self, action: &Action, chain: &RolloutChain, cluster: &Cluster) -> Verdict {
         match action {
             Action::Call(attempt) if cluster.hooks == Hooks::Succeed => self.note_passed(&attempt.hook, cluster),
-            Action::CreateJob(hook) => drop(self.jobs.insert(hook.name.clone(), Hook::clone(hook))),
+            Action::CreateJob(hook) => {
+                let leaving = place_of(hook).filter(|_| hook.gate == Gate::Decommission);
+                self.leaving_since.extend(leaving.map(|place| (place, cluster.now)));
+                self.jobs.insert(hook.name.clone(), Hook::clone(hook));
+            }
             Action::Apply(manifest) | Action::SetPartition(manifest, _) => {
                 return self.resize(&manifest.target.name, manifest.replicas, chain, cluster);
             }
@@ -150,16 +157,18 @@ impl Drains {
         Ok(())
     }
 
-    /// A pod of another step that is leaving its cluster or has left it, and has yet to be removed.
+    /// A pod of another step that is leaving its cluster or has left it, and has yet to be removed or miss its deadline.
     fn leaving_beside(&self, pod: &Pod, cluster: &Cluster) -> Option<Place> {
         let is_running = |hook: &&Hook| {
             hook.gate == Gate::Decommission
                 && cluster.jobs.get(&hook.name).is_some_and(|job| job.state == JobState::Running)
         };
         let at_hook = self.jobs.values().filter(is_running).filter_map(place_of);
-        at_hook.chain(self.decommissioned.iter().cloned()).find(|(set, ordinal)| {
+        at_hook.chain(self.decommissioned.iter().cloned()).find(|place @ (set, ordinal)| {
             let is_member = cluster.sets.get(set).is_some_and(|set| set.spec.ordinals().contains(ordinal));
-            is_member && !pod.id.name.starts_with(set) && !Self::is_peer(set, pod, cluster)
+            let since = self.leaving_since.get(place);
+            let is_overdue = since.is_some_and(|since| cluster.now.duration_since(*since).as_secs() >= DEADLINE);
+            is_member && !is_overdue && !pod.id.name.starts_with(set) && !Self::is_peer(set, pod, cluster)
         })
     }
 

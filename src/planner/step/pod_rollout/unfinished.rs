@@ -71,9 +71,8 @@ fn undo_before(step: &mut Step) -> Asking<Option<Decision>> {
     let prepared: Vec<_> = put_off.filter_map(|(_, turn)| turn.prepared.clone()).collect();
     let Some(workload) = step.workload.filter(|_| !prepared.is_empty()) else { return Ok(None) };
     for pod in step.cx.observed.pods(workload)?.iter().filter(|pod| prepared.contains(&pod.id.uid)) {
-        let kept = Disruption::of(Cause::Update, pod);
-        if kept.absence(step).is_none()
-            && let Some(closed) = kept.restore(step, Gate::AFTER_POD)?
+        if replaced::stays(step, pod)
+            && let Some(closed) = Disruption::of(Cause::Update, pod).restore(step, Gate::AFTER_POD)?
         {
             return Ok(Some(closed));
         }
