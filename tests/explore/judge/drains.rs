@@ -24,6 +24,8 @@ pub struct Drains {
     calm_turns: u32,
     /// A `skip` is a person's word that the budget does not apply.
     has_skipped: bool,
+    /// With the status, the operator may have lost that a pod is leaving.
+    has_lost_status: bool,
     /// By UID.
     healthy: BTreeSet<String>,
     has_been_ready: BTreeSet<String>,
@@ -53,6 +55,7 @@ impl Drains {
         match one {
             Move::StatusLost => {
                 self.calm_turns = 0;
+                self.has_lost_status = true;
                 self.evicted.clear();
                 self.decommissioned.clear();
                 self.jobs.retain(|_, hook| hook.gate == Gate::Before);
@@ -159,6 +162,9 @@ impl Drains {
 
     /// A pod of another step that is leaving its cluster or has left it, and has yet to be removed or miss its deadline.
     fn leaving_beside(&self, pod: &Pod, cluster: &Cluster) -> Option<Place> {
+        if self.has_lost_status {
+            return None;
+        }
         let is_running = |hook: &&Hook| {
             hook.gate == Gate::Decommission
                 && cluster.jobs.get(&hook.name).is_some_and(|job| job.state == JobState::Running)
