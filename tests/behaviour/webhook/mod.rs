@@ -14,13 +14,14 @@ use crate::{
     references::{HELD, ab, follow, holding, partition, write},
 };
 
-/// Runs each of the runbook's commands that has these words, for this scene's StatefulSet `db-a`.
+/// Runs the runbook's commands about the webhook and holds that have these words, for this scene's StatefulSet `db-a`.
 fn as_the_runbook_says(scene: &Scene, words: &str) {
     let runbook = fs::read_to_string(repository("docs/on-call.md")).unwrap();
-    let commands = runbook.lines().filter_map(|line| line.strip_prefix("kubectl ")).filter(|line| line.contains(words));
+    let sections = runbook.split("\n## ").filter(|text| text.starts_with("Get past the") || text.starts_with("Lift a"));
+    let commands = sections.flat_map(str::lines).filter_map(|line| line.strip_prefix("kubectl "));
     let ours = format!("configuration rolloutchain-{}", scene.namespace);
-    for command in commands {
-        let command = command.replace("db-replicas", "db-a").replace("configuration rolloutchain", &ours);
+    for command in commands.filter(|command| command.contains(words)) {
+        let command = command.replace("redis-replicas", "db-a").replace("configuration rolloutchain", &ours);
         scene.kubectl(&command.replace('\'', ""), "").succeeds();
     }
 }
@@ -48,7 +49,7 @@ fn with_no_operator_only_a_write_that_would_restart_pods_is_refused() {
             && scene.get("statefulset/db-outside")["status"]["updatedReplicas"] == 2
     });
 
-    as_the_runbook_says(&scene, "statefulset db-replicas");
+    as_the_runbook_says(&scene, "statefulset redis-replicas");
     scene.await_pod("db-a-0", "v2", true);
     let lifted = scene.get("statefulset/db-a").with("metadata/managedFields", Value::Null).to_string();
     assert!(["dev/hold", "dev/bypass", "Reconciling"].iter().all(|left| !lifted.contains(left)), "{lifted}");
