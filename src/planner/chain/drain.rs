@@ -77,7 +77,7 @@ pub(crate) fn advance(cx: Context, steps: &mut [Step], status: &mut RolloutChain
 
 /// The Job in an eviction's way may be a migration that an update still waits for.
 fn stops_a_hook(action: &Action, steps: &[Step]) -> bool {
-    matches!(action, Action::DeleteJob(job) if steps.iter().flat_map(hooks::ahead).any(|hook| hook.name == job.id.name))
+    matches!(action, Action::DeleteJob(job) if hooks::is_awaited(steps, job))
 }
 
 /// Pods are not watched, and neither is time.

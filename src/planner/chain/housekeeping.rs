@@ -81,7 +81,7 @@ pub(crate) fn wake(cx: Context, steps: &[Step]) -> Option<Duration> {
 /// The Jobs that no step waits for, such as a skipped step's. One that hangs could otherwise migrate a database days later.
 fn unwanted<'a>(cx: Context<'a>, steps: &[Step]) -> impl Iterator<Item = &'a Arc<Job>> {
     let jobs = cx.observed.jobs.values().filter(|job| !job.deleting);
-    jobs.filter(|job| steps.iter().flat_map(hooks::ahead).all(|hook| hook.name != job.id.name))
+    jobs.filter(|job| !hooks::is_awaited(steps, job))
 }
 
 /// The metadata that a workload should have, if it has others.

@@ -174,11 +174,9 @@ impl<'a> Evicted<'a> {
         let (now, is_there) = (step.cx.now, self.is_there());
         let is_asked = self.stored.asked_at.is_some_and(|asked| elapsed(asked, now) < REQUEST_LASTS);
         let (idle, waits) = (self.idle(now), |why| Ok(Progress::Waits(why, None)));
-        let turn = self.disruption.progress(step).map(|turn| (turn.scope, turn.stage, turn.passed.is_empty()));
+        let turn = self.disruption.progress(step).map(|turn| (turn.scope, turn.stage, turn.is_preparing()));
         // Nothing waits for a hook that was skipped or given up.
-        if let Some((scope, Stage::Preparing, true)) =
-            turn.filter(|_| !matches!(self.stored.phase, Waiting | Preparing))
-        {
+        if let Some((scope, _, true)) = turn.filter(|_| !matches!(self.stored.phase, Waiting | Preparing)) {
             step.state.decisions.note_passed(scope, Gate::Before);
         }
         Ok(match self.stored.phase {

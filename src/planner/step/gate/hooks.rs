@@ -47,6 +47,11 @@ pub(crate) fn ahead(step: &Step) -> Vec<Hook> {
     gates.into_iter().filter_map(|(scope, gate)| of(step, scope, gate)).collect()
 }
 
+/// Whether any step waits for this Job, or will.
+pub(crate) fn is_awaited(steps: &[Step], job: &Job) -> bool {
+    steps.iter().flat_map(ahead).any(|hook| hook.name == job.id.name)
+}
+
 /// The step's own `before` hook is about to be created, or has been.
 pub(super) fn begin_before(step: &mut Step, hook: &Hook) -> Asking<()> {
     let has_started = step.state.decisions.before_hook.as_ref().is_some_and(|earlier| earlier.unconfirmed.is_none());
